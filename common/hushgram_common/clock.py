@@ -1,0 +1,84 @@
+"""Time: clocks that are passed in, epochs, and how lengths and moments are spelled."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from hushgram_common.errors import InputError
+from hushgram_common.limits import MAX_DURATION_SECONDS
+
+Clock = Callable[[], float]
+"""Returns Unix time in seconds, as `time.time` does."""
+
+_UNITS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
+_MONDAY_TO_THURSDAY = 3 * _UNITS["d"]  # Unix time starts on a Thursday.
+_UNIX_ZERO = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class ManualClock:
+    """A clock that stands still until its owner sets `now`."""
+
+    def __init__(self, now: float) -> None:
+        self.now = now
+
+    def __call__(self) -> float:
+        return self.now
+
+
+class Epochs(NamedTuple):
+    """Time cut into numbered steps of `seconds`. Whole weeks start on Monday, in UTC."""
+
+    seconds: int
+
+    @property
+    def shift(self) -> int:
+        return 0 if self.seconds % _UNITS["w"] else _MONDAY_TO_THURSDAY
+
+    def at(self, unix_time: float) -> int:
+        return int((unix_time + self.shift) // self.seconds)
+
+    def start(self, epoch: int) -> int:
+        return epoch * self.seconds - self.shift
+
+    def end(self, epoch: int) -> int:
+        return self.start(epoch + 1)
+
+
+def parse_duration(text: object) -> int:
+    """Return the seconds in a length such as "90s", "15m", "1h", "1d" or "2w"."""
+    match = re.fullmatch(r"([0-9]{1,12}) ?([smhdw])", text) if isinstance(text, str) else None
+    if not match:
+        raise InputError(
+            f'{text!r} is not a length of time; use a whole number and s, m, h, d or w, like "1h"'
+        )
+    seconds = int(match[1]) * _UNITS[match[2]]
+    if not 0 < seconds <= MAX_DURATION_SECONDS:
+        raise InputError(f"{text!r} is out of range; use a length from 1s to 100 years")
+    return seconds
+
+
+def format_duration(seconds: int) -> str:
+    unit = next(unit for unit, length in _UNITS.items() if seconds % length == 0)
+    return f"{seconds // _UNITS[unit]}{unit}"
+
+
+def to_datetime(unix_time: float) -> datetime:
+    return _UNIX_ZERO + timedelta(seconds=unix_time)
+
+
+def format_time(moment: datetime) -> str:
+    """Spell a moment in ISO 8601 and UTC, such as 2013-01-07T00:00:00Z."""
+    return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def to_unix_time(moment: datetime | str) -> float:
+    """Read a datetime or ISO 8601 text. One without a zone is in UTC."""
+    if isinstance(moment, str):
+        try:
+            moment = datetime.fromisoformat(moment)
+        except ValueError:
+            raise InputError(
+                f"{moment!r} is not a time; use ISO 8601, like 2013-01-07 or 2013-01-07T09:30Z"
+            ) from None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

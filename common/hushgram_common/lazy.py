@@ -1,0 +1,17 @@
+"""Public names that load on first use, so that importing a package costs its host nothing."""
+
+import sys
+from collections.abc import Callable, Mapping
+
+
+def lazy_names(package: str, modules: Mapping[str, str]) -> Callable[[str], object]:
+    """Return a module `__getattr__` that finds each name in the submodule given for it."""
+
+    def find(name: str) -> object:
+        if name not in modules:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        value = getattr(__import__(f"{package}.{modules[name]}", fromlist=[name]), name)
+        setattr(sys.modules[package], name, value)
+        return value
+
+    return find

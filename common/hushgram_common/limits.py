@@ -1,0 +1,24 @@
+"""The limits that both ends know. docs/operations.md lists them for users."""
+
+MAX_METRICS = 1_000
+MAX_BINS = 65_536
+MAX_NAME_LENGTH = 100
+MAX_LABEL_LENGTH = 200
+MAX_METRICS_FILE_BYTES = 16 * 2**20
+MAX_WINDOW = 100_000
+MAX_DURATION_SECONDS = 100 * 366 * 86_400
+
+# For one report or one release. Below the least, rounding the probabilities would drown the signal.
+MIN_EPSILON = 1e-4
+MAX_EPSILON = 1_000.0
+
+UPLOAD_ID_BYTES = 16
+MAX_PAYLOAD_BYTES = 2**20
+# Room for an upload's other fields. A larger message is refused by gRPC itself.
+MAX_REQUEST_BYTES = MAX_PAYLOAD_BYTES + 2**12
+# A page of releases stays near 1 MiB, but one release of the most and longest labels must fit.
+MAX_REPLY_BYTES = 64 * 2**20
+
+# A cell is one bin of one epoch.
+MAX_RANGE_EPOCHS = 1_000_000
+MAX_RANGE_CELLS = 100_000_000

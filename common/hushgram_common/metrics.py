@@ -1,0 +1,58 @@
+"""A metric: one question put to the fleet, with its budget and its schedule.
+
+A device with nothing to send loads this module, so whatever is slow to import loads on use.
+"""
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from hushgram_common.clock import Epochs
+from hushgram_common.kinds import Kind
+
+if TYPE_CHECKING:
+    from fractions import Fraction
+
+    from hushgram_common.oracles import Oracle
+
+
+class Metric(NamedTuple):
+    """Made by `metrics_file.parse_metric`, which checks every field."""
+
+    name: str
+    kind: Kind
+    epsilon: float
+    window: int
+    stride: int
+    epochs: Epochs
+    oracle_name: str
+    publish_epsilon: float
+    lifetime_epsilon: float | None
+    grace: float  # seconds
+    retention: int | None  # seconds
+    description: str
+    table: dict[str, Any]  # as declared; the store keeps it
+
+    @property
+    def turns(self) -> int:
+        """How many reports a device sends in one window, which is also a lane's own window."""
+        return self.window // self.stride
+
+    @property
+    def report_cost(self) -> "Fraction":
+        return exact(self.epsilon) / self.turns
+
+    @property
+    def oracle(self) -> "Oracle":
+        from hushgram_common.oracles import oracle
+
+        cost = self.report_cost
+        # Rounding down adds noise, so a window's reports never exceed the budget.
+        epsilon = float(cost) if float(cost) <= cost else math.nextafter(float(cost), 0)
+        return oracle(self.oracle_name, size=self.kind.size, epsilon=epsilon)
+
+
+def exact(epsilon: float) -> "Fraction":
+    """Return a budget as the decimal that its author wrote, so that sums of it are exact."""
+    from fractions import Fraction
+
+    return Fraction(repr(float(epsilon)))

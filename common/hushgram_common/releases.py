@@ -1,0 +1,125 @@
+"""What readers get, and the one table that every command and download writes it in."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from itertools import repeat
+from typing import Any, TextIO
+
+from hushgram_common.clock import format_time
+
+COLUMNS = ("epoch", "start", "status", "reports", "bin", "published", "estimate", "low", "high")
+
+
+class Status(StrEnum):
+    FRESH = "fresh"
+    REPEATED = "repeated"  # The publisher saved its budget and repeated an earlier release.
+    EMPTY = "empty"  # No device reported.
+    LOST = "lost"  # The epoch fell between a backup and its restore.
+    SPAN = "span"  # Not one epoch, but the histogram of several.
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """One metric's histogram from `start` to `end`. The tuples have one entry for each bin."""
+
+    metric: str
+    epoch: int
+    start: datetime
+    end: datetime
+    status: Status
+    reports: int
+    bins: tuple[str, ...]
+    published: tuple[float, ...]  # The publisher's signed shares; () when there are none.
+    estimate: tuple[float, ...]  # The tracker's shares, never negative.
+    low: tuple[float, ...]  # With `high`, the 95% interval.
+    high: tuple[float, ...]
+    epsilon_spent: float = 0.0  # Of `publish_epsilon`, in this epoch.
+    window_spent: float = 0.0  # The same, in this epoch's lane over the window that ends here.
+    truth: tuple[float, ...] = ()  # Known only to `replay` and `evaluate`.
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The estimate of each bin, by name."""
+        return dict(zip(self.bins, self.estimate, strict=True))
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Return one row for each bin, as `pandas.DataFrame` and `polars.DataFrame` take them."""
+        columns = (*COLUMNS, "truth") if self.truth else COLUMNS
+        head = (self.epoch, self.start, self.status.value, self.reports)
+        return [
+            dict(zip(columns, head + cells, strict=False))
+            for cells in _cells(self, self.bins, with_truth=bool(self.truth))
+        ]
+
+
+class Releases(list[Release]):
+    """Releases in the order of their epochs."""
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Return one row for each epoch and bin: `pandas.DataFrame(releases.rows())`."""
+        return [row for release in self for row in release.rows()]
+
+
+@dataclass(frozen=True, slots=True)
+class Quantile:
+    """The value below which `fraction` of the devices with a value lie, and its 95% interval."""
+
+    fraction: float
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, slots=True)
+class MetricInfo:
+    """A metric as the server has it. Epochs `first_epoch` to `last_epoch` can be read."""
+
+    name: str
+    description: str
+    kind: str
+    bins: tuple[str, ...]
+    oracle: str
+    epsilon: float
+    publish_epsilon: float
+    window: int
+    stride: int
+    epoch_seconds: int
+    retired: bool
+    first_epoch: int
+    last_epoch: int  # Less than `first_epoch` before the first release.
+    open_epochs: range  # These accept reports now.
+    next_release: datetime | None  # At the earliest, and only if a device reports.
+
+
+class CsvWriter:
+    """Writes the header at once, then a row for each bin of each release that it is given."""
+
+    def __init__(self, file: TextIO, *, with_truth: bool = False) -> None:
+        self._writer = csv.writer(file, lineterminator="\n")
+        self._with_truth = with_truth
+        self._writer.writerow((*COLUMNS, "truth") if with_truth else COLUMNS)
+
+    def write(self, release: Release) -> None:
+        head = (release.epoch, format_time(release.start), release.status.value, release.reports)
+        labels = map(spreadsheet_text, release.bins)
+        self._writer.writerows(
+            head + cells for cells in _cells(release, labels, with_truth=self._with_truth)
+        )
+
+
+def spreadsheet_text(label: str) -> str:
+    """Put `'` before a label that a spreadsheet would evaluate. A plain number stays one."""
+    if not label.startswith(("\t", "\r")) and not label.lstrip().startswith(("=", "+", "-", "@")):
+        return label
+    is_negative_number = label[0] == "-" and label[1:].replace(".", "", 1).isdecimal()
+    return label if is_negative_number else f"'{label}"
+
+
+def _cells(release: Release, labels: Iterable[str], with_truth: bool) -> Iterator[tuple[Any, ...]]:
+    columns = [release.published or repeat(None), release.estimate, release.low, release.high]
+    if with_truth:
+        columns.append(release.truth or repeat(None))
+    return zip(labels, *columns, strict=False)
