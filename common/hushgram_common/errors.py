@@ -7,3 +7,15 @@ class HushgramError(Exception):
 
 class InputError(HushgramError, ValueError):
     """A file, an option or an argument is wrong."""
+
+
+class NotFoundError(HushgramError, LookupError):
+    """The server has no such metric, or no release of it yet."""
+
+
+class AccessError(HushgramError):
+    """The token is missing, wrong, or of a role that may not do this."""
+
+
+class UnavailableError(HushgramError):
+    """The server or its database cannot answer now. Trying again later may work."""
