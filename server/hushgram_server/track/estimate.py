@@ -1,0 +1,55 @@
+"""What readers are told about the shares: a histogram, and a 95% interval for each bin."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hushgram_common.arrays import Floats
+
+Z95 = 1.959964
+"""A normal error stays within this many standard deviations 95% of the time."""
+
+LEAST_VARIANCE = 1e-18
+"""Keeps divisions finite where a measurement is exact."""
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """`shares` sum to one, and 0 <= low <= shares <= high <= 1."""
+
+    shares: Floats
+    low: Floats
+    high: Floats
+    drift: Floats  # The variance that each share gains in an epoch without a measurement.
+
+    @classmethod
+    def unknown(cls, size: int) -> Self:
+        """The estimate before any measurement."""
+        return cls(np.full(size, 1 / size), np.zeros(size), np.ones(size), np.zeros(size))
+
+    @classmethod
+    def of(cls, signed: Floats, variance: Floats, drift: Floats) -> Self:
+        """The estimate from signed shares whose errors are nearly normal."""
+        shares = project(signed, variance)
+        margin = Z95 * np.sqrt(variance)
+        low = np.clip(np.minimum(signed, shares) - margin, 0, shares)
+        high = np.clip(np.maximum(signed, shares) + margin, shares, 1)
+        return cls(shares, low, high, drift)
+
+    def after(self, epochs: int) -> "Estimate":
+        """The same shares, with the intervals of that many epochs later."""
+        margin = Z95 * np.sqrt(self.drift * epochs)
+        low = np.clip(self.shares - np.hypot(self.shares - self.low, margin), 0, self.low)
+        high = np.clip(self.shares + np.hypot(self.high - self.shares, margin), self.high, 1)
+        return Estimate(self.shares, low, high, self.drift)
+
+
+def project(signed: Floats, variance: Floats) -> Floats:
+    """Return the nearest histogram, where a share moves in proportion to its variance."""
+    variance = np.maximum(variance, LEAST_VARIANCE)
+    order = np.argsort(-signed / variance, kind="stable")
+    # The pull that makes the first k shares sum to one. The right k has the largest.
+    pull = np.max((np.cumsum(signed[order]) - 1) / np.cumsum(variance[order]))
+    shares = np.maximum(signed - pull * variance, 0)
+    return np.asarray(shares / shares.sum())
