@@ -1,0 +1,1 @@
+"""The HTTP side: the live dashboard, and the same charts as a report in one file."""

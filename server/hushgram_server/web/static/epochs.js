@@ -1,0 +1,80 @@
+// What became of each epoch: its reports, its status, and the budget that it spent.
+"use strict";
+
+const epochsIn = (point) => STATUSES.reduce((sum, status) => sum + point[status], 0);
+
+function bars(fill, points) {
+  const paths = uPlot.paths.bars({ size: [points.length > 120 ? 1 : 0.75, 28] });
+  return { fill, width: 0, paths, points: { show: false } };
+}
+
+class Reports {
+  constructor(card) {
+    this.legend = el("p.legend");
+    this.plot = new Plot("short");
+    card.append(this.legend, this.plot.box);
+  }
+
+  show(view) {
+    const { points } = view;
+    const total = (status) => points.reduce((sum, point) => sum + point[status], 0);
+    refill(this.legend, STATUSES.map((status) => key(status, `${fixed(total(status))} ${status}`)));
+    // A bar of several epochs is split by how many of them were fresh.
+    const average = points.map((point) => point.reports / epochsIn(point));
+    const fresh = points.map((p, n) => (average[n] * p.fresh) / (p.fresh + p.repeated || 1));
+    const time = timeAxis(view);
+    const shadeMissing = (chart) =>
+      points.forEach((point, index) => {
+        if (point.lost) time.shade(chart, index, index, colour("lost", "70"));
+        else if (point.empty) time.shade(chart, index, index, colour("empty", "70"));
+      });
+    this.plot.draw(() => ({
+      data: [time.xs, average, fresh],
+      scales: { x: time.scale, y: { range: (_, __, most) => [0, 1.05 * most || 1] } },
+      axes: [time.axis, valueAxis(exactly, { incrs: WHOLE_STEPS, space: 24 })],
+      series: [{}, bars(colour("repeated"), points), bars(colour("fresh"), points)],
+      hooks: { drawClear: [shadeMissing] },
+      tip: (index) => [pointHeading(points[index], view.dated)],
+    }));
+  }
+}
+
+class Budget {
+  constructor(card) {
+    this.legend = el("p.legend");
+    this.plot = new Plot("short");
+    card.append(this.legend, this.plot.box);
+  }
+
+  /** `budget` is the metric's `publish_epsilon`. */
+  show(view, budget) {
+    const { points } = view;
+    const latest = points.findLast((point) => point.reports || point.lost) ?? points.at(-1);
+    refill(this.legend, [
+      el("span.key", {}, el("strong", {}, `ε ${brief(latest.windowSpent)} of ${brief(budget)}`)),
+      key("window", "in the window"),
+      key("spent", "in one epoch"),
+      key("dashed", "limit"),
+    ]);
+    const time = timeAxis(view);
+    const column = (field) => points.map((point) => point[field]);
+    const plain = { points: { show: false } };
+    this.plot.draw(() => ({
+      data: [time.xs, column("epsilonSpent"), column("windowSpent"), points.map(() => budget)],
+      scales: { x: time.scale, y: { range: (_, __, most) => [0, 1.1 * most] } },
+      axes: [time.axis, valueAxis(exactly, { space: 24 })],
+      series: [
+        {},
+        bars(colour("budget", "55"), points),
+        { ...plain, stroke: colour("budget"), width: 2 },
+        { ...plain, stroke: colour("ink", "b0"), dash: [4, 3] },
+      ],
+      tip: (index) => {
+        const { epsilonSpent, windowSpent } = points[index];
+        const spent = `ε ${brief(epsilonSpent)} in one epoch, ${brief(windowSpent)} in the window`;
+        const most = view.step > 1 ? "At most " : "";
+        return [pointHeading(points[index], view.dated), el("div", {}, most + spent)];
+      },
+    }));
+  }
+}

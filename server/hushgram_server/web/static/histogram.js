@@ -1,0 +1,199 @@
+// One histogram with its intervals: a row for each bin, or one figure for a mean.
+"use strict";
+
+const FIRST_ROWS = 10;
+const MORE_ROWS = 50;
+const MAX_ROWS_IN_FULL = 16;
+
+const STATUS_NOTES = {
+  repeated: "The publisher repeated an earlier release to save its budget.",
+  empty: "No device reported.",
+  lost: "The reports were lost in a restore.",
+};
+
+class Histogram {
+  /** `lines` are the bins that the timeline draws. A click on a row adds or removes one. */
+  constructor(card, lines) {
+    this.lines = lines;
+    this.caption = el("p.caption");
+    this.overview = new Plot("overview");
+    this.search = el("input.search", { type: "search", oninput: () => this.drawRows() });
+    this.rows = el("div.rows");
+    this.legend = el("p.legend");
+    this.quantiles = el("div.quantiles");
+    this.reset();
+    const parts = [this.caption, this.overview.box, this.search, this.rows, this.legend];
+    card.append(...parts, this.quantiles);
+  }
+
+  reset() {
+    this.limit = FIRST_ROWS;
+    this.search.value = "";
+  }
+
+  /** `view` has the fields of `histogram_view`, and may have `truth` and `quantiles`. */
+  show(view, kind, dated = true) {
+    const bins = view.bins.map((name, index) => ({
+      name,
+      estimate: view.estimate[index],
+      low: view.low[index],
+      high: view.high[index],
+      truth: view.truth?.[index],
+    }));
+    this.kind = kind;
+    this.bins = bins.filter((bin) => bin.estimate != null);
+    this.many = this.bins.length > MAX_ROWS_IN_FULL;
+    const widest = this.bins.reduce((most, bin) => Math.max(most, bin.high - bin.low), 0);
+    this.spell = speller(kind, widest);
+
+    refill(this.caption, [
+      `${during(view, dated)} · ${counted(view.reports, "report")} `,
+      view.status !== "span" && el(`span.badge.${view.status}`, {}, view.status),
+      view.status in STATUS_NOTES && el("span.explanation", {}, this.explain(view.status)),
+    ]);
+    this.overview.box.hidden = this.search.hidden = !this.many;
+    this.search.placeholder = this.search.ariaLabel = `Find among ${counted(bins.length, "bin")}`;
+    if (this.many) this.drawOverview();
+    this.drawRows();
+    this.drawLegend();
+    this.drawQuantiles(view.quantiles ?? []);
+  }
+
+  explain(status) {
+    const carried = this.bins.length && status !== "repeated";
+    return STATUS_NOTES[status] + (carried ? " This rests on earlier releases." : "");
+  }
+
+  drawRows() {
+    if (this.kind === "mean") return refill(this.rows, this.bins.map((bin) => this.figure(bin)));
+    const wanted = this.many ? this.search.value.toLowerCase() : "";
+    const found = this.bins.filter((bin) => bin.name.toLowerCase().includes(wanted));
+    if (this.kind === "category" || this.many) found.sort(largestFirst);
+    const shown = this.many ? found.slice(0, this.limit) : found;
+    if (this.kind === "buckets") shown.sort((a, b) => this.bins.indexOf(a) - this.bins.indexOf(b));
+    const fullBar = Math.max(...shown.map((bin) => Math.max(bin.high, bin.truth ?? 0))) || 1;
+    refill(this.rows, [
+      ...shown.map((bin) => this.row(bin, fullBar)),
+      wanted && !found.length && el("p.note", {}, "No bin has that in its name."),
+      found.length > shown.length && this.more(found.slice(shown.length)),
+    ]);
+  }
+
+  row(bin, fullBar) {
+    const place = (classes, from, to) => {
+      const part = el(`i.${classes}`);
+      part.style.left = `${(100 * from) / fullBar}%`;
+      if (to != null) part.style.width = `${(100 * (to - from)) / fullBar}%`;
+      return part;
+    };
+    const tint = this.lines.tint(bin.name);
+    const row = el(
+      `button.row.${tint ?? "untinted"}`,
+      { name: bin.name, ariaPressed: Boolean(tint), onclick: () => this.lines.toggle(bin.name) },
+      el("bdi.label", { title: bin.name }, bin.name),
+      el(
+        "span.track",
+        {},
+        place("bar", 0, bin.estimate),
+        place("whisker", Math.max(0, bin.low), bin.high),
+        bin.truth != null && place("truth", bin.truth),
+      ),
+      el("span.value", {}, (nearZero(bin) ? "~" : "") + this.spell(bin.estimate)),
+      el("span.interval", {}, `${this.spell(bin.low).slice(0, -1)}–${this.spell(bin.high)}`),
+      bin.truth != null && el("span.true-value", {}, this.spell(bin.truth)),
+    );
+    row.classList.toggle("near-zero", nearZero(bin));
+    return row;
+  }
+
+  more(rest) {
+    const faint = rest.filter(nearZero).length;
+    const onclick = () => {
+      this.limit += MORE_ROWS;
+      this.drawRows();
+    };
+    const share = faint === rest.length ? "none can" : `${fixed(faint)} cannot`;
+    const text = counted(rest.length, "smaller bin") + (faint ? `; ${share} be told from zero` : "");
+    return el("p.more", {}, el("button", { name: "\0more", onclick }, "Show more"), text);
+  }
+
+  figure(bin) {
+    const interval = `95% interval ${this.spell(bin.low)} to ${this.spell(bin.high)}`;
+    return el(
+      "div.figure",
+      {},
+      el("strong.value", {}, this.spell(bin.estimate)),
+      el("span.interval", {}, interval),
+      bin.truth != null && el("span", {}, `The truth is ${this.spell(bin.truth)}`),
+    );
+  }
+
+  /** Every bin at once: buckets in their own order, labels from the largest down. */
+  drawOverview() {
+    const ranked = this.kind === "category";
+    const bins = ranked ? [...this.bins].sort(largestFirst) : this.bins;
+    const column = (field) => bins.map((bin) => bin[field]);
+    const lowerEdge = (place) => bins[place - 1]?.name.match(/^\[(.*),/)?.[1] ?? "";
+    const ticks = (_, places) => places.map((n) => n && (ranked ? `#${fixed(n)}` : lowerEdge(n)));
+    // On a plain scale, a long tail would squeeze the few large bins into one pixel.
+    const logarithmic = ranked && bins.length > 100;
+    const spacing = logarithmic
+      ? { splits: () => [1, 10, 100, 1000, 10000], filter: (_, places) => places }
+      : { incrs: WHOLE_STEPS };
+    this.overview.draw(() => ({
+      data: [bins.map((_, n) => n + 1), ...["low", "high", "truth", "estimate"].map(column)],
+      scales: {
+        x: { time: false, distr: logarithmic ? 3 : 1, range: () => [1, bins.length] },
+        y: { range: (_, __, most) => [0, most || 1] },
+      },
+      axes: [axis({ size: 26, values: ticks, ...spacing }), valueAxisOf(this.kind)],
+      series: [
+        {},
+        EDGE,
+        EDGE,
+        { stroke: colour("ink", "99"), dash: [3, 3], points: { show: false } },
+        { stroke: colour("tint0"), width: 2, points: { show: false } },
+      ],
+      bands: [{ series: [2, 1], fill: colour("tint0", "33") }],
+      tip: (index) => [estimateLine(bins[index], this.spell, "tint0")],
+    }));
+  }
+
+  drawLegend() {
+    this.legend.hidden = this.kind === "mean" || !this.bins.length;
+    refill(this.legend, [
+      key("whisker", "95% interval"),
+      this.bins[0]?.truth != null && key("truth", "truth"),
+      this.bins.some(nearZero) && key("hatched", "~ cannot be told from zero"),
+    ]);
+  }
+
+  drawQuantiles(quantiles) {
+    const spell = speller("quantile", Math.max(...quantiles.map(({ low, high }) => high - low)));
+    const tile = ({ fraction, estimate, low, high }) =>
+      el(
+        "div.quantile",
+        {},
+        el("span", {}, fraction === 0.5 ? "median" : `p${fixed(100 * fraction)}`),
+        el("strong", {}, spell(estimate)),
+        el("span", { title: "95% interval" }, `${spell(low)} to ${spell(high)}`),
+      );
+    refill(this.quantiles, quantiles.map(tile));
+  }
+}
+
+const nearZero = (bin) => bin.low <= 0;
+const largestFirst = (a, b) => b.estimate - a.estimate;
+
+/** A tooltip's line for one bin. */
+function estimateLine({ name, estimate, low, high, truth }, spell, tint) {
+  const interval = `${spell(low)} to ${spell(high)}`;
+  return el(
+    `div.line.${tint}`,
+    {},
+    el("i.mark"),
+    el("bdi.label", {}, name),
+    el("strong", {}, spell(estimate)),
+    el("span.interval", {}, truth == null ? interval : `${interval}, truth ${spell(truth)}`),
+  );
+}

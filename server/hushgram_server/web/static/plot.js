@@ -1,0 +1,121 @@
+// What every chart has in common: uPlot, sized to its box, in the page's colours, with a tooltip.
+"use strict";
+
+/** A canvas cannot read CSS variables, so they are looked up for it. */
+const colour = (name, alpha = "") =>
+  getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim() + alpha;
+
+const AXIS_FONT = "12px system-ui, sans-serif";
+
+class Plot {
+  constructor(classes) {
+    this.tip = el("div.tip", { hidden: true });
+    this.box = el(`div.plot.${classes}`, {}, this.tip);
+    new ResizeObserver(() => this.chart?.setSize(this.size())).observe(this.box);
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.redraw());
+  }
+
+  /**
+   * `describe()` returns uPlot's options, with `data`, and `tip(index)` for the tooltip's lines.
+   * It is called again when the colours change.
+   */
+  draw(describe) {
+    this.describe = describe;
+    // A new release must not take the chart from under a drag.
+    if (!this.box.matches(":active")) this.redraw();
+    else addEventListener("mouseup", () => setTimeout(() => this.redraw()), { once: true });
+  }
+
+  redraw() {
+    if (!this.describe) return;
+    const { data, tip, hooks, cursor, ...options } = this.describe();
+    const pointer = this.chart && { left: this.chart.cursor.left, top: this.chart.cursor.top };
+    this.chart?.destroy();
+    this.chart = new uPlot(
+      {
+        ...this.size(),
+        padding: [10, 12, 0, 0],
+        legend: { show: false },
+        tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "UTC"),
+        cursor: { y: false, points: { show: false }, drag: { x: false }, ...pointer, ...cursor },
+        hooks: { setCursor: [(chart) => this.showTip(chart, tip)], ...hooks },
+        ...options,
+      },
+      data,
+      this.box,
+    );
+  }
+
+  size() {
+    return { width: this.box.clientWidth, height: this.box.clientHeight };
+  }
+
+  showTip(chart, tip) {
+    const { idx, left } = chart.cursor;
+    this.tip.hidden = idx == null || !this.box.matches(":hover");
+    if (this.tip.hidden) return;
+    refill(this.tip, tip(idx));
+    const [x, width] = [chart.over.offsetLeft + left, this.tip.offsetWidth];
+    const fitsRight = x + 16 + width < this.box.clientWidth;
+    this.tip.style.left = `${fitsRight ? x + 16 : Math.max(0, x - 16 - width)}px`;
+  }
+}
+
+const axis = (options) => ({
+  font: AXIS_FONT,
+  stroke: colour("soft"),
+  grid: { stroke: colour("line"), width: 1 },
+  ticks: { show: false },
+  ...options,
+});
+
+/** A vertical axis as wide as its longest number. */
+const valueAxis = (spell, options) =>
+  axis({
+    values: (_, splits) => splits.map(spell),
+    size: (_, values) => Math.max(48, ...(values ?? []).map((text) => 12 + 7.5 * text.length)),
+    ...options,
+  });
+
+const exactly = (number) => number.toLocaleString("en-US", { maximumSignificantDigits: 12 });
+const valueAxisOf = (kind) =>
+  valueAxis(kind === "mean" ? exactly : (share) => `${exactly(100 * share)}%`);
+
+const WHOLE_STEPS = [...Array(12).keys()].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
+
+// From which tick spacing on: a tick's text, then what is added at a new year, month and day.
+const DATE = "\n{D} {MMM}";
+const TIME_TICKS = [
+  [365 * 86400, "{YYYY}"],
+  [28 * 86400, "{MMM}", "\n{YYYY}"],
+  [86400, "{D} {MMM}", "\n{YYYY}"],
+  [60, "{HH}:{mm}", DATE, DATE, DATE],
+  [0, "{HH}:{mm}:{ss}", DATE, DATE, DATE],
+].map((row) => [...row, ...Array(8 - row.length).fill(null), 1]);
+
+/** The horizontal axis of a timeline: its points' starts, or their numbers if they are undated. */
+function timeAxis({ points, dated }) {
+  const xs = points.map((point) => (dated ? point.start : point.first));
+  const last = points.at(-1);
+  const gap = dated ? last.end - last.start : last.last - last.first + 1;
+  const half = (xs.length > 2 ? Math.min(xs[2] - xs[1], xs.at(-1) - xs.at(-2)) : gap) / 2;
+  const ticks = dated ? { values: TIME_TICKS, size: 42 } : { incrs: WHOLE_STEPS, size: 28 };
+  return {
+    xs,
+    scale: { time: dated, range: () => [xs[0] - half, xs.at(-1) + half] },
+    axis: axis({ grid: { show: false }, space: 80, ...ticks }),
+    /** Paints the whole height of the chart from one point to another. */
+    shade(chart, from, to, fill) {
+      const [left, right] = [xs[from] - half, xs[to] + half].map((x) =>
+        Math.round(chart.valToPos(x, "x", true)),
+      );
+      chart.ctx.save();
+      chart.ctx.fillStyle = fill;
+      chart.ctx.fillRect(left, chart.bbox.top, Math.max(1, right - left), chart.bbox.height);
+      chart.ctx.restore();
+    },
+  };
+}
+
+/** A series that only bounds a band. */
+const EDGE = { stroke: "transparent", points: { show: false }, spanGaps: true };
