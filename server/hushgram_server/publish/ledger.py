@@ -1,0 +1,35 @@
+"""What one lane has spent in its last window, in exact arithmetic."""
+
+from collections import deque
+from collections.abc import Iterable
+from fractions import Fraction
+
+
+class Ledger:
+    """No `window` consecutive turns spend more than the budget. A turn is an epoch of the lane."""
+
+    def __init__(self, turn: int | None = None, spends: Iterable[tuple[int, Fraction]] = ()):
+        self.turn = turn
+        self.spends = deque(spends)
+        self.spent = sum((epsilon for _, epsilon in self.spends), Fraction(0))
+
+    def advance(self, turn: int, window: int) -> None:
+        """Open `turn`, and forget the spends that share no window with it."""
+        if self.turn is not None and turn <= self.turn:
+            raise RuntimeError("this epoch is already released; its noise cannot be drawn again")
+        self.turn = turn
+        while self.spends and self.spends[0][0] <= turn - window:
+            self.spent -= self.spends.popleft()[1]
+
+    def spend(self, epsilon: Fraction, budget: Fraction) -> None:
+        """Charge the open turn. The promise rests on this check, not on the policy of offers."""
+        if self.turn is None or not 0 < epsilon <= budget - self.spent:
+            raise RuntimeError("the publisher tried to spend a budget that is not free")
+        self.spends.append((self.turn, epsilon))
+        self.spent += epsilon
+
+    def exhaust(self, turn: int, budget: Fraction) -> None:
+        """Take it that all the budget went in `turn`: no real spending could tie it up longer."""
+        self.turn = turn if self.turn is None else max(turn, self.turn)
+        self.spent = max(self.spent, budget)
+        self.spends = deque([(self.turn, self.spent)])

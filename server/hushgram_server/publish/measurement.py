@@ -1,0 +1,50 @@
+"""What a fresh release paid for, and how much noise the devices had already put into it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hushgram_common.arrays import Floats
+from hushgram_common.kinds import Mean
+from hushgram_common.metrics import Metric
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Measurement:
+    """Unbiased, signed, noisy shares, before any grouping.
+
+    The publisher's noise is independent from bin to bin, except that the two shares of a flag or
+    a mean are one draw and its mirror image.
+    """
+
+    reports: int
+    shares: Floats
+    added_variance: Floats  # Of the publisher's own noise, in shares squared.
+
+
+@dataclass(frozen=True, slots=True)
+class NoiseModel:
+    """A report supports its own bin with probability `p`, and any other with `q`."""
+
+    p: float
+    q: float
+    sampling: float  # How much of a multinomial draw's variance the reporters' bins carry.
+
+    @classmethod
+    def of(cls, metric: Metric) -> Self:
+        # Discretization is a draw too. With it, a mean reaches the whole multinomial variance when
+        # all devices hold one value, and never exceeds it.
+        sampling = 1.0 if isinstance(metric.kind, Mean) else 1 - 1 / metric.stride
+        return cls(metric.oracle.p, metric.oracle.q, sampling)
+
+    @classmethod
+    def exact(cls) -> Self:
+        return cls(p=1.0, q=0.0, sampling=0.0)
+
+    def variance(self, shares: Floats, reports: float) -> Floats:
+        """Return the variance that the devices add to each share, were these the true ones."""
+        p, q = self.p, self.q
+        held = np.clip(shares, 0.0, 1.0)
+        oracle = (held * p * (1 - p) + (1 - held) * q * (1 - q)) / (p - q) ** 2
+        return (oracle + self.sampling * held * (1 - held)) / reports

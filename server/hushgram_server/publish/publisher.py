@@ -1,0 +1,105 @@
+"""The publisher on its own, for a trusted curator who holds exact counts."""
+
+import threading
+from dataclasses import dataclass
+from fractions import Fraction
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hushgram_common import limits
+from hushgram_common.arrays import Floats, Ints
+from hushgram_common.errors import InputError
+from hushgram_common.metrics import exact
+from hushgram_common.randomness import random_bytes
+from hushgram_server.publish.lane import Lane
+from hushgram_server.publish.measurement import Measurement, NoiseModel
+from hushgram_server.publish.terms import Terms
+
+_MAX_TOTAL = 10**13  # A distance over the most bins must fit in 64 bits.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CountsRelease:
+    counts: Floats  # Signed.
+    epsilon_spent: Fraction  # In this epoch, the test included.
+    measurement: Measurement | None
+
+    @property
+    def repeated(self) -> bool:
+        return self.measurement is None
+
+
+class Publisher:
+    """Publishes one histogram for each epoch, and spends `epsilon` at most in any `window` of them.
+
+    Each person is in one bin in each epoch, and the total is public. The ledger lives in this
+    object, so a second `Publisher` on the same people spends a second budget.
+
+    >>> publisher = Publisher(size=3, epsilon=1.0, window=20)
+    >>> publisher.publish([5200, 3100, 1700]).epsilon_spent
+    Fraction(1, 20)
+    """
+
+    def __init__(self, size: int, epsilon: float, window: int) -> None:
+        self._size = _whole("size", size, 2, limits.MAX_BINS)
+        window = _whole("window", window, 1, limits.MAX_WINDOW)
+        self._terms = Terms(_budget(epsilon, window), window, NoiseModel.exact())
+        self._lane = Lane()
+        self._epoch = 0
+        self._lock = threading.Lock()
+
+    def publish(self, exact_counts: ArrayLike) -> CountsRelease:
+        """Release the next epoch. One with no people spends nothing, and repeats as zeros."""
+        counts = _counts(exact_counts, self._size)
+        total = int(counts.sum())
+        with self._lock:
+            self._epoch += 1
+            if not total:
+                return CountsRelease(np.zeros(self._size), Fraction(0), None)
+            release = self._lane.publish(self._terms, self._epoch, counts, total, self._source)
+        return CountsRelease(release.shares * total, release.epsilon_spent, release.measurement)
+
+    def _source(self, count: int) -> bytes:
+        return random_bytes(count)
+
+
+def _whole(name: str, value: object, least: int, most: int) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)
+
+
+def _budget(epsilon: object, window: int) -> Fraction:
+    least, most = limits.MIN_EPSILON, limits.MAX_EPSILON
+    is_number = isinstance(epsilon, Real) and not isinstance(epsilon, bool)
+    if not (is_number and least <= epsilon <= most):  # type: ignore[operator]
+        raise InputError(f"epsilon must be a number from {least:g} to {most:g}, not {epsilon!r}")
+    budget = exact(epsilon)  # type: ignore[arg-type]
+    if budget / window < exact(least):
+        raise InputError(
+            f"a window of {window:,} leaves each epoch less than epsilon {least:g}; "
+            "raise epsilon or shorten the window"
+        )
+    return budget
+
+
+def _counts(exact_counts: ArrayLike, size: int) -> Ints:
+    """Check the counts. No error quotes one, or is chained to an error that might."""
+    try:
+        counts = np.asarray(exact_counts)
+    except ValueError:
+        counts = np.empty(0)
+    if counts.shape != (size,) or counts.dtype.kind not in "iuf":
+        raise InputError(f"exact_counts must be a flat list of {size:,} numbers, one for each bin")
+    counts = counts.astype(np.float64)
+    if not np.all((counts >= 0) & (counts == np.floor(counts))):
+        raise InputError("exact_counts must be whole numbers, 0 or more; pass counts, not shares")
+    if counts.max() > _MAX_TOTAL or counts.sum() > _MAX_TOTAL:
+        raise InputError(f"exact_counts must add up to {_MAX_TOTAL:,} at most")
+    return counts.astype(np.int64)

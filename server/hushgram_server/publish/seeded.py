@@ -1,0 +1,37 @@
+"""Publishers whose noise can be replayed, for `evaluate` and tests. They keep nothing private.
+
+No live path imports this module: `Publisher` and `publish_tally` take no source of bytes.
+"""
+
+from collections import defaultdict
+
+from hushgram_common.arrays import Ints
+from hushgram_common.metrics import Metric
+from hushgram_server.publish.lane import Lane, Publication
+from hushgram_server.publish.lanes import publish_in_lane
+from hushgram_server.publish.laplace import Source
+from hushgram_server.publish.publisher import Publisher
+
+
+class SeededPublisher(Publisher):
+    """A `Publisher` on the given bytes. An empty epoch is a row of zeros."""
+
+    def __init__(self, size: int, epsilon: float, window: int, source: Source) -> None:
+        super().__init__(size, epsilon, window)
+        self._seeded = source
+
+    def _source(self, count: int) -> bytes:
+        return self._seeded(count)
+
+
+class SeededLanes:
+    """All of a metric's lanes, in memory. An empty epoch is skipped, as the server skips it."""
+
+    def __init__(self, metric: Metric, source: Source) -> None:
+        self._metric = metric
+        self._source = source
+        self._lanes: defaultdict[int, Lane] = defaultdict(Lane)
+
+    def publish(self, epoch: int, tally: Ints, reports: int) -> Publication:
+        lane = self._lanes[epoch % self._metric.stride]
+        return publish_in_lane(self._metric, epoch, tally, reports, lane, self._source)
