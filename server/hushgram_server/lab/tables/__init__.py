@@ -1,0 +1,1 @@
+"""Reads users' files as they come. Only this package knows DuckDB."""

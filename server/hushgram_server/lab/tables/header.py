@@ -1,0 +1,93 @@
+"""Finds the separator and the header of delimited text, and a column by its name.
+
+DuckDB can guess a header too, but it may take a ragged row for a title and drop the rows above it.
+"""
+
+import csv
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from hushgram_common.errors import InputError
+
+SEPARATORS = ",;\t|"
+MAX_ROW_BYTES = 4 * 2**20
+_FIRST_ROWS = 100
+
+Rows = list[list[str]]
+
+
+class Header(NamedTuple):
+    separator: str
+    row: int  # From 1, as a spreadsheet counts.
+    names: list[str]
+
+
+def find_header(path: Path, wanted: Sequence[str]) -> Header:
+    """Prefer a row that has every wanted name, and then the separator that gives the most order."""
+    candidates = []
+    for separator in SEPARATORS:
+        rows: Rows = []
+        with suppress(csv.Error):  # A wrong separator can open a quote that never closes.
+            for cells in islice(read_rows(path, separator), _FIRST_ROWS):
+                rows.append([cell.strip() for cell in cells])
+        if not any(map(any, rows)):
+            continue
+        named = _named_row(rows, wanted)
+        index = _first_full_row(rows) if named is None else named
+        names = rows[index][: _width(rows[index])]
+        alike = sum(len(cells) == len(rows[index]) > 1 for cells in rows[index:])
+        rank = (named is not None, alike, len(names))
+        candidates.append((rank, Header(separator, index + 1, names)))
+    if not candidates:
+        raise InputError("the file is empty, or starts with no table; it needs a header and rows")
+    return max(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def read_rows(path: Path, separator: str) -> Iterator[list[str]]:
+    csv.field_size_limit(MAX_ROW_BYTES)
+    with path.open(encoding="utf-8", newline="") as file:
+        yield from csv.reader(file, delimiter=separator, skipinitialspace=True)
+
+
+def find_column(names: Sequence[str], wanted: str) -> int:
+    exact = [index for index, name in enumerate(names) if name == wanted]
+    found = exact or [index for index, name in enumerate(names) if fold(name) == fold(wanted)]
+    if not found:
+        listed = ", ".join(f"{name[:40]!r}" for name in names[:20]) + ", ..." * (len(names) > 20)
+        raise InputError(f"no column is named {wanted!r}; choose one of {listed}")
+    if len(found) > 1:
+        raise InputError(f"{len(found)} columns are named {wanted!r}; rename all but one")
+    return found[0]
+
+
+def fold(name: str) -> str:
+    """Make "Dep Time" and "dep_time" the same name."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _named_row(rows: Rows, wanted: Sequence[str]) -> int | None:
+    names = set(map(fold, wanted))
+    if not names:
+        return None
+    return next((index for index, row in enumerate(rows) if names <= set(map(fold, row))), None)
+
+
+def _first_full_row(rows: Rows) -> int:
+    """A title is narrower than the table. The header is the first row that is not."""
+    widths = {index: _width(cells) for index, cells in enumerate(rows) if any(cells)}
+    usual = max((count, width) for width, count in Counter(widths.values()).items())[1]
+    first = next(index for index, width in widths.items() if width >= usual)
+    above = [index for index, width in widths.items() if index < first and width > 1]
+    # Numbers under a narrower row are ragged data, which must be refused and not taken as names.
+    is_data = not any(character.isalpha() for cell in rows[first][1:] for character in cell)
+    return above[-1] if above and is_data and not rows[first][0][:1].isalpha() else first
+
+
+def _width(cells: list[str]) -> int:
+    return max((index + 1 for index, cell in enumerate(cells) if cell), default=0)
