@@ -1,6 +1,6 @@
-"""The five basic functions, as sunDP defines them. Each takes scalars or arrays.
+"""The five basic functions, as sunDP defines them. Scalars give a scalar, and arrays an array.
 
-Their errors never quote a value, since it may be a device's own.
+No error quotes a value, since it may be a device's own.
 """
 
 from typing import Any
@@ -9,39 +9,112 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hushgram_common.errors import InputError
-from hushgram_common.randomness import coin, coins
+from hushgram_common.randomness import coin, coins, uniform_fractions
 from hushgram_common.rounding import truth_probability
+
+_SCALARS = (int, float, str)
 
 
 def epsilon2probability(epsilon: ArrayLike, n: ArrayLike = 2) -> Any:
-    return truth_probability(float(epsilon), 1, int(n) - 1)
+    """Return e**epsilon / (e**epsilon + n - 1), the chance of the truth among `n` answers.
+
+    It is rounded down to a multiple of 2**-53, so it is never 1.
+
+    >>> round(epsilon2probability(1.0), 4)
+    0.7311
+    """
+    if isinstance(epsilon, float | int) and isinstance(n, int) and n >= 2:
+        return truth_probability(epsilon, 1, n - 1)
+    epsilon, n = _broadcast(epsilon=as_numbers(epsilon, "epsilon"), n=as_numbers(n, "n"))
+    if not np.all(np.isfinite(n) & (n >= 2) & (n == np.floor(n))):
+        raise InputError("n must be a whole number of answers, at least 2")
+    pairs = zip(epsilon.flat, n.flat, strict=True)
+    found = [truth_probability(float(each), 1, int(answers) - 1) for each, answers in pairs]
+    return _unwrap(np.reshape(found, n.shape))
 
 
 def discretization(value: ArrayLike, lower: ArrayLike, upper: ArrayLike) -> Any:
-    value = np.asarray(value, dtype=float)
-    if not np.all((lower <= value) & (value <= upper)):
-        raise InputError("value must lie between lower and upper; clamp it first")
-    up = coins(((value - lower) / (upper - lower)).ravel(), value.size).reshape(value.shape)
-    return np.where(up, upper, lower)[()]
+    """Return `upper` with probability (value - lower) / (upper - lower), and else `lower`."""
+    lower, upper = as_numbers(lower, "lower"), as_numbers(upper, "upper")
+    value, low, high = _broadcast(
+        value=as_numbers(value, "value"), lower=lower.astype(float), upper=upper.astype(float)
+    )
+    with np.errstate(over="ignore", invalid="ignore"):
+        width = high - low
+    if not ((width > 0) & (width < np.inf)).all():
+        raise InputError("lower must be less than upper, and the range between them finite")
+    if not ((low <= value) & (value <= high)).all():
+        raise InputError("value must be from lower to upper; clamp it first")
+    up = uniform_fractions(value.size).reshape(value.shape) < (value - low) / width
+    return _unwrap(np.where(up, upper, lower))
 
 
 def perturbation(value: ArrayLike, perturbed_value: ArrayLike, epsilon: ArrayLike) -> Any:
-    value = np.asarray(value)
-    keep = coins(epsilon2probability(epsilon), value.size).reshape(value.shape)
-    return np.where(keep, value, perturbed_value)[()]
+    """Return `value` with probability `epsilon2probability(epsilon)`, else `perturbed_value`."""
+    return keep_or_lie(value, perturbed_value, epsilon2probability(epsilon))
 
 
 def random_response(value: ArrayLike, epsilon: ArrayLike) -> Any:
-    value = np.asarray(value)
-    if not np.all((value == 0) | (value == 1)):
+    """Return the bit `value` with probability `epsilon2probability(epsilon)`, else the other."""
+    # The bit is made anew, or a kept True or -0.0 could be told from a lie by its spelling.
+    if isinstance(value, int | float):
+        bit: Any = int(value == 1)
+        valid = bit | (value == 0)
+    else:
+        value = as_numbers(value, "value")
+        bit = (value == 1).astype(np.int64 if value.dtype == bool else value.dtype)
+        valid = (value == bit).all()
+    if not valid:
         raise InputError("value must be 0 or 1")
-    return perturbation(value, 1 - value, epsilon)
+    return perturbation(bit, 1 - bit, epsilon)
 
 
 def random_response_adjust(sum: ArrayLike, N: ArrayLike, epsilon: ArrayLike) -> Any:
-    p = epsilon2probability(epsilon)
-    return unbiased_count(np.asarray(sum), N, p, 1 - p)
+    """Return the unbiased number of true ones behind `N` responses that add up to `sum`."""
+    ones, reports, p = _broadcast(
+        sum=as_numbers(sum, "sum"), N=as_numbers(N, "N"), epsilon=epsilon2probability(epsilon)
+    )
+    if not ((ones >= 0) & (ones <= reports) & np.isfinite(reports)).all():
+        raise InputError("sum must be from 0 to N, the number of responses")
+    if (p == 0.5).any():
+        raise InputError("epsilon is so small that responses are pure noise; use at least 1e-15")
+    return _unwrap(unbiased_count(ones, reports, p, 1 - p))
+
+
+def keep_or_lie(truth: Any, lie: Any, p: Any) -> Any:
+    """Return each truth with probability `p`, and else its lie."""
+    if isinstance(truth, _SCALARS) and isinstance(lie, _SCALARS) and isinstance(p, float):
+        return (lie, truth)[coin(p)]
+    truth, lie, _ = _broadcast(value=truth, perturbed_value=lie, epsilon=p)
+    if isinstance(p, float):
+        keep = coins(p, truth.size).reshape(truth.shape)
+    else:
+        keep = uniform_fractions(truth.size).reshape(truth.shape) < p
+    if truth.dtype == lie.dtype and truth.dtype.kind in "iu":
+        # Ten times as fast as `where`, whose branches a processor cannot predict.
+        return _unwrap(lie ^ (truth ^ lie) * keep)
+    return _unwrap(np.where(keep, truth, lie))
 
 
 def unbiased_count(tally: Any, reports: Any, p: Any, q: Any) -> Any:
+    """The one recovery formula: a report supports its own bin with `p`, and any other with `q`."""
     return (tally - reports * q) / (p - q)
+
+
+def as_numbers(value: ArrayLike, name: str) -> NDArray[Any]:
+    # Asking NumPy for floats here would make it quote what it cannot convert.
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold only ints or floats")
+    return array
+
+
+def _broadcast(**arguments: ArrayLike) -> tuple[NDArray[Any], ...]:
+    try:
+        return np.broadcast_arrays(*arguments.values())
+    except ValueError:
+        raise InputError(f"{', '.join(arguments)} must be scalars or of one shape") from None
+
+
+def _unwrap(array: NDArray[Any]) -> Any:
+    return array if array.ndim else array.item()

@@ -1,56 +1,101 @@
 """Cryptographic randomness, and the exact samplers that everything else is built from.
 
 No generator state outlives a call, so a forked process repeats nothing, and nothing takes a seed.
-A probability is a multiple of 2**-53, which a float holds exactly.
+A sampler's law is exact for any probability that is a multiple of 2**-PRECISION.
 """
 
 import os
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from hushgram_common.arrays import Ints
+from hushgram_common.arrays import Floats, Ints
+from hushgram_common.rounding import PRECISION
 
-PRECISION = 53
+Unsigned = NDArray[np.unsignedinteger[Any]]
+
+# Below these sizes, the set-up of a faster way costs more than it saves.
+_FEW_BYTES = 4096
+_FEW_COINS = 256
+_FEW_WORDS = 1024
+
+_ZEROS = memoryview(bytes(2**16))
+_AES_BLOCK = 16
 
 
-def random_bytes(count: int) -> bytes:
-    if count < 4096:
+def random_bytes(count: int) -> bytes | memoryview:
+    """Return the system's random bytes, or for many, AES-CTR's under a fresh key from it."""
+    if count < _FEW_BYTES:
         return os.urandom(count)
     from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-    cipher = Cipher(algorithms.AES(os.urandom(16)), modes.CTR(bytes(16)))
-    return cipher.encryptor().update(bytes(count))
+    cipher = Cipher(algorithms.AES(os.urandom(16)), modes.CTR(bytes(_AES_BLOCK))).encryptor()
+    stream = np.empty(count + _AES_BLOCK, np.uint8).data
+    for start in range(0, count, len(_ZEROS)):
+        cipher.update_into(_ZEROS[: count - start], stream[start:])
+    return stream[:count]
 
 
-def coin(probability: float) -> bool:
-    return int.from_bytes(os.urandom(8)) >> (64 - PRECISION) < probability * 2**PRECISION
+def random_words(count: int, word: DTypeLike = np.uint64) -> Unsigned:
+    return np.frombuffer(random_bytes(count * np.dtype(word).itemsize), word)
 
 
-def coins(probability: Any, count: int) -> NDArray[np.bool_]:
-    draws = np.frombuffer(random_bytes(8 * count), np.uint64) >> np.uint64(64 - PRECISION)
-    return np.asarray(draws < probability * 2.0**PRECISION)
+def uniform_fractions(count: int) -> Floats:
+    """Return uniform multiples of 2**-PRECISION, from 0 to just under 1."""
+    return (random_words(count) >> (64 - PRECISION)) * 2.0**-PRECISION
 
 
 def uniform_below(bound: int, count: int) -> Ints:
-    """Return `count` integers, each exactly uniform from 0 to `bound - 1`, for bounds to 2**63."""
-    mask = np.uint64((1 << (bound - 1).bit_length()) - 1)
-    draws = np.frombuffer(random_bytes(8 * count), np.uint64) & mask
-    rejected = np.flatnonzero(draws >= bound)
-    if rejected.size:
-        draws[rejected] = uniform_below(bound, rejected.size)
-    return draws.astype(np.int64)
+    """Return integers that are exactly uniform from 0 to `bound - 1`, for a bound up to 2**63."""
+    bits = 16 if bound <= 2**9 else 32 if bound <= 2**25 else 64
+    # Each result stands for the same number of words. The words left over are drawn again.
+    words_each = (2**bits - 1) // bound
+    draws = random_words(count, f"u{bits // 8}") // words_each
+    again = np.flatnonzero(draws >= bound)
+    if len(again):
+        draws[again] = uniform_below(bound, len(again))
+    return np.asarray(draws, np.int64)
 
 
-def biased_bytes(probability: float, count: int) -> NDArray[np.uint8]:
-    """Return bytes in which each bit is set independently with the given probability."""
-    result = np.zeros(count, np.uint8)
-    undecided = np.full(count, 255, np.uint8)
-    while probability and undecided.any():
+def coin(probability: float) -> bool:
+    return int.from_bytes(os.urandom(8)) >> (64 - PRECISION) < probability * 2.0**PRECISION
+
+
+def coins(probability: float, count: int) -> NDArray[np.bool_]:
+    """Return whether each of `count` uniform fractions is below the probability.
+
+    A fraction's first byte settles that, unless it ties with the probability's first byte.
+    """
+    if count < _FEW_COINS:
+        return uniform_fractions(count) < probability
+    first, rest = divmod(256 * probability, 1)
+    draws = random_words(count, np.uint8)
+    heads = draws < int(first)
+    ties = np.flatnonzero(draws == int(first))
+    heads[ties] = uniform_fractions(len(ties)) < rest
+    return heads
+
+
+def biased_words(probability: float, count: int) -> Unsigned:
+    """Return 64-bit words in which each bit is an independent coin, for a probability below 1."""
+    return _toss(np.full(count, 2**64 - 1, np.uint64), probability, digits=8)
+
+
+def _toss(tied: Unsigned, probability: float, digits: int) -> Unsigned:
+    """Toss a coin for each set bit of `tied`, which is used up.
+
+    Each bit has its own uniform fraction, compared with the probability one binary digit at a
+    time. A digit ties half of the time. If not, the fraction is below iff the probability has a 1.
+    """
+    if len(tied) < _FEW_WORDS:
+        return tied & np.packbits(coins(probability, 64 * len(tied))).view(np.uint64)
+    heads = np.zeros_like(tied)
+    for ties in random_words(digits * len(tied)).reshape(digits, -1):
         digit, probability = divmod(2 * probability, 1)
-        decided = undecided & np.frombuffer(random_bytes(count), np.uint8)
-        undecided ^= decided
         if digit:
-            result |= decided
-    return result
+            heads |= tied & ~ties
+        tied &= ties
+    unsettled = np.flatnonzero(tied != 0)
+    heads[unsettled] |= _toss(tied[unsettled], probability, digits=3)
+    return heads

@@ -1,7 +1,7 @@
 """From epsilon to probabilities that provably spend no more than it.
 
-Nothing here uses floating-point arithmetic. `odds` is below e**epsilon, the chance of the truth
-rises with the odds, and that chance is then rounded down.
+No step depends on floating-point error: `odds` is at most e**epsilon, the chance of the truth
+rises with the odds, and that chance is rounded down in exact arithmetic.
 """
 
 import decimal
@@ -11,25 +11,27 @@ from fractions import Fraction
 
 from hushgram_common.errors import InputError
 
+# Probabilities are multiples of 2**-53, so a float holds each one, and its complement, exactly.
 PRECISION = 53
-"""Probabilities are multiples of 2**-PRECISION, so a float holds each, and its complement, exactly."""
 
-# From here on every chance of the truth rounds to 1 - 2**-PRECISION, so more would change nothing.
-_SATURATED_EPSILON = 200.0
+# By here the chance of the truth has reached its last step below 1, so more would change nothing.
+_SATURATED_EPSILON = 100.0
 
 
 @functools.lru_cache(maxsize=4096)
 def truth_probability(epsilon: float, truths: int = 1, lies: int = 1) -> float:
     """Return the chance of picking a truth, when each weighs e**epsilon and each lie weighs 1."""
     weight = truths * odds(epsilon)
-    return math.floor(weight / (weight + lies) * 2**PRECISION) / 2**PRECISION
+    steps: int = 2**PRECISION
+    return math.floor(weight / (weight + lies) * steps) / steps
 
 
 def odds(epsilon: float) -> Fraction:
-    """Return a lower bound on e**epsilon, good to 49 digits and at least 1."""
+    """Return a number from 1 to e**epsilon that agrees with the latter to about 49 digits."""
     if not 0 < epsilon < math.inf:
         raise InputError(f"epsilon must be a finite number above zero, not {epsilon}")
+    # Its own context, so that the host program's decimal settings change nothing.
     context = decimal.Context(prec=50, Emin=-999, Emax=999, traps=[])
-    # The decimal module's exp is correctly rounded, so the number before its result is too low.
+    # This exp is correctly rounded, so the number just before its result is a lower bound.
     nearest = context.exp(decimal.Decimal.from_float(min(epsilon, _SATURATED_EPSILON)))
     return max(Fraction(context.next_minus(nearest)), Fraction(1))
