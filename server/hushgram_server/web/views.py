@@ -7,13 +7,32 @@ from typing import Any
 import numpy as np
 
 from hushgram_common.arrays import Floats
-from hushgram_common.releases import Release, Status
+from hushgram_common.releases import MetricInfo, Release, Status
 
 View = dict[str, Any]
 
 MAX_POINTS = 500  # About one for every two pixels of a wide chart.
 _FIELDS = ("estimate", "low", "high", "truth")
 _STATUSES = (Status.FRESH, Status.REPEATED, Status.EMPTY, Status.LOST)
+
+
+def metric_view(metric: MetricInfo) -> View:
+    return {
+        "name": metric.name,
+        "description": metric.description,
+        "kind": metric.kind,
+        "bins": len(metric.bins),
+        "oracle": metric.oracle,
+        "epsilon": metric.epsilon,
+        "publishEpsilon": metric.publish_epsilon,
+        "window": metric.window,
+        "stride": metric.stride,
+        "epochSeconds": metric.epoch_seconds,
+        "retired": metric.retired,
+        "firstEpoch": metric.first_epoch,
+        "lastEpoch": metric.last_epoch,
+        "nextRelease": metric.next_release and metric.next_release.timestamp(),
+    }
 
 
 def histogram_view(release: Release, kind: str) -> View:
@@ -44,9 +63,9 @@ class Timeline:
     def add(self, releases: Iterable[Release]) -> None:
         for release in releases:
             if not self._room:
-                self._points.append(_Point(release, len(self._bins)))
                 # Points start at multiples of the step, so they stay put as a live chart slides.
-                self._room = self._step - (release.epoch % self._step if self._is_new() else 0)
+                self._room = self._step - (0 if self._points else release.epoch % self._step)
+                self._points.append(_Point(release, len(self._bins)))
             self._room -= 1
             self._points[-1].add(release, self._values(release))
 
@@ -67,9 +86,6 @@ class Timeline:
                 for column, name in enumerate(self._bins)
             ],
         }
-
-    def _is_new(self) -> bool:
-        return len(self._points) == 1
 
     def _values(self, release: Release) -> Floats:
         """One row for each field, with NaN where the release has nothing to draw."""

@@ -73,6 +73,7 @@ class Histogram {
     if (this.kind === "buckets") shown.sort((a, b) => this.bins.indexOf(a) - this.bins.indexOf(b));
     const fullBar = Math.max(...shown.map((bin) => Math.max(bin.high, bin.truth ?? 0))) || 1;
     refill(this.rows, [
+      shown.length && columnHeadings(shown[0].truth != null),
       ...shown.map((bin) => this.row(bin, fullBar)),
       wanted && !found.length && el("p.note", {}, "No bin has that in its name."),
       found.length > shown.length && this.more(found.slice(shown.length)),
@@ -83,7 +84,7 @@ class Histogram {
     const place = (classes, from, to) => {
       const part = el(`i.${classes}`);
       part.style.left = `${(100 * from) / fullBar}%`;
-      if (to != null) part.style.width = `${(100 * (to - from)) / fullBar}%`;
+      part.style.width = `${(100 * (to - from)) / fullBar}%`;
       return part;
     };
     const tint = this.lines.tint(bin.name);
@@ -96,10 +97,10 @@ class Histogram {
         {},
         place("bar", 0, bin.estimate),
         place("whisker", Math.max(0, bin.low), bin.high),
-        bin.truth != null && place("truth", bin.truth),
+        bin.truth != null && place("truth", 0, bin.truth),
       ),
       el("span.value", {}, (nearZero(bin) ? "~" : "") + this.spell(bin.estimate)),
-      el("span.interval", {}, `${this.spell(bin.low).slice(0, -1)}–${this.spell(bin.high)}`),
+      el("span.interval", {}, between(this.spell(bin.low), this.spell(bin.high))),
       bin.truth != null && el("span.true-value", {}, this.spell(bin.truth)),
     );
     row.classList.toggle("near-zero", nearZero(bin));
@@ -118,7 +119,7 @@ class Histogram {
   }
 
   figure(bin) {
-    const interval = `95% interval ${this.spell(bin.low)} to ${this.spell(bin.high)}`;
+    const interval = `95% interval ${between(this.spell(bin.low), this.spell(bin.high))}`;
     return el(
       "div.figure",
       {},
@@ -146,7 +147,8 @@ class Histogram {
         x: { time: false, distr: logarithmic ? 3 : 1, range: () => [1, bins.length] },
         y: { range: (_, __, most) => [0, most || 1] },
       },
-      axes: [axis({ size: 26, values: ticks, ...spacing }), valueAxisOf(this.kind)],
+      padding: [10, 24, 0, 0],
+      axes: [axis({ size: 26, values: ticks, ...spacing }), valueAxisOf(this.kind, 28)],
       series: [
         {},
         EDGE,
@@ -176,24 +178,33 @@ class Histogram {
         {},
         el("span", {}, fraction === 0.5 ? "median" : `p${fixed(100 * fraction)}`),
         el("strong", {}, spell(estimate)),
-        el("span", { title: "95% interval" }, `${spell(low)} to ${spell(high)}`),
+        el("span", { title: "95% interval" }, between(spell(low), spell(high))),
       );
     refill(this.quantiles, quantiles.map(tile));
   }
 }
+
+const columnHeadings = (withTruth) =>
+  el(
+    "div.columns",
+    {},
+    el("span.first", {}, "estimate"),
+    el("span.interval", {}, "95% interval"),
+    withTruth && el("span.true-value", {}, "truth"),
+  );
 
 const nearZero = (bin) => bin.low <= 0;
 const largestFirst = (a, b) => b.estimate - a.estimate;
 
 /** A tooltip's line for one bin. */
 function estimateLine({ name, estimate, low, high, truth }, spell, tint) {
-  const interval = `${spell(low)} to ${spell(high)}`;
   return el(
     `div.line.${tint}`,
     {},
     el("i.mark"),
     el("bdi.label", {}, name),
     el("strong", {}, spell(estimate)),
-    el("span.interval", {}, truth == null ? interval : `${interval}, truth ${spell(truth)}`),
+    el("span.interval", {}, between(spell(low), spell(high))),
+    truth != null && el("span.interval", {}, `truth ${spell(truth)}`),
   );
 }

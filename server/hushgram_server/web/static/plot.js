@@ -5,7 +5,7 @@
 const colour = (name, alpha = "") =>
   getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim() + alpha;
 
-const AXIS_FONT = "12px system-ui, sans-serif";
+const AXIS_FONT = `12px ${getComputedStyle(document.body).fontFamily}`;
 
 class Plot {
   constructor(classes) {
@@ -78,8 +78,8 @@ const valueAxis = (spell, options) =>
   });
 
 const exactly = (number) => number.toLocaleString("en-US", { maximumSignificantDigits: 12 });
-const valueAxisOf = (kind) =>
-  valueAxis(kind === "mean" ? exactly : (share) => `${exactly(100 * share)}%`);
+const valueAxisOf = (kind, space = 48) =>
+  valueAxis(kind === "mean" ? exactly : (share) => `${exactly(100 * share)}%`, { space });
 
 const WHOLE_STEPS = [...Array(12).keys()].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
 

@@ -41,6 +41,10 @@ function speller(kind, width) {
   return (share) => `${fixed(100 * share, digits)}%`;
 }
 
+/** A dash would read as a minus sign, except between shares. */
+const between = (low, high) =>
+  low.endsWith("%") ? `${low.slice(0, -1)}–${high}` : `${low} to ${high}`;
+
 const UNITS = { day: 86400, hour: 3600, minute: 60, second: 1 };
 
 /** A length of time in the largest unit that divides it, such as "90 minutes". */
