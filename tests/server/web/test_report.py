@@ -1,0 +1,101 @@
+import math
+
+import pytest
+from playwright.sync_api import expect
+
+from hushgram_common.errors import InputError
+from hushgram_common.releases import Status
+from hushgram_server.web.report import write_report
+from tests.support.browser import AWKWARD_LABELS, PHONE, coloured_pixels, fits_the_screen, row
+from tests.support.releases import made_up_release
+
+
+@pytest.fixture
+def open_report(page, tmp_path):
+    def open_report(releases, kind="category", title="Flights", summary="Close.", **options):
+        path = tmp_path / "report.html"
+        write_report(path, title, releases, kind, summary, **options)
+        page.goto(path.as_uri())
+        return path
+
+    return open_report
+
+
+def rising(epochs=20):
+    return [
+        made_up_release({"up": n / 50, "down": 1 - n / 50}, epoch=n, truth=(0.125, 0.875))
+        for n in range(epochs)
+    ]
+
+
+def test_a_report_opens_from_its_one_file_with_truth_beside_estimate(page, open_report):
+    path = open_report(rising(), summary="A share is off by 2 points.")
+    expect(page.locator("#summary")).to_have_text("A share is off by 2 points.")
+    assert row(page, "up").inner_text().split() == ["up", "38.0%", "36.0\u201340.0%", "12.5%"]
+    assert coloured_pixels(page, "#timeline") > 500
+    assert coloured_pixels(page, "#reports") > 500
+    assert page.requested == [path.as_uri()]
+
+
+def test_the_slider_and_the_chart_pick_the_histograms_epoch(page, open_report):
+    open_report(rising(), dated=False)
+    page.locator("#moment").fill("10")
+    expect(page.locator(".caption")).to_contain_text("Epoch 10 ")
+    expect(row(page, "up").locator(".value")).to_have_text("20.0%")
+    page.locator("#timeline .u-over").click(position={"x": 3, "y": 50})
+    expect(page.locator(".caption")).to_contain_text("Epoch 0 ")
+
+
+def test_labels_title_and_summary_stay_text(page, open_report):
+    shares = dict.fromkeys(AWKWARD_LABELS, 1 / len(AWKWARD_LABELS))
+    markup = "</title><script>alert(1)</script> $style"
+    open_report([made_up_release(shares)], title=markup, summary=markup)
+    page.locator("#timeline .u-over").hover()
+    assert page.locator(".row .label").all_text_contents() == list(AWKWARD_LABELS)
+    assert page.locator(".tip .label").all_text_contents() == list(AWKWARD_LABELS[:5])
+    assert page.locator("h1, #summary").all_text_contents() == [markup, markup]
+    assert page.locator("img, main script").count() == 0
+
+
+def test_a_mean_is_a_figure_in_its_own_units(page, open_report):
+    release = made_up_release({"mean": -1234.5}, margin=2, floor=-math.inf, truth=(-1233.0,))
+    open_report([release], kind="mean")
+    assert page.locator(".figure").inner_text().splitlines() == [
+        "-1,234.5",
+        "95% interval -1,236.5 to -1,232.5",
+        "The truth is -1,233.0",
+    ]
+
+
+def test_epochs_that_were_not_fresh_are_counted_and_explained(page, open_report):
+    statuses = [Status.FRESH, Status.REPEATED, Status.EMPTY, Status.EMPTY, Status.LOST]
+    open_report(
+        [
+            made_up_release({"a": 1.0}, epoch=n, status=status, reports=9 if n < 2 else 0)
+            for n, status in enumerate(statuses)
+        ]
+    )
+    legend = page.locator("#reports .key").all_text_contents()
+    assert legend == ["1 fresh", "1 repeated", "2 empty", "1 lost"]
+    expect(page.locator(".caption")).to_contain_text("repeated an earlier release")
+    page.locator("#moment").fill("2")
+    expect(page.locator(".caption")).to_contain_text("No device reported")
+
+
+def test_a_huge_report_stays_small_and_says_what_it_left_out(page, open_report):
+    shares = {f"bin {n}": n / 2e6 for n in range(2000)}
+    path = open_report([made_up_release(shares, epoch=n) for n in range(200)])
+    assert path.stat().st_size < 4_000_000
+    expect(page.locator("#left-out")).to_contain_text("500 largest of 2,000 bins")
+    expect(page.locator(".row .label").first).to_have_text("bin 1999")
+
+
+def test_a_report_fits_a_phone(page, open_report):
+    page.set_viewport_size(PHONE)
+    open_report([made_up_release({"x" * 200: 1.0}, truth=(1.0,))], title="y" * 200)
+    assert fits_the_screen(page)
+
+
+def test_a_report_of_nothing_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no release to draw"):
+        write_report(tmp_path / "report.html", "Flights", [], "category", "")
