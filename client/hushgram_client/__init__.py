@@ -1,0 +1,18 @@
+"""What an app or an analyst imports: the device, its owner's controls, and the reader."""
+
+from typing import TYPE_CHECKING
+
+from hushgram_common.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from hushgram_client.controls import Controls
+    from hushgram_client.device import Device
+    from hushgram_client.outcome import Outcome
+    from hushgram_client.reader import Reader
+else:
+    __getattr__ = lazy_names(
+        __name__,
+        {"Controls": "controls", "Device": "device", "Outcome": "outcome", "Reader": "reader"},
+    )
+
+__all__ = ["Controls", "Device", "Outcome", "Reader"]

@@ -9,8 +9,8 @@ class InputError(HushgramError, ValueError):
     """A file, an option or an argument is wrong."""
 
 
-class NotFoundError(HushgramError, LookupError):
-    """The server has no such metric, or no release of it yet."""
+class NotFoundError(InputError):
+    """There is no such metric, or no release of it yet."""
 
 
 class AccessError(HushgramError):

@@ -4,16 +4,17 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any, TypeVar
 
 from hushgram_common import limits
 from hushgram_common.clock import Epochs, parse_duration
-from hushgram_common.errors import InputError
+from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.kinds import NONE, OTHER, Buckets, Category, Flag, Kind, Mean
 from hushgram_common.metrics import Metric
 
+MetricsSource = str | os.PathLike[str] | Mapping[str, Metric]
 Table = dict[str, Any]
 T = TypeVar("T")
 
@@ -37,10 +38,12 @@ _ORACLES = ("auto", "grr", "sue", "oue", "subset")
 _MAX_NUMBER = 1e100  # Its square, a variance, must stay finite.
 
 
-def load_metrics(path: str | os.PathLike[str]) -> dict[str, Metric]:
-    """Return the metrics that a file declares, by name."""
+def load_metrics(source: MetricsSource) -> dict[str, Metric]:
+    """Return the metrics that a file declares, by name. Metrics already loaded pass through."""
+    if isinstance(source, Mapping):
+        return dict(source)
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        with open(source, encoding="utf-8-sig") as file:
             text = file.read(limits.MAX_METRICS_FILE_BYTES + 1)
         if len(text) > limits.MAX_METRICS_FILE_BYTES:
             raise InputError("the file is over 16 MiB; split its metrics among servers")
@@ -53,7 +56,14 @@ def load_metrics(path: str | os.PathLike[str]) -> dict[str, Metric]:
         problem = str(error)
     except (ValueError, RecursionError) as error:
         problem = f"not valid TOML: {error}"
-    raise InputError(f"{os.fspath(path)}: {problem}")
+    raise InputError(f"{os.fspath(source)}: {problem}")
+
+
+def find_metric(metrics: Mapping[str, T], name: str) -> T:
+    if name not in metrics:
+        known = ", ".join([*metrics][:20]) + (", ..." if len(metrics) > 20 else "")
+        raise NotFoundError(f"there is no metric {name!r:.120}; the metrics are {known}")
+    return metrics[name]
 
 
 def parse_metric(name: str, table: Table) -> Metric:

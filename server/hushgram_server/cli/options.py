@@ -1,10 +1,29 @@
 """What the commands share: options, examples in the help, and progress bars."""
 
+import functools
+import os
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import Any, Protocol, TypedDict
 
 import click
+
+from hushgram_common.addresses import DEFAULT_SERVER
+
+state_dir_option = click.option(
+    "--state-dir",
+    metavar="DIR",
+    help="Where the device keeps its ledger and outbox.  [default: a folder of the user's]",
+)
+
+
+class Server(TypedDict):
+    """The arguments that `Device`, `Reader` and `Gateway` share."""
+
+    server: str
+    ca: str | None
+    token: str | None
 
 
 class Bar(Protocol):
@@ -19,3 +38,30 @@ def example(*lines: str) -> str:
 def progress(label: str, total: int) -> AbstractContextManager[Bar]:
     """A bar on standard error. Away from a terminal, it prints only its label."""
     return click.progressbar(length=total, label=label, file=sys.stderr)
+
+
+def server_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that reach a server, and pass them on as one `server: Server`."""
+
+    @click.option(
+        "--server",
+        metavar="HOST:PORT",
+        default=DEFAULT_SERVER,
+        show_default=True,
+        envvar="HUSHGRAM_SERVER",
+        help="The aggregator.",
+    )
+    @click.option("--ca", metavar="FILE", envvar="HUSHGRAM_CA", help="Use TLS, and trust this CA.")
+    # No option takes the token itself, since a process list would show it.
+    @click.option(
+        "--token-file",
+        type=click.File(errors="replace"),
+        metavar="FILE",
+        help="Holds the token. Or set HUSHGRAM_TOKEN.",
+    )
+    @functools.wraps(command)
+    def run(server: str, ca: str | None, token_file: Any, **others: Any) -> None:
+        token = token_file.read(1024) if token_file else os.environ.get("HUSHGRAM_TOKEN") or None
+        command(server=Server(server=server, ca=ca, token=token), **others)
+
+    return run

@@ -1,0 +1,105 @@
+"""Many devices in one process: the real oracles and the real wire, in batches."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hushgram_client.connection import Connection
+from hushgram_client.uplink import DELIVERED, RETRYABLE, send_uploads
+from hushgram_common.addresses import DEFAULT_SERVER
+from hushgram_common.arrays import Ints
+from hushgram_common.errors import HushgramError, UnavailableError
+from hushgram_common.fingerprint import fingerprint
+from hushgram_common.limits import MAX_PAYLOAD_BYTES, UPLOAD_ID_BYTES
+from hushgram_common.metrics import Metric
+from hushgram_common.randomness import random_bytes
+from hushgram_common.reports import randomize
+from hushgram_common.v1.collector_pb2 import Receipt, Upload
+
+_UPLOADS_IN_A_CALL = 16
+
+
+def draw_phases(devices: int, stride: int) -> Ints:
+    """Return each device's phase. Its turns are the epochs equal to that modulo `stride`."""
+    return draw_devices(devices) % stride
+
+
+def draw_devices(devices: int) -> Ints:
+    """Return each device's one draw, which gives its phase for any stride."""
+    return np.frombuffer(random_bytes(8 * devices), np.int64) & (2**63 - 1)
+
+
+class Gateway:
+    """Randomizes many values and uploads them together. It keeps no ledger: it is for simulated
+    and replayed devices, whose caller decides whose turn it is."""
+
+    def __init__(
+        self,
+        server: str = DEFAULT_SERVER,
+        *,
+        ca: str | os.PathLike[str] | None = None,
+        token: str | None = None,
+    ) -> None:
+        self._connection = Connection(server, ca, token)
+
+    def check_connection(self, timeout: float = 10.0) -> None:
+        """Raise unless the server answers and takes the token."""
+        # The server refuses an upload for no metric, so any final receipt proves both.
+        deadline = time.monotonic() + timeout
+        (receipt,) = send_uploads(self._connection, [Upload()], deadline=deadline, tries=5)
+        if receipt.status in RETRYABLE:
+            raise UnavailableError(receipt.detail)
+
+    def send(self, metric: Metric, epoch: int, encoded: ArrayLike, timeout: float = 60.0) -> int:
+        """Return how many reports the server confirmed, each counted once.
+
+        The rest were too late for their epoch, or had no final receipt in `timeout` seconds.
+        Any other refusal raises.
+        """
+        accepted = 0
+        deadline = time.monotonic() + timeout
+        waiting = _uploads(metric, epoch, np.asarray(encoded))
+        while uploads := list(islice(waiting, _UPLOADS_IN_A_CALL)):
+            receipts = send_uploads(
+                self._connection,
+                uploads,
+                deadline=deadline,
+                tries=sys.maxsize,
+                longest_backoff=min(metric.grace / 4, 1.0),
+            )
+            for upload, receipt in zip(uploads, receipts, strict=True):
+                if receipt.status in DELIVERED:
+                    accepted += upload.count
+                elif receipt.status not in (*RETRYABLE, Receipt.EPOCH_CLOSED):
+                    raise HushgramError(receipt.detail)
+        return accepted
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _uploads(metric: Metric, epoch: int, encoded: np.ndarray) -> Iterator[Upload]:
+    most = MAX_PAYLOAD_BYTES // metric.oracle.report_bytes
+    mark = fingerprint(metric)
+    for start in range(0, len(encoded), most):
+        batch = encoded[start : start + most]
+        yield Upload(
+            metric=metric.name,
+            fingerprint=mark,
+            epoch=epoch,
+            id=os.urandom(UPLOAD_ID_BYTES),
+            count=len(batch),
+            payload=randomize(metric, batch),
+        )

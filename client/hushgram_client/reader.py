@@ -1,0 +1,153 @@
+"""Reads the private histograms."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Self, TypedDict, Unpack
+
+import grpc
+
+from hushgram_client.connection import Connection
+from hushgram_client.schedule import backoff
+from hushgram_common import wire
+from hushgram_common.addresses import DEFAULT_SERVER
+from hushgram_common.clock import Epochs, to_unix_time
+from hushgram_common.errors import InputError, UnavailableError
+from hushgram_common.metrics_file import find_metric
+from hushgram_common.releases import MetricInfo, Quantile, Release, Releases
+from hushgram_common.v1 import histograms_pb2 as pb
+from hushgram_common.v1.histograms_pb2_grpc import HistogramsStub
+
+
+class Range(TypedDict, total=False):
+    """Which epochs to read. With no key, all that the server keeps."""
+
+    last: int | None  # Only this many, the newest.
+    first_epoch: int | None
+    last_epoch: int | None  # Included.
+    start: datetime | str | None  # From the epoch that holds this time. UTC unless it has a zone.
+    end: datetime | str | None  # Up to the last epoch that starts before this time.
+
+
+class Reader:
+    """A reader's connection. Failures raise a `HushgramError` that names the cause.
+
+    with Reader("127.0.0.1:7480") as reader:
+        frame = pandas.DataFrame(reader.releases("browser", last=24).rows())
+    """
+
+    def __init__(
+        self,
+        server: str = DEFAULT_SERVER,
+        *,
+        ca: str | os.PathLike[str] | None = None,
+        token: str | None = None,
+        timeout: float = 300.0,
+    ) -> None:
+        self._connection = Connection(server, ca, token, pings=True)
+        self._stub = HistogramsStub(self._connection.channel)  # type: ignore[no-untyped-call]
+        self._options = {"metadata": self._connection.metadata, "timeout": timeout}
+        self._closed = False
+
+    def metrics(self) -> list[MetricInfo]:
+        with self._explained():
+            response = self._stub.ListMetrics(pb.ListMetricsRequest(), **self._options)
+        return [wire.info_from_wire(message) for message in response.metrics]
+
+    def metric(self, name: str) -> MetricInfo:
+        return find_metric({info.name: info for info in self.metrics()}, name)
+
+    def releases(self, metric: str, **epochs: Unpack[Range]) -> Releases:
+        """Return one release for each epoch of a `Range`, oldest first."""
+        return Releases(self.stream(metric, **epochs))
+
+    def stream(self, metric: str, **epochs: Unpack[Range]) -> Iterator[Release]:
+        """Yield the same releases as they arrive, without holding them all."""
+        request = pb.GetReleasesRequest(metric=metric, selection=self._select(metric, **epochs))
+        with self._explained():
+            for page in self._stub.GetReleases(request, **self._options):
+                yield from wire.page_from_wire(metric, page)
+
+    def span(self, metric: str, **epochs: Unpack[Range]) -> Release:
+        """Return one histogram of a `Range`. `last=24` slides along with the newest epoch."""
+        request = pb.GetSpanRequest(metric=metric, selection=self._select(metric, **epochs))
+        with self._explained():
+            return wire.release_from_wire(metric, self._stub.GetSpan(request, **self._options))
+
+    def quantiles(
+        self, metric: str, fractions: Sequence[float] = (0.25, 0.5, 0.75), **epochs: Unpack[Range]
+    ) -> list[Quantile]:
+        """Return quantiles of a `buckets` metric over a `Range`."""
+        selection = self._select(metric, **epochs)
+        request = pb.GetQuantilesRequest(metric=metric, selection=selection, fractions=fractions)
+        with self._explained():
+            response = self._stub.GetQuantiles(request, **self._options)
+        return [Quantile(q.fraction, q.estimate, q.low, q.high) for q in response.quantiles]
+
+    def watch(self, metric: str, from_epoch: int | None = None) -> Iterator[Release]:
+        """Yield each release from an epoch on (by default the next), once and in order.
+
+        It waits out outages and restarts, and ends when the reader is closed.
+        """
+        # Asking now fixes where to resume, and makes a wrong name or address fail at once.
+        following = self.metric(metric).last_epoch + 1
+        return self._follow(metric, following if from_epoch is None else from_epoch)
+
+    def close(self) -> None:
+        self._closed = True
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _follow(self, metric: str, epoch: int) -> Iterator[Release]:
+        failures = 0
+        while not self._closed:
+            request = pb.WatchReleasesRequest(metric=metric, from_epoch=epoch)
+            try:
+                with self._explained():
+                    pages = self._stub.WatchReleases(request, metadata=self._connection.metadata)
+                    for page in pages:
+                        for release in wire.page_from_wire(metric, page):
+                            epoch, failures = release.epoch + 1, 0
+                            yield release
+            except UnavailableError:
+                failures += 1
+            if not self._closed:
+                time.sleep(backoff(failures, 0.05, 2.0))
+
+    def _select(
+        self,
+        metric: str,
+        last: int | None = None,
+        first_epoch: int | None = None,
+        last_epoch: int | None = None,
+        start: datetime | str | None = None,
+        end: datetime | str | None = None,
+    ) -> pb.Selection:
+        if start is not None or end is not None:
+            if start is not None and end is not None and to_unix_time(start) > to_unix_time(end):
+                raise InputError(f"the range starts at {start}, after its end at {end}; swap them")
+            epochs = Epochs(self.metric(metric).epoch_seconds)
+            if start is not None:
+                found = epochs.at(to_unix_time(start))
+                first_epoch = found if first_epoch is None else max(first_epoch, found)
+            if end is not None:
+                found = epochs.at(to_unix_time(end) - 0.001)
+                last_epoch = found if last_epoch is None else min(last_epoch, found)
+        try:
+            return pb.Selection(first_epoch=first_epoch, last_epoch=last_epoch, last=last)
+        except (TypeError, ValueError):
+            raise InputError("epochs and `last` must be whole numbers below 2**63") from None
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            raise self._connection.explain(error) from None

@@ -1,0 +1,164 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class ListMetricsRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListMetricsResponse(_message.Message):
+    __slots__ = ("metrics",)
+    METRICS_FIELD_NUMBER: _ClassVar[int]
+    metrics: _containers.RepeatedCompositeFieldContainer[MetricInfo]
+    def __init__(self, metrics: _Optional[_Iterable[_Union[MetricInfo, _Mapping]]] = ...) -> None: ...
+
+class MetricInfo(_message.Message):
+    __slots__ = ("name", "description", "kind", "bins", "oracle", "epsilon", "publish_epsilon", "window", "stride", "epoch_seconds", "retired", "first_epoch", "last_epoch", "first_open_epoch", "last_open_epoch", "next_release_unix_seconds")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    BINS_FIELD_NUMBER: _ClassVar[int]
+    ORACLE_FIELD_NUMBER: _ClassVar[int]
+    EPSILON_FIELD_NUMBER: _ClassVar[int]
+    PUBLISH_EPSILON_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
+    STRIDE_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    RETIRED_FIELD_NUMBER: _ClassVar[int]
+    FIRST_EPOCH_FIELD_NUMBER: _ClassVar[int]
+    LAST_EPOCH_FIELD_NUMBER: _ClassVar[int]
+    FIRST_OPEN_EPOCH_FIELD_NUMBER: _ClassVar[int]
+    LAST_OPEN_EPOCH_FIELD_NUMBER: _ClassVar[int]
+    NEXT_RELEASE_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    description: str
+    kind: str
+    bins: _containers.RepeatedScalarFieldContainer[str]
+    oracle: str
+    epsilon: float
+    publish_epsilon: float
+    window: int
+    stride: int
+    epoch_seconds: int
+    retired: bool
+    first_epoch: int
+    last_epoch: int
+    first_open_epoch: int
+    last_open_epoch: int
+    next_release_unix_seconds: float
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., kind: _Optional[str] = ..., bins: _Optional[_Iterable[str]] = ..., oracle: _Optional[str] = ..., epsilon: _Optional[float] = ..., publish_epsilon: _Optional[float] = ..., window: _Optional[int] = ..., stride: _Optional[int] = ..., epoch_seconds: _Optional[int] = ..., retired: _Optional[bool] = ..., first_epoch: _Optional[int] = ..., last_epoch: _Optional[int] = ..., first_open_epoch: _Optional[int] = ..., last_open_epoch: _Optional[int] = ..., next_release_unix_seconds: _Optional[float] = ...) -> None: ...
+
+class Selection(_message.Message):
+    __slots__ = ("first_epoch", "last_epoch", "last")
+    FIRST_EPOCH_FIELD_NUMBER: _ClassVar[int]
+    LAST_EPOCH_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    first_epoch: int
+    last_epoch: int
+    last: int
+    def __init__(self, first_epoch: _Optional[int] = ..., last_epoch: _Optional[int] = ..., last: _Optional[int] = ...) -> None: ...
+
+class GetReleasesRequest(_message.Message):
+    __slots__ = ("metric", "selection")
+    METRIC_FIELD_NUMBER: _ClassVar[int]
+    SELECTION_FIELD_NUMBER: _ClassVar[int]
+    metric: str
+    selection: Selection
+    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ...) -> None: ...
+
+class GetSpanRequest(_message.Message):
+    __slots__ = ("metric", "selection")
+    METRIC_FIELD_NUMBER: _ClassVar[int]
+    SELECTION_FIELD_NUMBER: _ClassVar[int]
+    metric: str
+    selection: Selection
+    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ...) -> None: ...
+
+class GetQuantilesRequest(_message.Message):
+    __slots__ = ("metric", "selection", "fractions")
+    METRIC_FIELD_NUMBER: _ClassVar[int]
+    SELECTION_FIELD_NUMBER: _ClassVar[int]
+    FRACTIONS_FIELD_NUMBER: _ClassVar[int]
+    metric: str
+    selection: Selection
+    fractions: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., fractions: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class GetQuantilesResponse(_message.Message):
+    __slots__ = ("quantiles",)
+    QUANTILES_FIELD_NUMBER: _ClassVar[int]
+    quantiles: _containers.RepeatedCompositeFieldContainer[Quantile]
+    def __init__(self, quantiles: _Optional[_Iterable[_Union[Quantile, _Mapping]]] = ...) -> None: ...
+
+class Quantile(_message.Message):
+    __slots__ = ("fraction", "estimate", "low", "high")
+    FRACTION_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATE_FIELD_NUMBER: _ClassVar[int]
+    LOW_FIELD_NUMBER: _ClassVar[int]
+    HIGH_FIELD_NUMBER: _ClassVar[int]
+    fraction: float
+    estimate: float
+    low: float
+    high: float
+    def __init__(self, fraction: _Optional[float] = ..., estimate: _Optional[float] = ..., low: _Optional[float] = ..., high: _Optional[float] = ...) -> None: ...
+
+class WatchReleasesRequest(_message.Message):
+    __slots__ = ("metric", "from_epoch")
+    METRIC_FIELD_NUMBER: _ClassVar[int]
+    FROM_EPOCH_FIELD_NUMBER: _ClassVar[int]
+    metric: str
+    from_epoch: int
+    def __init__(self, metric: _Optional[str] = ..., from_epoch: _Optional[int] = ...) -> None: ...
+
+class Page(_message.Message):
+    __slots__ = ("releases",)
+    RELEASES_FIELD_NUMBER: _ClassVar[int]
+    releases: _containers.RepeatedCompositeFieldContainer[Release]
+    def __init__(self, releases: _Optional[_Iterable[_Union[Release, _Mapping]]] = ...) -> None: ...
+
+class Release(_message.Message):
+    __slots__ = ("epoch", "start_unix_seconds", "end_unix_seconds", "status", "reports", "bins", "published", "estimate", "low", "high", "epsilon_spent", "window_spent")
+    class Status(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        STATUS_UNSPECIFIED: _ClassVar[Release.Status]
+        FRESH: _ClassVar[Release.Status]
+        REPEATED: _ClassVar[Release.Status]
+        EMPTY: _ClassVar[Release.Status]
+        LOST: _ClassVar[Release.Status]
+        SPAN: _ClassVar[Release.Status]
+    STATUS_UNSPECIFIED: Release.Status
+    FRESH: Release.Status
+    REPEATED: Release.Status
+    EMPTY: Release.Status
+    LOST: Release.Status
+    SPAN: Release.Status
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    START_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    END_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    REPORTS_FIELD_NUMBER: _ClassVar[int]
+    BINS_FIELD_NUMBER: _ClassVar[int]
+    PUBLISHED_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATE_FIELD_NUMBER: _ClassVar[int]
+    LOW_FIELD_NUMBER: _ClassVar[int]
+    HIGH_FIELD_NUMBER: _ClassVar[int]
+    EPSILON_SPENT_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_SPENT_FIELD_NUMBER: _ClassVar[int]
+    epoch: int
+    start_unix_seconds: int
+    end_unix_seconds: int
+    status: Release.Status
+    reports: int
+    bins: _containers.RepeatedScalarFieldContainer[str]
+    published: _containers.RepeatedScalarFieldContainer[float]
+    estimate: _containers.RepeatedScalarFieldContainer[float]
+    low: _containers.RepeatedScalarFieldContainer[float]
+    high: _containers.RepeatedScalarFieldContainer[float]
+    epsilon_spent: float
+    window_spent: float
+    def __init__(self, epoch: _Optional[int] = ..., start_unix_seconds: _Optional[int] = ..., end_unix_seconds: _Optional[int] = ..., status: _Optional[_Union[Release.Status, str]] = ..., reports: _Optional[int] = ..., bins: _Optional[_Iterable[str]] = ..., published: _Optional[_Iterable[float]] = ..., estimate: _Optional[_Iterable[float]] = ..., low: _Optional[_Iterable[float]] = ..., high: _Optional[_Iterable[float]] = ..., epsilon_spent: _Optional[float] = ..., window_spent: _Optional[float] = ...) -> None: ...

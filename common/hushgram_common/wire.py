@@ -1,0 +1,88 @@
+"""Between the reader's value classes and their protobuf messages, in both directions."""
+
+from collections.abc import Iterable, Iterator
+
+from hushgram_common.clock import to_datetime
+from hushgram_common.releases import MetricInfo, Release, Status
+from hushgram_common.v1 import histograms_pb2 as pb
+
+_STATUS_OF = {pb.Release.Status.Value(status.name): status for status in Status}
+_PLAIN_INFO_FIELDS = (
+    *("name", "description", "kind", "oracle", "epsilon", "publish_epsilon", "window", "stride"),
+    *("epoch_seconds", "retired", "first_epoch", "last_epoch"),
+)
+
+
+def page_to_wire(releases: Iterable[Release]) -> pb.Page:
+    page = pb.Page()
+    bins: tuple[str, ...] = ()
+    for release in releases:
+        page.releases.append(release_to_wire(release, bins))
+        bins = release.bins
+    return page
+
+
+def page_from_wire(metric: str, page: pb.Page) -> Iterator[Release]:
+    bins: tuple[str, ...] = ()
+    for message in page.releases:
+        release = release_from_wire(metric, message, bins)
+        bins = release.bins
+        yield release
+
+
+def release_to_wire(release: Release, bins_before: tuple[str, ...] = ()) -> pb.Release:
+    return pb.Release(
+        epoch=release.epoch,
+        start_unix_seconds=int(release.start.timestamp()),
+        end_unix_seconds=int(release.end.timestamp()),
+        status=release.status.name,
+        reports=release.reports,
+        bins=() if release.bins == bins_before else release.bins,
+        published=release.published,
+        estimate=release.estimate,
+        low=release.low,
+        high=release.high,
+        epsilon_spent=release.epsilon_spent,
+        window_spent=release.window_spent,
+    )
+
+
+def release_from_wire(
+    metric: str, message: pb.Release, bins_before: tuple[str, ...] = ()
+) -> Release:
+    return Release(
+        metric=metric,
+        epoch=message.epoch,
+        start=to_datetime(message.start_unix_seconds),
+        end=to_datetime(message.end_unix_seconds),
+        status=_STATUS_OF[message.status],
+        reports=message.reports,
+        bins=tuple(message.bins[:]) or bins_before,
+        # A slice copies in one call; iterating would make one for each bin.
+        published=tuple(message.published[:]),
+        estimate=tuple(message.estimate[:]),
+        low=tuple(message.low[:]),
+        high=tuple(message.high[:]),
+        epsilon_spent=message.epsilon_spent,
+        window_spent=message.window_spent,
+    )
+
+
+def info_to_wire(info: MetricInfo) -> pb.MetricInfo:
+    return pb.MetricInfo(
+        **{field: getattr(info, field) for field in _PLAIN_INFO_FIELDS},
+        bins=info.bins,
+        first_open_epoch=info.open_epochs.start,
+        last_open_epoch=info.open_epochs.stop - 1,
+        next_release_unix_seconds=info.next_release.timestamp() if info.next_release else None,
+    )
+
+
+def info_from_wire(message: pb.MetricInfo) -> MetricInfo:
+    expected = message.HasField("next_release_unix_seconds")
+    return MetricInfo(
+        **{field: getattr(message, field) for field in _PLAIN_INFO_FIELDS},
+        bins=tuple(message.bins),
+        open_epochs=range(message.first_open_epoch, message.last_open_epoch + 1),
+        next_release=to_datetime(message.next_release_unix_seconds) if expected else None,
+    )

@@ -1,0 +1,161 @@
+"""One server process: puts the parts together, starts them, and stops them in the safe order."""
+
+import asyncio
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Self
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1.health import aio as health
+from grpc_reflection.v1alpha import reflection
+
+from hushgram_common.addresses import Address
+from hushgram_common.channels import new_server
+from hushgram_common.clock import Clock, ManualClock
+from hushgram_common.metrics import Metric
+from hushgram_common.v1.histograms_pb2_grpc import add_HistogramsServicer_to_server
+from hushgram_server.access import Gate, Tokens
+from hushgram_server.collect.intake import Intake
+from hushgram_server.collect.service import CollectorService
+from hushgram_server.context import Context
+from hushgram_server.query.histograms import Histograms
+from hushgram_server.query.service import HistogramsService
+from hushgram_server.settings import Settings, bind
+from hushgram_server.store.declare import declare
+from hushgram_server.store.schema import open_database
+from hushgram_server.upkeep.keeper import Keeper
+
+_SERVICES = ("hushgram.v1.Collector", "hushgram.v1.Histograms")
+_TICK_SECONDS = 0.2
+_STOP_SECONDS = 1.0  # For calls under way. Watches never end, and their readers resume.
+
+
+class Aggregator:
+    """Serves inside `async with`. With `metrics` of None, it serves what the store declares."""
+
+    address: Address
+    http_url: str | None = None
+
+    def __init__(
+        self, metrics: Mapping[str, Metric] | None, settings: Settings, clock: Clock
+    ) -> None:
+        self._metrics = metrics
+        self._settings = settings
+        self._clock = clock
+        self._tls = settings.tls_context()
+        self._tokens = Tokens(settings.tokens)
+        self._health = health.HealthServicer()
+        self._stopping = False
+        self._stack = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        settings = self._settings
+        # Ports come first: a second server that cannot listen must not retire the first's metrics.
+        for address in filter(None, (settings.listen, settings.http)):
+            bind(address, shared=settings.shares_ports).close()
+        try:
+            await self._start()
+        except BaseException:
+            await self._stack.aclose()
+            raise
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._stopping = True
+        await self._health.enter_graceful_shutdown()
+        await self._stack.aclose()
+
+    async def settle(self, *, skip_grace: bool) -> None:
+        """Do all the upkeep that is due, for the owner of a manual clock."""
+        while await self._sweep(skip_grace):
+            pass
+        await self._tick()
+        if self._keeper.failure:
+            raise self._keeper.failure
+
+    async def _start(self) -> None:
+        """The stack unwinds in reverse: calls end, the writer drains, and then the store closes."""
+        stack = self._stack
+        context = self._context = Context(open_database(self._settings.database), self._clock)
+        stack.callback(context.close)
+        if self._metrics is not None:
+            declare(context.database, self._metrics, self._clock())
+        self._keeper = Keeper(context)
+        self._upkeep = stack.enter_context(ThreadPoolExecutor(1, "hushgram-upkeep"))
+        histograms = Histograms(context)
+        stack.callback(histograms.close)
+        intake = Intake(context, self._settings.max_rate)
+        stack.push_async_callback(intake.drain)
+        await self._tick()
+        await self._serve_grpc(intake, histograms)
+        if self._settings.http:
+            await self._serve_http(self._settings.http, histograms)
+        context.uptime.interrupt()  # Only now can devices get in.
+        if not isinstance(self._clock, ManualClock):
+            for loop in (self._tick_forever(), self._sweep_forever()):
+                stack.callback(asyncio.create_task(loop).cancel)
+
+    async def _serve_grpc(self, intake: Intake, histograms: Histograms) -> None:
+        settings, tokens = self._settings, self._tokens
+        server = new_server([Gate(tokens)], shares_port=settings.shares_ports)
+        server.add_generic_rpc_handlers([CollectorService(intake, tokens).handler()])
+        reading = HistogramsService(histograms, tokens)
+        add_HistogramsServicer_to_server(reading, server)  # type: ignore[no-untyped-call]
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        names = (*_SERVICES, "grpc.health.v1.Health", reflection.SERVICE_NAME)
+        reflection.enable_server_reflection(names, server)
+        if settings.tls_key and settings.tls_cert:
+            pair = settings.tls_key.read_bytes(), settings.tls_cert.read_bytes()
+            port = server.add_secure_port(str(settings.listen), grpc.ssl_server_credentials([pair]))
+        else:
+            port = server.add_insecure_port(str(settings.listen))
+        self.address = settings.listen._replace(port=port)
+        await server.start()
+        self._stack.push_async_callback(server.stop, _STOP_SECONDS)
+
+    async def _serve_http(self, address: Address, histograms: Histograms) -> None:
+        from aiohttp import web  # Slow to import, and a replay has no use for it.
+
+        from hushgram_server.web.app import build_app
+
+        app = build_app(histograms, self._tokens, lambda: self._ready)
+        runner = web.AppRunner(
+            app, access_log=None, shutdown_timeout=_STOP_SECONDS, handler_cancellation=True
+        )
+        await runner.setup()
+        self._stack.push_async_callback(runner.cleanup)
+        held = bind(address, shared=self._settings.shares_ports)
+        await web.SockSite(runner, held, ssl_context=self._tls).start()
+        scheme = "https" if self._tls else "http"
+        self.http_url = f"{scheme}://{address._replace(port=held.getsockname()[1])}"
+
+    @property
+    def _ready(self) -> bool:
+        return self._context.ready and not self._stopping
+
+    async def _tick(self) -> None:
+        self._tokens.reload()
+        await self._context.refresh()
+        states = health_pb2.HealthCheckResponse
+        for service in ("", *_SERVICES):
+            await self._health.set(service, states.SERVING if self._ready else states.NOT_SERVING)
+
+    async def _tick_forever(self) -> None:
+        while True:
+            self._context.uptime.beat()
+            await self._tick()
+            await asyncio.sleep(_TICK_SECONDS)
+
+    async def _sweep(self, skip_grace: bool = False) -> bool:
+        sweep = partial(self._keeper.sweep, skip_grace=skip_grace)
+        return await asyncio.get_running_loop().run_in_executor(self._upkeep, sweep)
+
+    async def _sweep_forever(self) -> None:
+        while True:
+            if await self._sweep():
+                await self._context.refresh()
+            else:
+                await asyncio.sleep(_TICK_SECONDS)

@@ -1,0 +1,56 @@
+"""The `hushgram` command. Each subcommand imports what is heavy only when it runs."""
+
+import errno
+import importlib
+import os
+from typing import Any
+
+import click
+
+from hushgram_common.errors import HushgramError
+from hushgram_server.cli.options import example
+
+_COMMANDS = (
+    *("demo", "replay", "evaluate", "plan"),
+    *("init", "serve", "token", "backup", "restore"),
+    *("report", "privacy", "simulate", "query"),
+)
+
+
+class _Hushgram(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        command.name = cmd_name
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except HushgramError as error:
+            raise _one_line(str(error)) from None
+        except OSError as error:
+            if error.errno == errno.EPIPE:  # As in `| head`. Click ends quietly.
+                raise
+            where = f"{error.filename}: " if error.filename else ""
+            raise _one_line(f"{where}{error.strerror or error}") from None
+
+
+def _one_line(message: str) -> click.ClickException:
+    from hushgram_server.cli.terminal import safe_text
+
+    return click.ClickException(safe_text(message))
+
+
+@click.group(cls=_Hushgram, epilog=example("hushgram demo"))
+@click.version_option(package_name="hushgram")
+def main() -> None:
+    """Live histograms of a fleet of devices, under local differential privacy."""
+    # gRPC's own log names the addresses of peers, and repeats errors that we explain better.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Our matrices are small, and starting a thread for each core costs more than it gives.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -1,0 +1,51 @@
+"""`hushgram demo`"""
+
+import itertools
+import signal
+from contextlib import suppress
+
+import click
+
+from hushgram_common.addresses import DEFAULT_SERVER, Address
+from hushgram_common.errors import InputError
+from hushgram_server.cli.options import example, progress
+
+_DEFAULT_HTTP = "127.0.0.1:7481"
+
+
+@click.command(epilog=example("hushgram demo"))
+@click.option("--http", metavar="HOST:PORT", help=f"For the page.  [default: {_DEFAULT_HTTP}]")
+@click.option("--listen", metavar="HOST:PORT", help=f"For gRPC.  [default: {DEFAULT_SERVER}]")
+@click.option("--epochs", type=click.IntRange(0), help="Then stop.  [default: at Ctrl-C]")
+@click.option("--no-browser", is_flag=True, help="Only print the page's address.")
+def command(http: str | None, listen: str | None, epochs: int | None, no_browser: bool) -> None:
+    """Run a server, a made-up fleet and the dashboard, with no set-up."""
+    from hushgram_client.fleet import Gateway
+    from hushgram_server.lab.demo import DEVICES, PAST_EPOCHS, Demo
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    demo = Demo(listen or _or_any_port(DEFAULT_SERVER), http or _or_any_port(_DEFAULT_HTTP))
+    with suppress(KeyboardInterrupt), demo.server as server, Gateway(server.address) as gateway:
+        with progress(f"Starting {DEVICES:,} made-up devices", PAST_EPOCHS) as bar:
+            for _ in range(PAST_EPOCHS):
+                demo.run_epoch(gateway)
+                bar.update(1)
+        click.echo(f"The dashboard is at {server.http_url}")
+        click.echo(f"In another terminal, try: hushgram query browser --server {server.address}")
+        click.echo("Press Ctrl-C to stop.")
+        if not no_browser:
+            click.launch(str(server.http_url))
+        for _ in itertools.count() if epochs is None else range(epochs):
+            demo.run_epoch(gateway)
+
+
+def _or_any_port(text: str) -> str:
+    """A demo should start even beside another server."""
+    from hushgram_server.settings import bind
+
+    address = Address.parse(text)
+    try:
+        bind(address, shared=False).close()
+    except InputError:
+        return str(address._replace(port=0))
+    return text

@@ -1,0 +1,85 @@
+"""`hushgram init`"""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from hushgram_common.errors import InputError
+from hushgram_server.cli.options import example
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_NEXT = """
+Next, start the server:
+
+  hushgram serve {metrics} --http 127.0.0.1:7481 --tls-cert {cert} --tls-key {key} --tokens {tokens}
+
+In another terminal, report as a device, and watch for the release (about 15 seconds):
+
+  hushgram report {metrics} browser=firefox --state-dir {state} --ca {ca} --token-file {device}
+  hushgram query browser --follow --ca {ca} --token-file {reader}
+
+One report says next to nothing, by design. For a fleet:
+
+  hushgram simulate {metrics} --devices 10000 --epochs 3 --ca {ca} --token-file {gateway}
+
+The dashboard is at https://127.0.0.1:7481, and its password is the reader's token.
+Apps ship metrics.toml, ca.pem and device.token. Keep the other files secret."""
+
+
+@click.command(epilog=example("hushgram init", "hushgram init deploy --host stats.example.com"))
+@click.argument("folder", metavar="[DIR]", default=".", type=click.Path(path_type=Path))
+@click.option(
+    "--host", "hosts", multiple=True, help="A public name or IP of the server, for its certificate."
+)
+def command(folder: Path, hosts: tuple[str, ...]) -> None:
+    """Write a starter metrics.toml, certificates and tokens.
+
+    It never overwrites a file, and writes only what is missing. So to renew the certificate under
+    the same CA, move server.pem and server.key away and run it again.
+    """
+    from hushgram_server.credentials import write_new
+
+    files = _missing_files(folder, hosts)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        write_new(folder / name, text, secret=not name.endswith((".toml", ".pem")))
+    click.echo(f"Wrote {', '.join(files)}." if files else "All the files exist; none was changed.")
+    names = {"metrics": "metrics.toml", "cert": "server.pem", "key": "server.key", "ca": "ca.pem"}
+    names |= {"tokens": "tokens.txt", "state": "state"}
+    names |= {role: f"{role}.token" for role in ("device", "gateway", "reader")}
+    click.echo(_NEXT.format(**{k: shlex.quote(str(folder / name)) for k, name in names.items()}))
+
+
+def _missing_files(folder: Path, hosts: tuple[str, ...]) -> dict[str, str]:
+    from hushgram_server.access import Role
+    from hushgram_server.credentials import new_ca, new_certificate, new_token
+
+    def lacks(main: str, *others: str) -> bool:
+        """Files that belong together are written together, or not at all."""
+        if (folder / main).exists():
+            return False
+        for other in filter(lambda name: (folder / name).exists(), others):
+            raise InputError(
+                f"{folder / other} exists without {main}; move it away, or restore both"
+            )
+        return True
+
+    files = {}
+    if lacks("metrics.toml"):
+        files["metrics.toml"] = Path(__file__).with_name("starter.toml").read_text("utf-8")
+    if lacks("server.pem", "server.key"):
+        if lacks("ca.pem", "ca.key"):
+            files["ca.pem"], files["ca.key"] = ca = new_ca()
+        else:
+            ca = (folder / "ca.pem").read_text("utf-8"), (folder / "ca.key").read_text("utf-8")
+        files["server.pem"], files["server.key"] = new_certificate(ca, (*hosts, *_LOOPBACK))
+    elif hosts:
+        raise InputError(f"{folder / 'server.pem'} exists; move it and server.key away first")
+    if lacks("tokens.txt", *(f"{role}.token" for role in Role)):
+        files["tokens.txt"] = "# A role and the hash of a token. Deleting a line revokes it.\n"
+        for role in Role:
+            token, line = new_token(role)
+            files[f"{role}.token"] = f"{token}\n"
+            files["tokens.txt"] += line
+    return files

@@ -1,0 +1,112 @@
+"""What `query` prints: bars for a person, or CSV or JSON for a program."""
+
+import csv
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from hushgram_common.clock import Epochs, format_duration, format_time, to_datetime
+from hushgram_common.releases import CsvWriter, MetricInfo, Quantile, Release
+from hushgram_server.cli.terminal import format_release, safe_text
+
+_QUANTILE_COLUMNS = ("epoch", "start", "reports", "fraction", "estimate", "low", "high")
+
+
+class Printer:
+    def __init__(self, layout: str, follow: bool) -> None:
+        self._layout = layout
+        self._follow = follow
+        if layout != "table":  # Data is UTF-8 with bare newlines, whatever the locale.
+            sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
+
+    def releases(self, releases: Iterable[Release], kind: str) -> None:
+        if self._layout == "table":
+            for release in releases:
+                click.echo(f"{format_release(release, kind)}\n")
+        elif self._layout == "json":
+            self._json(row for release in releases for row in release.rows())
+        else:
+            writer = CsvWriter(_Terminal() if sys.stdout.isatty() else sys.stdout)  # type: ignore[arg-type]
+            for release in releases:
+                writer.write(release)
+                if self._follow:
+                    sys.stdout.flush()
+
+    def quantiles(self, found: Iterable[tuple[Release, list[Quantile]]]) -> None:
+        rows: Iterable[dict[str, Any]] = (
+            {"epoch": release.epoch, "start": format_time(release.start)}
+            | {"reports": release.reports, **asdict(quantile)}
+            for release, quantiles in found
+            for quantile in quantiles
+        )
+        if self._layout != "table":
+            self._data(_QUANTILE_COLUMNS, rows)
+            return
+        for row in rows:
+            click.echo(
+                "{start}  quantile {fraction:<5g} {estimate:>10.4g}   "
+                "95% interval {low:.4g} to {high:.4g}".format(**row)
+            )
+
+    def metrics(self, infos: Sequence[MetricInfo]) -> None:
+        rows = [_metric_row(info) for info in infos]
+        if self._layout != "table":
+            self._data(list(rows[0]), rows)
+            return
+        cells = [list(rows[0]), *([str(cell) for cell in row.values()] for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        for line in cells:
+            click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+    def nothing_yet(self, info: MetricInfo) -> None:
+        note = f'metric "{info.name}" has no release'
+        if info.next_release:
+            note += f" yet; if a device reports, one comes at {format_time(info.next_release)}"
+        click.echo(note, err=True)
+
+    def _data(self, columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> None:
+        if self._layout == "json":
+            self._json(rows)
+            return
+        writer = csv.DictWriter(sys.stdout, columns, lineterminator="\n")
+        writer.writeheader()
+        for row in rows:
+            writer.writerow(row)
+            sys.stdout.flush()
+
+    def _json(self, rows: Iterable[dict[str, Any]]) -> None:
+        """One array; or, as following never ends, one object on each line."""
+        encode = json.JSONEncoder(default=format_time).encode
+        if self._follow:
+            for row in rows:
+                print(encode(row), flush=True)
+            return
+        sys.stdout.write("[")
+        for index, row in enumerate(rows):
+            sys.stdout.write(f"{',' if index else ''}\n{encode(row)}")
+        sys.stdout.write("\n]\n")
+
+
+class _Terminal:
+    """Takes CSV rows. A label's control characters are data in a file, but commands here."""
+
+    def write(self, row: str) -> None:
+        click.echo(safe_text(row.removesuffix("\n")))
+
+
+def _metric_row(info: MetricInfo) -> dict[str, Any]:
+    until = to_datetime(Epochs(info.epoch_seconds).end(info.last_epoch))
+    return {
+        "metric": info.name,
+        "kind": info.kind,
+        "bins": len(info.bins),
+        "epsilon": info.epsilon,
+        "window": info.window,
+        "epoch": format_duration(info.epoch_seconds),
+        "released_until": format_time(until) if info.last_epoch >= info.first_epoch else "",
+        "next_release": format_time(info.next_release) if info.next_release else "retired",
+    }

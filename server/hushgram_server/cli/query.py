@@ -1,0 +1,124 @@
+"""`hushgram query`"""
+
+import sys
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+import click
+
+from hushgram_common.errors import InputError
+from hushgram_server.cli.options import Server, example, server_options
+
+if TYPE_CHECKING:
+    from hushgram_client.reader import Range, Reader
+    from hushgram_common.releases import MetricInfo, Release
+
+
+def _span(_: object, __: object, text: str | None) -> int | str | None:
+    if text is None or text == "all":
+        return text
+    if not text.isdecimal() or not 0 < len(text) < 10 or int(text) < 1:
+        raise click.BadParameter("use a number of epochs, or all")
+    return int(text)
+
+
+def _fractions(_: object, __: object, text: str | None) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")] if text else []
+    except ValueError:
+        raise click.BadParameter("use fractions from 0 to 1, like 0.5,0.9") from None
+
+
+@click.command(
+    epilog=example(
+        "hushgram query",
+        "hushgram query browser --span 24 --follow",
+        "hushgram query browser --from 2027-01-01 --to 2027-02-01 > january.csv",
+        "hushgram query startup_ms --span all --quantiles 0.5,0.9",
+    )
+)
+@click.argument("metric", required=False)
+@click.option("--last", metavar="K", type=click.IntRange(1), help="The newest K epochs.")
+@click.option("--from", "start", metavar="TIME", help="From the epoch that holds this UTC time.")
+@click.option("--to", "end", metavar="TIME", help="Up to the last epoch that starts before it.")
+@click.option(
+    "--span",
+    metavar="K|all",
+    callback=_span,
+    help="Sum up the K epochs that end with each one chosen, or all the chosen ones.",
+)
+@click.option(
+    "--quantiles", metavar="F,..", callback=_fractions, help="Show these of a buckets metric."
+)
+@click.option("--follow", is_flag=True, help="Go on with each new release.")
+@click.option(
+    "--format",
+    "layout",
+    type=click.Choice(["table", "csv", "json"]),
+    help="[default: table in a terminal, csv in a pipe]",
+)
+@server_options
+def command(
+    metric: str | None,
+    last: int | None,
+    start: str | None,
+    end: str | None,
+    span: int | str | None,
+    quantiles: list[float],
+    follow: bool,
+    layout: str | None,
+    server: Server,
+) -> None:
+    """Read a metric's releases (by default the newest), or list the metrics."""
+    from hushgram_client.reader import Reader
+    from hushgram_server.cli.printing import Printer
+
+    if last and (start or end):
+        raise InputError("--last and --from/--to both choose epochs; use one of them")
+    if follow and end:
+        raise InputError("--follow has no end; leave out --to")
+    if metric is None and (last or start or end or span or quantiles or follow):
+        raise InputError("name a metric; `hushgram query` alone lists them")
+    printer = Printer(layout or ("table" if sys.stdout.isatty() else "csv"), follow)
+    with Reader(**server) as reader:
+        if metric is None:
+            printer.metrics(reader.metrics())
+            return
+        info = reader.metric(metric)
+        chosen: Range = {"last": last, "start": start, "end": end}
+        if not (last or start or end or span == "all"):
+            chosen["last"] = 1
+        releases = _releases(reader, info, chosen, span, follow)
+        if info.last_epoch < info.first_epoch:
+            printer.nothing_yet(info)
+        # A refusal should come before any output, such as a header.
+        releases = chain([] if follow else list(islice(releases, 1)), releases)
+        if quantiles:
+            printer.quantiles(
+                (release, reader.quantiles(metric, quantiles, start=release.start, end=release.end))
+                for release in releases
+            )
+        else:
+            printer.releases(releases, info.kind)
+
+
+def _releases(
+    reader: "Reader", info: "MetricInfo", chosen: "Range", span: int | str | None, follow: bool
+) -> Iterator["Release"]:
+    # Pinned, so that a release that arrives meanwhile is neither missed nor shown twice.
+    name, known = info.name, chosen | {"last_epoch": info.last_epoch}
+    releases = reader.stream(name, **known)
+    if span == "all":
+        if info.last_epoch >= info.first_epoch:
+            yield reader.span(name, **known)
+        releases = iter(())
+    if follow:
+        releases = chain(releases, reader.watch(name, info.last_epoch + 1))
+    for release in releases:
+        if span is None:
+            yield release
+        elif isinstance(span, int):
+            yield reader.span(name, last=span, last_epoch=release.epoch)
+        else:
+            yield reader.span(name, **(chosen | {"last_epoch": release.epoch}))

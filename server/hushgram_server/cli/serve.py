@@ -1,0 +1,75 @@
+"""`hushgram serve`"""
+
+from pathlib import Path
+
+import click
+
+from hushgram_common.addresses import DEFAULT_SERVER, Address
+from hushgram_common.limits import MAX_UPLOADS_PER_SECOND
+from hushgram_server.cli.options import example
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command(
+    epilog=example(
+        "hushgram serve metrics.toml --http 127.0.0.1:7481",
+        "hushgram serve metrics.toml --listen 0.0.0.0:7480 \\",
+        "    --tls-cert server.pem --tls-key server.key --tokens tokens.txt",
+    )
+)
+@click.argument("metrics", type=_FILE)
+@click.option(
+    "--listen", metavar="HOST:PORT", default=DEFAULT_SERVER, show_default=True, help="For gRPC."
+)
+@click.option("--http", metavar="HOST:PORT", help="For the dashboard, health and Prometheus.")
+@click.option(
+    "--database",
+    metavar="PATH|URL",
+    envvar="HUSHGRAM_DATABASE",
+    help="A SQLite file or a postgresql:// URL.  [default: metrics.db beside metrics.toml]",
+)
+@click.option("--workers", type=click.IntRange(1, 256), default=1, help="Processes to run.")
+@click.option("--tls-cert", type=_FILE, help="The server's certificate chain, in PEM.")
+@click.option("--tls-key", type=_FILE, help="Its private key.")
+@click.option("--tokens", type=_FILE, help="Hashed tokens and their roles. Edits apply at once.")
+@click.option(
+    "--max-rate",
+    type=click.IntRange(1),
+    default=MAX_UPLOADS_PER_SECOND,
+    show_default=True,
+    help="Uploads a second, for each worker.",
+)
+@click.option("--log-level", type=click.Choice(["info", "warning", "error"]), default="info")
+def command(
+    metrics: Path,
+    listen: str,
+    http: str | None,
+    database: str | None,
+    workers: int,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    tokens: Path | None,
+    max_rate: int,
+    log_level: str,
+) -> None:
+    """Run the aggregator.
+
+    Beyond loopback it needs TLS and tokens, which `hushgram init` writes.
+    """
+    from hushgram_common.metrics_file import load_metrics
+    from hushgram_server.settings import Settings
+    from hushgram_server.workers import serve
+
+    declared = load_metrics(metrics)
+    settings = Settings(
+        # Beside the file, so that starting from another folder does not forget the ledger.
+        database=database or str(metrics.with_suffix(".db")),
+        listen=Address.parse(listen),
+        http=Address.parse(http) if http else None,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+        tokens=tokens,
+        max_rate=max_rate,
+    )
+    serve(declared, settings, workers, log_level)

@@ -1,0 +1,1 @@
+"""From an upload to a durable tally and a receipt."""

@@ -1,0 +1,100 @@
+"""Makes what a public server needs: a private CA, a certificate, and tokens."""
+
+import os
+import re
+import secrets
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from hushgram_common.errors import InputError
+from hushgram_server.access import Role, hash_token
+
+_CA_DAYS = 20 * 365  # Apps ship it, and some are never updated.
+_SERVER_DAYS = 825  # The most that Apple's systems accept.
+_PEM = serialization.Encoding.PEM
+
+Pair = tuple[str, str]
+"""A certificate and its private key, both in PEM."""
+
+
+def new_token(role: Role) -> tuple[str, str]:
+    """Return a token, and its line for the server's file."""
+    token = f"hushgram_{role}_{secrets.token_hex(32)}"
+    return token, f"{role} sha256:{hash_token(token)}  # made {datetime.now(UTC):%Y-%m-%d}\n"
+
+
+def write_new(path: Path, text: str, *, secret: bool) -> None:
+    """Create a file, or raise if anything is there."""
+    mode = 0o600 if secret else 0o644
+    with open(path, "x", encoding="utf-8", opener=lambda p, f: os.open(p, f, mode)) as file:
+        file.write(text)
+
+
+def new_ca() -> Pair:
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = _name(f"hushgram CA {secrets.token_hex(4)}")
+    only_signs_certificates = x509.KeyUsage(*[False] * 5, True, True, False, False)  # type: ignore[call-arg]
+    builder = (
+        _builder(name, name, key, _CA_DAYS)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(only_signs_certificates, critical=True)
+    )
+    return _pair(builder.sign(key, hashes.SHA256()), key)
+
+
+def new_certificate(ca: Pair, hosts: Sequence[str]) -> Pair:
+    try:
+        issuer = x509.load_pem_x509_certificate(ca[0].encode())
+        signer = serialization.load_pem_private_key(ca[1].encode(), password=None)
+    except (ValueError, TypeError):
+        signer = None
+    if not isinstance(signer, ec.EllipticCurvePrivateKey):
+        raise InputError("ca.pem and ca.key are not ones that `init` wrote; use another folder")
+    key = ec.generate_private_key(ec.SECP256R1())
+    authority = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
+    builder = (
+        _builder(_name("hushgram server"), issuer.subject, key, _SERVER_DAYS)
+        .add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        .add_extension(authority, critical=False)
+    )
+    return _pair(builder.sign(signer, hashes.SHA256()), key)
+
+
+def _builder(
+    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, days: int
+) -> x509.CertificateBuilder:
+    start = datetime.now(UTC) - timedelta(days=1)  # Some devices' clocks are behind.
+    return x509.CertificateBuilder(
+        issuer_name=issuer,
+        subject_name=subject,
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        not_valid_before=start,
+        not_valid_after=start + timedelta(days=days),
+    ).add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+
+
+def _name(common_name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+
+
+def _host(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(host))
+    except ValueError:
+        if not re.fullmatch(r"(\*\.)?[A-Za-z0-9.-]{1,253}", host):
+            raise InputError(f"{host!r} is not a host; give a name or an IP, no port") from None
+        return x509.DNSName(host)
+
+
+def _pair(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> Pair:
+    plain = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    return certificate.public_bytes(_PEM).decode(), key.private_bytes(_PEM, *plain).decode()

@@ -1,0 +1,1 @@
+"""Trying hushgram out: a local server, simulations, replays, evaluations and plans."""

@@ -1,0 +1,104 @@
+"""The real server on a loopback port, with a clock that its owner moves."""
+
+import asyncio
+import functools
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Coroutine
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from hushgram_client.device import Device
+from hushgram_common.addresses import Address
+from hushgram_common.clock import ManualClock
+from hushgram_common.errors import InputError
+from hushgram_common.metrics_file import MetricsSource, load_metrics
+from hushgram_server.aggregator import Aggregator
+from hushgram_server.settings import Settings
+
+T = TypeVar("T")
+
+
+class LocalServer:
+    """For an app's tests, and for experiments.
+
+        with LocalServer("metrics.toml") as server:
+            device = server.device()
+            device.set("browser", "firefox")
+            device.flush()
+            server.advance()
+            Reader(server.address).releases("browser", last=1)
+
+    The clock stands at `start`, in Unix time, which is now by default. Epochs close only in
+    `advance` and `elapse`. Without a `database`, all is deleted on leaving the block.
+    """
+
+    address: str
+    http_url: str | None
+
+    def __init__(
+        self,
+        metrics: MetricsSource,
+        *,
+        start: float | None = None,
+        database: str | os.PathLike[str] | None = None,
+        listen: str = "127.0.0.1:0",
+        http: str | None = None,
+    ) -> None:
+        self.metrics = load_metrics(metrics)
+        self.clock = ManualClock(time.time() if start is None else start)
+        self._database = database
+        self._addresses = Address.parse(listen), Address.parse(http) if http else None
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="hushgram-"))
+            database = os.fspath(self._database or Path(self._folder, "server.db"))
+            self._server = Aggregator(
+                self.metrics, Settings(database, *self._addresses), self.clock
+            )
+            _run(self._server.__aenter__())
+            stack.callback(lambda: _run(self._server.__aexit__()))
+            self._stack = stack.pop_all()
+        self.address, self.http_url = str(self._server.address), self._server.http_url
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def device(self, **options: Any) -> Device:
+        """Return a device on this server's clock, by default with a new, temporary state."""
+        options.setdefault("state_dir", Path(self._folder, os.urandom(8).hex()))
+        return Device(self.metrics, self.address, clock=self.clock, **options)
+
+    def advance(self, epochs: int = 1) -> None:
+        """Move on by the shortest epoch, and return once every ended epoch that has reports is
+        released. Grace is skipped: the owner knows that no report is still on its way."""
+        shortest = min(metric.epochs.seconds for metric in self.metrics.values())
+        self._move(epochs * shortest, skip_grace=True)
+
+    def elapse(self, seconds: float) -> None:
+        """Let time pass, and return once what a live server would have released is released."""
+        self._move(seconds, skip_grace=False)
+
+    def _move(self, seconds: float, skip_grace: bool) -> None:
+        if seconds < 0:
+            raise InputError("time only moves on; to set the clock back, set `server.clock.now`")
+        self.clock.now += seconds
+        _run(self._server.settle(skip_grace=skip_grace))
+
+
+def _run(work: Coroutine[Any, Any, T]) -> T:
+    return asyncio.run_coroutine_threadsafe(work, _loop(os.getpid())).result()
+
+
+@functools.cache
+def _loop(process: int) -> asyncio.AbstractEventLoop:
+    """All the servers of a process share one loop: gRPC's poller misbehaves with several."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="hushgram-server", daemon=True).start()
+    return loop

@@ -1,0 +1,1 @@
+"""What readers get. Nothing here can reach an open tally."""

@@ -1,0 +1,94 @@
+"""What the store needs from a database."""
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+from hushgram_common.errors import UnavailableError
+
+
+class Session(ABC):
+    """One thread's connection. Statements mark their parameters with `?`."""
+
+    def __init__(self) -> None:
+        # Each connection adds to tally rows of its own, so writers never wait for one another.
+        self.shard = int.from_bytes(os.urandom(7))
+
+    @abstractmethod
+    def rows(self, sql: str, *parameters: Any) -> list[Any]:
+        """Run a statement, and return all of its rows."""
+
+    @abstractmethod
+    def transaction(self, *, write: bool) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def lock(self, key: int, *, exclusive: bool) -> None:
+        """Hold a lock until the transaction ends. Later statements see all earlier holders'."""
+
+    @abstractmethod
+    def add_ids(self, metric: int, epoch: int, ids: Sequence[bytes]) -> set[bytes]:
+        """Insert distinct upload ids, and return those that were there already."""
+
+    @abstractmethod
+    def tables(self) -> set[str]: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Database(ABC):
+    """Any failure of the database is an `UnavailableError`, and the next use reconnects."""
+
+    name: str  # For messages; it holds no password.
+    errors: tuple[type[Exception], ...]
+
+    def __init__(self) -> None:
+        self._sessions: dict[int, Session] = {}
+
+    def read(self) -> AbstractContextManager[Session]:
+        """One consistent snapshot."""
+        return self._transaction(write=False)
+
+    def write(self) -> AbstractContextManager[Session]:
+        """Atomic, and on durable storage once the block ends."""
+        return self._transaction(write=True)
+
+    def prepare(self) -> None:  # noqa: B027
+        """Make lasting settings, once the database is known to be ours."""
+
+    def scrub(self) -> bool:
+        """Remove deleted rows from the files, where the database can. Say whether that is done."""
+        return True
+
+    def has_room(self) -> bool:
+        """Whether uploads would leave enough space to close epochs, as far as can be seen."""
+        return True
+
+    def close(self) -> None:
+        while self._sessions:
+            self._sessions.popitem()[1].close()
+
+    @abstractmethod
+    def _connect(self) -> Session: ...
+
+    @contextmanager
+    def _transaction(self, *, write: bool) -> Iterator[Session]:
+        with self._session() as session, session.transaction(write=write):
+            yield session
+
+    @contextmanager
+    def _session(self) -> Iterator[Session]:
+        thread = threading.get_ident()
+        try:
+            if thread not in self._sessions:
+                self._sessions[thread] = self._connect()
+            yield self._sessions[thread]
+        except self.errors as error:
+            with suppress(KeyError, *self.errors):
+                self._sessions.pop(thread).close()
+            # PostgreSQL's further lines may quote a row.
+            cause = str(error).partition("\n")[0]
+            raise UnavailableError(f"database {self.name}: {cause}") from None

@@ -1,0 +1,100 @@
+"""The store that replicas share: the schema `hushgram` of a PostgreSQL database."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from hushgram_common.errors import InputError
+from hushgram_server.store.database import Database, Session
+
+_LOCK_SPACE = 0x68757368  # "hush": keeps our advisory locks apart from other programs'.
+
+# A dead link must fail in seconds, not in TCP's own quarter of an hour. The URL may say otherwise.
+_DEFAULTS = {
+    "application_name": "hushgram",
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "2",
+    "tcp_user_timeout": "15000",
+}
+
+# The timeout takes a frozen replica's locks away. A stricter synchronous_commit is left alone.
+_SETTINGS = """
+    SET search_path = hushgram;
+    SET idle_in_transaction_session_timeout = '60s';
+    SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') = 'off'
+"""
+
+
+class Postgres(Database):
+    errors = (psycopg.Error,)
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        try:
+            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
+        except psycopg.Error:  # Its message may quote the password.
+            raise InputError(
+                "the database URL is malformed; use postgresql://USER@HOST:PORT/DATABASE"
+            ) from None
+        self.name = f"{self._options.get('dbname', '')!r} on PostgreSQL"
+
+    def _connect(self) -> Session:
+        return _Session(psycopg.connect(autocommit=True, **self._options))
+
+
+class _Session(Session):
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        super().__init__()
+        self._connection = connection
+        connection.execute(_SETTINGS)
+
+    def rows(self, sql: str, *parameters: Any) -> list[Any]:
+        if sql.startswith("CREATE TABLE"):
+            self._create_schema()
+            sql = sql.replace("BLOB", "BYTEA").removesuffix(" WITHOUT ROWID")
+        cursor = self._connection.execute(sql.replace("?", "%s"), parameters, binary=True)
+        return cursor.fetchall() if cursor.description else []
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[None]:
+        # A writer must see what was committed while it waited for a lock, so it has no snapshot.
+        levels = psycopg.IsolationLevel
+        self._connection.isolation_level = (
+            levels.READ_COMMITTED if write else levels.REPEATABLE_READ
+        )
+        with self._connection.transaction():
+            yield
+
+    def lock(self, key: int, *, exclusive: bool) -> None:
+        function = "pg_advisory_xact_lock" if exclusive else "pg_advisory_xact_lock_shared"
+        self.rows(f"SELECT {function}(?::int, ?::int)", _LOCK_SPACE, key)
+
+    def add_ids(self, metric: int, epoch: int, ids: Sequence[bytes]) -> set[bytes]:
+        # In order, so that two replicas that hold the same retries cannot deadlock.
+        added = self.rows(
+            """INSERT INTO uploads
+                SELECT ?, ?, substring(joined FROM at FOR 16)
+                FROM (SELECT ?::bytea) AS ids (joined), generate_series(1, length(joined), 16) AS at
+                ON CONFLICT DO NOTHING RETURNING id""",
+            metric,
+            epoch,
+            b"".join(sorted(ids)),
+        )
+        return set(ids) - {upload_id for (upload_id,) in added}
+
+    def tables(self) -> set[str]:
+        found = self.rows("SELECT tablename::text FROM pg_tables WHERE schemaname = 'hushgram'")
+        return {name for (name,) in found}
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _create_schema(self) -> None:
+        # IF NOT EXISTS would demand the right to create one even when it is there.
+        if not self.rows("SELECT 1 FROM pg_namespace WHERE nspname = 'hushgram'"):
+            self.rows("CREATE SCHEMA hushgram")

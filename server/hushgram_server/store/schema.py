@@ -1,0 +1,102 @@
+"""The tables, their format version, and opening a database that has them."""
+
+import re
+
+from hushgram_common.errors import HushgramError, InputError
+from hushgram_server.store.database import Database, Session
+from hushgram_server.store.sqlite import Sqlite
+
+FORMAT_VERSION = 1
+CATALOG_LOCK = 0  # A metric's lock is its id, from 1 on.
+
+# Arrays are little-endian: tallies of int64, all others of float64.
+TABLES = {
+    # `restored` is 1 in a backup, until a server has charged the epochs that it missed.
+    "hushgram": "(format BIGINT NOT NULL, restored BIGINT NOT NULL)",
+    # See `catalog.Served` for the columns.
+    "metrics": """(
+        id BIGINT PRIMARY KEY, name TEXT NOT NULL UNIQUE, revision BIGINT NOT NULL,
+        retired BIGINT NOT NULL, first_size BIGINT NOT NULL, first_epoch BIGINT NOT NULL,
+        mark BIGINT NOT NULL, readable BIGINT NOT NULL, erased BIGINT NOT NULL,
+        checkpoint BIGINT NOT NULL, checkpoint_epoch BIGINT NOT NULL)""",
+    "definitions": "(metric BIGINT PRIMARY KEY, json TEXT NOT NULL)",
+    "tallies": """(
+        metric BIGINT, epoch BIGINT, shard BIGINT, reports BIGINT NOT NULL, tally BLOB NOT NULL,
+        PRIMARY KEY (metric, epoch, shard))""",
+    "uploads": """(
+        metric BIGINT, epoch BIGINT, id BLOB, PRIMARY KEY (metric, epoch, id)) WITHOUT ROWID""",
+    "releases": """(
+        metric BIGINT, epoch BIGINT, reports BIGINT NOT NULL, spent DOUBLE PRECISION NOT NULL,
+        window_spent DOUBLE PRECISION NOT NULL, measurement BLOB, published BLOB NOT NULL,
+        PRIMARY KEY (metric, epoch))""",
+    "estimates": """(
+        metric BIGINT, epoch BIGINT, estimate BLOB NOT NULL, PRIMARY KEY (metric, epoch))""",
+    "lanes": """(
+        metric BIGINT, lane BIGINT, epoch BIGINT NOT NULL, state BLOB NOT NULL,
+        PRIMARY KEY (metric, lane))""",
+    "losses": """(
+        metric BIGINT, first_epoch BIGINT, last_epoch BIGINT NOT NULL,
+        spent DOUBLE PRECISION NOT NULL, PRIMARY KEY (metric, first_epoch))""",
+    "checkpoints": """(
+        metric BIGINT, checkpoint BIGINT, part BIGINT, epoch BIGINT NOT NULL, data BLOB NOT NULL,
+        PRIMARY KEY (metric, checkpoint, part))""",
+}
+
+
+def is_url(location: str) -> bool:
+    return re.match(r"[\w+]+://", location) is not None
+
+
+def connect(location: str) -> Database:
+    """Return the database at a path or a postgresql:// URL, whatever it holds."""
+    if not is_url(location):
+        return Sqlite(location)
+    if not location.startswith(("postgresql://", "postgres://")):
+        raise InputError("the database must be a file's path or a postgresql:// URL")
+    try:
+        from hushgram_server.store.postgres import Postgres
+    except ImportError:
+        raise HushgramError(
+            'PostgreSQL needs its driver; in the checkout, run `pip install ".[postgres]"`'
+        ) from None
+    return Postgres(location)
+
+
+def open_database(location: str) -> Database:
+    """Open or create the store. One of another program or a newer format is left untouched."""
+    database = connect(location)
+    try:
+        with database.read() as session:
+            ready = holds_store(session, database.name)
+        if not ready:
+            with database.write() as session:
+                session.lock(CATALOG_LOCK, exclusive=True)
+                if not holds_store(session, database.name):
+                    create_tables(session, restored=False)
+        database.prepare()
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def holds_store(session: Session, name: str) -> bool:
+    """Return False for an empty database, and refuse one that this version cannot use."""
+    tables = session.tables()
+    if not tables:
+        return False
+    if "hushgram" not in tables:
+        raise InputError(f"database {name} holds another program's tables; choose a new one")
+    ((version,),) = session.rows("SELECT format FROM hushgram")
+    if version > FORMAT_VERSION:
+        raise HushgramError(
+            f"database {name} has format {version}, and this hushgram reads {FORMAT_VERSION}; "
+            "upgrade hushgram"
+        )
+    return True
+
+
+def create_tables(session: Session, *, restored: bool) -> None:
+    for table, columns in TABLES.items():
+        session.rows(f"CREATE TABLE {table} {columns}")
+    session.rows("INSERT INTO hushgram VALUES (?, ?)", FORMAT_VERSION, int(restored))

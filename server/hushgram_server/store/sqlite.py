@@ -1,0 +1,102 @@
+"""The default store: one SQLite file."""
+
+import os
+import shutil
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
+
+from hushgram_common.errors import InputError
+from hushgram_server.store.database import Database, Session
+
+RESERVE_BYTES = 64 * 2**20
+"""Below this much free space uploads must wait, so that epochs can still close."""
+
+_BUSY_MS = 10_000
+
+
+class Sqlite(Database):
+    errors = (sqlite3.Error,)
+
+    def __init__(self, path: str) -> None:
+        super().__init__()
+        self.name = path
+        self._path = os.path.abspath(path)
+        # SQLite makes a waiting writer poll. Among our own threads, a lock hands over at once.
+        self._writing = threading.Lock()
+        try:
+            with suppress(FileExistsError):  # Open tallies are for the server's eyes alone.
+                os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
+        except OSError as error:
+            raise InputError(f"database {path}: {error.strerror}; choose another path") from None
+
+    def prepare(self) -> None:
+        with self._session() as session:
+            session.rows("PRAGMA journal_mode = WAL")
+
+    def scrub(self) -> bool:
+        """The log holds each earlier state of a tally, and two in a row differ by one report."""
+        with self._writing, self._session() as session:
+            # A backup may be reading. Uploads wait while we do, so give up soon and come back.
+            session.rows("PRAGMA busy_timeout = 100")
+            ((blocked, _, _),) = session.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+            session.rows(f"PRAGMA busy_timeout = {_BUSY_MS}")
+        return not blocked
+
+    def has_room(self) -> bool:
+        return shutil.disk_usage(os.path.dirname(self._path)).free >= RESERVE_BYTES
+
+    def _connect(self) -> Session:
+        return _Session(self._path, self._writing)
+
+
+class _Session(Session):
+    def __init__(self, path: str, writing: threading.Lock) -> None:
+        super().__init__()
+        self._writing = writing
+        self._connection = sqlite3.connect(
+            path, timeout=_BUSY_MS / 1000, isolation_level=None, check_same_thread=False
+        )
+        try:
+            # Less than this, and power loss could undo a release that was already read.
+            self.rows("PRAGMA synchronous = EXTRA")
+            self.rows("PRAGMA fullfsync = ON")
+            self.rows("PRAGMA secure_delete = ON")
+            self.rows("PRAGMA temp_store = MEMORY")
+        except sqlite3.Error:
+            self.close()
+            raise
+
+    def rows(self, sql: str, *parameters: Any) -> list[Any]:
+        return self._connection.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[None]:
+        with self._writing if write else nullcontext(), self._connection:
+            self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield
+
+    def lock(self, key: int, *, exclusive: bool) -> None:
+        """A write transaction already excludes every other."""
+
+    def add_ids(self, metric: int, epoch: int, ids: Sequence[bytes]) -> set[bytes]:
+        # One statement for all: each call into SQLite gives up the interpreter and queues for it.
+        each = """WITH RECURSIVE each (at, id) AS (
+            SELECT 17, substr(?3, 1, 16)
+            UNION ALL SELECT at + 16, substr(?3, at, 16) FROM each WHERE at < length(?3))"""
+        parameters = (metric, epoch, b"".join(ids))
+        known = self.rows(
+            f"""{each} SELECT id FROM each WHERE EXISTS (
+                SELECT 1 FROM uploads WHERE metric = ?1 AND epoch = ?2 AND id = each.id)""",
+            *parameters,
+        )
+        self.rows(f"{each} INSERT OR IGNORE INTO uploads SELECT ?1, ?2, id FROM each", *parameters)
+        return {upload_id for (upload_id,) in known}
+
+    def tables(self) -> set[str]:
+        return {name for (name,) in self.rows("SELECT name FROM sqlite_master WHERE type='table'")}
+
+    def close(self) -> None:
+        self._connection.close()

@@ -1,0 +1,1 @@
+"""What the server does as time passes: close epochs, erase their reports, track, and expire."""

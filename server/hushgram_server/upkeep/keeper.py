@@ -1,0 +1,85 @@
+"""Finds the work that is due, and does it. Every replica runs one; the store's locks decide."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hushgram_common.metrics import Metric
+from hushgram_server.context import Context
+from hushgram_server.store import tallies
+from hushgram_server.store.catalog import Served
+from hushgram_server.upkeep.closing import close_oldest
+from hushgram_server.upkeep.tracking import Tracking
+
+_CLOSING_SECONDS = 1.0  # Then a metric with a backlog lets the others have their turn.
+
+
+class Keeper:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._database = context.database
+        self._tracking = Tracking(context.database, context.catalog)
+        self._needs_scrub = True  # The last run may have died before its own.
+        self.failure: Exception | None = None  # Of the last sweep.
+
+    def sweep(self, *, skip_grace: bool = False) -> bool:
+        """Do a bounded share of the work. Return whether there was any, and all went well."""
+        self.failure = None
+        worked = False
+        with self._guard("sweep"):
+            worked = self._close(skip_grace)
+            with self._database.read() as session:
+                served = list(self._context.catalog.all(session).values())
+            worked |= self._erase([each for each in served if each.erased < each.mark])
+            worked |= self._track([each for each in served if each.readable < each.mark])
+        return worked and self.failure is None
+
+    def _close(self, skip_grace: bool) -> bool:
+        catalog, closed = self._context.catalog, False
+        with self._database.read() as session:
+            oldest = tallies.oldest_epochs(session)
+        for served in self._context.served.values():
+            due = self._newest_due(served.metric, skip_grace)
+            if due is None or oldest.get(served.id, due + 1) > due:
+                continue
+            closed = self._needs_scrub = True
+            deadline = time.monotonic() + _CLOSING_SECONDS
+            with self._guard("close"):
+                while close_oldest(self._database, catalog, served.id, due):
+                    if time.monotonic() > deadline:
+                        break
+        return closed
+
+    def _newest_due(self, metric: Metric, skip_grace: bool) -> int | None:
+        """An epoch closes a grace after its end, and a grace after the last outage."""
+        now = self._context.clock()
+        if skip_grace:
+            return metric.epochs.at(now) - 1
+        if now - self._context.uptime.since(now) < metric.grace:
+            return None
+        return metric.epochs.at(now - metric.grace) - 1
+
+    def _erase(self, behind: list[Served]) -> bool:
+        for served in behind:
+            self._needs_scrub = True
+            with self._guard("erase"), self._database.write() as session:
+                tallies.erase_some_ids(session, self._context.catalog.locked(session, served.id))
+        if self._needs_scrub:
+            with self._guard("erase"):
+                self._needs_scrub = not self._database.scrub()
+        return bool(behind)
+
+    def _track(self, behind: list[Served]) -> bool:
+        for served in behind:
+            with self._guard("track"):
+                self._tracking.step(served.id)
+        return bool(behind)
+
+    @contextmanager
+    def _guard(self, step: str) -> Iterator[None]:
+        """One step's failure must not hold up the other steps and metrics."""
+        try:
+            yield
+        except Exception as error:
+            self.failure = error
+            self._context.failed(step, error)

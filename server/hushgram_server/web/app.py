@@ -1,0 +1,99 @@
+"""The HTTP port: health, readiness, Prometheus and the dashboard, behind the reader's token."""
+
+import asyncio
+import base64
+from collections.abc import Callable
+from contextlib import suppress
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from hushgram_common.addresses import is_loopback
+from hushgram_common.errors import InputError, NotFoundError, UnavailableError
+from hushgram_server import monitoring
+from hushgram_server.access import Role, Tokens, hash_token
+from hushgram_server.query.histograms import Histograms
+from hushgram_server.web.dashboard import add_dashboard
+
+_OPEN_PATHS = ("/healthz", "/readyz")  # Load balancers have no token.
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+}
+
+
+def build_app(
+    histograms: Histograms, tokens: Tokens, is_ready: Callable[[], bool]
+) -> web.Application:
+    async def health(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readiness(_: web.Request) -> web.Response:
+        if not is_ready():
+            raise UnavailableError("not ready: no database, no disk space, or stopping")
+        return web.Response(text="ready\n")
+
+    async def prometheus(_: web.Request) -> web.Response:
+        body = await asyncio.to_thread(monitoring.exposition)
+        return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4"})
+
+    app = web.Application(middlewares=[_gate(tokens), _plain_errors], client_max_size=1024)
+    app.router.add_get("/healthz", health)
+    app.router.add_get("/readyz", readiness)
+    app.router.add_get("/metrics", prometheus)
+    app.on_response_prepare.append(_add_headers)
+    add_dashboard(app, histograms)
+    return app
+
+
+def _gate(tokens: Tokens) -> Middleware:
+    @web.middleware
+    async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path in _OPEN_PATHS:
+            return await handler(request)
+        # Otherwise any web page could read a loopback server, by pointing its own name at it.
+        if not tokens.required and not _names_loopback(request):
+            raise web.HTTPForbidden(text="without tokens, only localhost may be asked for\n")
+        roles = tokens.roles(hash_token(_token(request)))
+        if Role.READER in roles:
+            return await handler(request)
+        monitoring.DENIED.inc()
+        if roles:
+            raise web.HTTPForbidden(text="this token has another role; give a reader token\n")
+        raise web.HTTPUnauthorized(
+            text="give a reader token: as the password with any user name, or as a bearer token\n",
+            headers={"WWW-Authenticate": 'Basic realm="hushgram"'},
+        )
+
+    return gate
+
+
+def _names_loopback(request: web.Request) -> bool:
+    with suppress(ValueError):
+        return is_loopback(request.url.host or "")
+    return False
+
+
+def _token(request: web.Request) -> str:
+    scheme, _, value = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return base64.b64decode(value).decode().partition(":")[2].strip()
+    return value if scheme.lower() == "bearer" else ""
+
+
+@web.middleware
+async def _plain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except NotFoundError as error:
+        return web.Response(status=404, text=f"{error}\n")
+    except InputError as error:
+        return web.Response(status=400, text=f"{error}\n")
+    except UnavailableError as error:
+        return web.Response(status=503, text=f"{error}\n")
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)

@@ -1,0 +1,112 @@
+"""Runs a server until SIGTERM or Ctrl-C: in this process, or as several that share its ports."""
+
+import asyncio
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from prometheus_client import multiprocess
+
+from hushgram_common.addresses import Address
+from hushgram_common.errors import HushgramError, InputError
+from hushgram_common.metrics import Metric
+from hushgram_server.access import Tokens
+from hushgram_server.aggregator import Aggregator
+from hushgram_server.logs import log_to_stderr
+from hushgram_server.settings import Settings, bind
+from hushgram_server.store.declare import declare
+from hushgram_server.store.schema import open_database
+
+_log = logging.getLogger(__name__)
+
+
+def serve(metrics: Mapping[str, Metric], settings: Settings, workers: int, log_level: str) -> None:
+    if workers == 1:
+        _run(metrics, settings, log_level)
+        return
+    if sys.platform != "linux":  # Other systems give all connections to one of the sharers.
+        raise InputError("--workers needs Linux; run replicas behind a load balancer instead")
+    log_to_stderr(log_level)
+    settings.tls_context()
+    Tokens(settings.tokens)
+    with ExitStack() as stack:
+        listen = _hold(settings.listen, stack)
+        http = _hold(settings.http, stack) if settings.http else None
+        with closing(open_database(settings.database)) as database:
+            declare(database, metrics, time.time())
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
+        shared = replace(settings, listen=listen, http=http, shares_ports=True)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            _supervise(shared, workers, log_level)
+
+
+def _hold(address: Address, stack: ExitStack) -> Address:
+    """Bind alone first: a shared bind would join another server's workers in silence."""
+    with bind(address, shared=False) as probe:
+        address = address._replace(port=probe.getsockname()[1])
+    stack.enter_context(bind(address, shared=True))
+    return address
+
+
+def _supervise(settings: Settings, count: int, log_level: str) -> None:
+    spawn = multiprocessing.get_context("spawn")  # gRPC does not survive a fork.
+    running: dict[Any, BaseProcess] = {}
+    try:
+        while True:
+            while len(running) < count:
+                worker = spawn.Process(target=_work, args=(settings, log_level))
+                worker.start()
+                running[worker.sentinel] = worker
+            for sentinel in wait(list(running)):
+                ended = running.pop(sentinel)
+                ended.join()
+                multiprocess.mark_process_dead(ended.pid)  # type: ignore[no-untyped-call]
+                _log.error("restarting a worker", extra={"fields": {"exit": ended.exitcode}})
+            time.sleep(1)
+    finally:
+        for each in running.values():
+            each.terminate()
+        for each in running.values():
+            each.join()
+
+
+def _work(settings: Settings, log_level: str) -> None:
+    try:
+        _run(None, settings, log_level)
+    except HushgramError as error:
+        _log.error("cannot start", exc_info=error)
+        sys.exit(1)
+
+
+def _run(metrics: Mapping[str, Metric] | None, settings: Settings, log_level: str) -> None:
+    log_to_stderr(log_level)
+    # A commit takes the interpreter back after each call into the database. At the default of
+    # 5 ms each time, closing a large epoch would stall it.
+    sys.setswitchinterval(0.0005)
+    asyncio.run(_serve_until_stopped(metrics, settings))
+
+
+async def _serve_until_stopped(metrics: Mapping[str, Metric] | None, settings: Settings) -> None:
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    if parent := multiprocessing.parent_process():  # A worker must not outlive its server.
+        loop.add_reader(parent.sentinel, stop.set)
+    async with Aggregator(metrics, settings, time.time) as server:
+        fields = {"listen": str(server.address), "http": server.http_url, "pid": os.getpid()}
+        _log.info("serving", extra={"fields": fields})
+        await stop.wait()
+        if parent:
+            loop.remove_reader(parent.sentinel)
+    _log.info("stopped")

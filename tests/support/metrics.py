@@ -1,0 +1,39 @@
+"""Metrics for tests, and a moment at which every usual epoch starts."""
+
+import json
+
+from hushgram_common.metrics_file import parse_metric
+
+START = 1_767_571_200  # Monday 2026-01-05, 00:00 UTC
+HOUR = 3_600
+EPOCH = START // HOUR
+
+_KINDS = {
+    "flag": {},
+    "category": {"labels": ["chrome", "firefox", "safari"]},
+    "buckets": {"edges": [0, 10, 100, 1000]},
+    "mean": {"lower": 0, "upper": 100, "default": 50},
+}
+
+
+def table(kind="category", **keys):
+    return {"kind": kind, **_KINDS[kind], "epsilon": 2.0, "window": 1, "epoch": "1h", **keys}
+
+
+def declared(**tables):
+    """Return metrics by name. With no argument, one category named `browser`."""
+    return {name: parse_metric(name, t) for name, t in (tables or {"browser": table()}).items()}
+
+
+def every_kind(**keys):
+    kinds = {"browser": "category", "dark": "flag", "startup": "buckets", "battery": "mean"}
+    return declared(**{name: table(kind, **keys) for name, kind in kinds.items()})
+
+
+def write_toml(path, metrics):
+    lines = []
+    for name, metric in metrics.items():
+        lines.append(f"[metrics.{name}]")
+        lines += [f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in metric.table.items()]
+    path.write_text("\n".join(lines), encoding="utf-8")
+    return path

@@ -1,0 +1,130 @@
+"""Real servers in processes of their own, on loopback: hushgram's, and PostgreSQL."""
+
+import glob
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psycopg
+
+HUSHGRAM = [sys.executable, "-m", "hushgram_server"]
+
+
+def hushgram(*arguments, **options):
+    command = [*HUSHGRAM, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def free_port():
+    """Return a port below the range that the system hands out, so that it stays free while a
+    server restarts."""
+    while True:
+        port = 10_000 + int.from_bytes(os.urandom(2)) % 20_000
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        return port
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result
+
+
+class Served:
+    """`hushgram serve`, which can be killed and started again on the same ports."""
+
+    def __init__(self, metrics, *options, workers=1, launcher=HUSHGRAM):
+        self.address, self.http = (f"127.0.0.1:{free_port()}" for _ in range(2))
+        self._workers = workers
+        self._log = Path(metrics).with_name(f"{os.urandom(4).hex()}.log")
+        self._command = [*launcher, "serve", str(metrics), *map(str, options)]
+        self._command += ["--listen", self.address, "--http", self.http, f"--workers={workers}"]
+
+    def start(self, wait=True):
+        started = len(self.events("serving"))
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(self._command, stdout=log, stderr=log)
+        if wait:
+            wait_until(lambda: self._is_up(started + self._workers))
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        try:
+            return self.process.wait(60)
+        finally:
+            self.kill()
+
+    @property
+    def log(self):
+        return self._log.read_text() if self._log.exists() else ""
+
+    def events(self, message):
+        lines = [line for line in self.log.splitlines() if line[:1] + line[-1:] == "{}"]
+        return [event for event in map(json.loads, lines) if event["message"] == message]
+
+    def _is_up(self, starts):
+        assert self.process.poll() is None, self.log
+        return len(self.events("serving")) >= starts
+
+    __enter__ = start
+
+    def __exit__(self, *exception):
+        self.stop()
+
+
+class Postgres:
+    """A new cluster on a free port."""
+
+    def __init__(self):
+        found = sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb")) or [shutil.which("initdb")]
+        assert found[-1], "the tests need PostgreSQL's initdb; scripts/test installs it"
+        self._programs = Path(found[-1]).parent
+        self._port = free_port()
+        self._folder = tempfile.mkdtemp(prefix="hushgram-postgres-")
+        # PostgreSQL refuses to run as root.
+        self._user = "nobody" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(self._folder, self._user)
+
+    def __enter__(self):
+        self._run("initdb", "-D", "data", "-U", "test", "-A", "trust", "--no-sync", "-E", "UTF8")
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.crash()
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        options = f"-h 127.0.0.1 -p {self._port} -k '' -c shared_buffers=32MB"
+        self._run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "-w", "start")
+
+    def crash(self):
+        self._run("pg_ctl", "-D", "data", "-m", "immediate", "-w", "stop")
+
+    def new_database(self):
+        name, server = f"test_{os.urandom(6).hex()}", f"postgresql://test@127.0.0.1:{self._port}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"
+
+    def _run(self, program, *arguments):
+        command = [self._programs / program, *arguments]
+        subprocess.run(command, cwd=self._folder, user=self._user, check=True, capture_output=True)
