@@ -10,15 +10,14 @@ import io
 import json
 import re
 from collections.abc import Callable
-from contextlib import aclosing
-from dataclasses import asdict
+from contextlib import aclosing, suppress
 from pathlib import Path
-from urllib.parse import quote
 
 from aiohttp import web
 
 from hushgram_common.errors import HushgramError, InputError, NotFoundError
-from hushgram_common.releases import CsvWriter, MetricInfo, Release
+from hushgram_common.metrics_file import find_metric
+from hushgram_common.releases import CsvWriter, MetricInfo, Quantile, Release
 from hushgram_server.query.histograms import Histograms, Selection
 from hushgram_server.web.views import Timeline, histogram_view, metric_view
 
@@ -50,19 +49,12 @@ class _Routes:
         return await _json(lambda: [metric_view(metric) for metric in metrics])
 
     async def histogram(self, request: web.Request) -> web.Response:
-        """One epoch's release, or the span of several."""
         metric, selection = await self._metric(request), _selection(request)
-        if _length(selection, metric) == 1:
-            (release,) = [
-                r async for page in self._histograms.pages(metric.name, selection) for r in page
-            ]
-        else:
-            release = await self._histograms.span(metric.name, selection)
-        quantiles = []
-        if metric.kind == "buckets" and release.reports:
-            quantiles = await self._histograms.quantiles(metric.name, selection, _QUANTILES)
-        extra = {"quantiles": [asdict(quantile) for quantile in quantiles]}
-        return await _json(lambda: histogram_view(release, metric.kind) | extra)
+        # Asked together, these two share one reading of the span.
+        release, quantiles = await asyncio.gather(
+            self._release_or_span(metric, selection), self._quantiles(metric, selection)
+        )
+        return await _json(lambda: histogram_view(release, metric.kind, quantiles))
 
     async def timeline(self, request: web.Request) -> web.Response:
         metric, selection = await self._metric(request), _selection(request)
@@ -76,15 +68,14 @@ class _Routes:
 
     async def csv(self, request: web.Request) -> web.StreamResponse:
         name = request.query.get("metric", "")
-        response = web.StreamResponse()
-        response.content_type, response.charset = "text/csv", "utf-8"
-        response.headers["Content-Disposition"] = (
-            f"attachment; filename*=UTF-8''{quote(name, safe='')}.csv"
-        )
         table = _Table()
         async with aclosing(self._histograms.pages(name, _selection(request))) as pages:
             # The first page comes before the headers, so that a refusal still gets its own status.
             page = await anext(pages, [])
+            response = web.StreamResponse()
+            response.content_type, response.charset = "text/csv", "utf-8"
+            # The name is a served metric's by now, and those hold nothing that needs quoting.
+            response.headers["Content-Disposition"] = f'attachment; filename="{name}.csv"'
             await response.prepare(request)
             try:
                 await response.write(await asyncio.to_thread(table.text_of, page))
@@ -96,12 +87,22 @@ class _Routes:
                     request.transport.abort()
         return response
 
+    async def _release_or_span(self, metric: MetricInfo, selection: Selection) -> Release:
+        if _length(selection, metric) == 1:
+            async with aclosing(self._histograms.pages(metric.name, selection)) as pages:
+                async for page in pages:
+                    return page[-1]
+        return await self._histograms.span(metric.name, selection)
+
+    async def _quantiles(self, metric: MetricInfo, selection: Selection) -> list[Quantile]:
+        if metric.kind == "buckets":
+            with suppress(NotFoundError):  # No device has a value.
+                return await self._histograms.quantiles(metric.name, selection, _QUANTILES)
+        return []
+
     async def _metric(self, request: web.Request) -> MetricInfo:
-        name = request.query.get("metric", "")
-        for metric in await self._histograms.metrics():
-            if metric.name == name:
-                return metric
-        raise NotFoundError(f"there is no metric {name!r}; api/metrics lists them")
+        metrics = {metric.name: metric for metric in await self._histograms.metrics()}
+        return find_metric(metrics, request.query.get("metric", ""))
 
 
 class _Table:

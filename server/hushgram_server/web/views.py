@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from hushgram_common.arrays import Floats
-from hushgram_common.releases import MetricInfo, Release, Status
+from hushgram_common.releases import MetricInfo, Quantile, Release, Status
 
 View = dict[str, Any]
 
@@ -35,7 +36,7 @@ def metric_view(metric: MetricInfo) -> View:
     }
 
 
-def histogram_view(release: Release, kind: str) -> View:
+def histogram_view(release: Release, kind: str, quantiles: Sequence[Quantile]) -> View:
     return {
         "start": release.start.timestamp(),
         "end": release.end.timestamp(),
@@ -45,6 +46,7 @@ def histogram_view(release: Release, kind: str) -> View:
         "estimate": _numbers(np.array(release.estimate), kind),
         "low": _numbers(np.array(release.low), kind),
         "high": _numbers(np.array(release.high), kind),
+        "quantiles": [asdict(quantile) for quantile in quantiles],
     }
 
 

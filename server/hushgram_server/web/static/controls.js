@@ -67,22 +67,24 @@ function showIntro(metric) {
     metric.kind,
     `epoch of ${duration(metric.epochSeconds)}`,
     `window of ${counted(metric.window, "epoch")}`,
-    `a device spends ε ${metric.epsilon}`,
-    `releases spend ε ${metric.publishEpsilon}`,
+    `collected at ε ${metric.epsilon}`,
+    `published at ε ${metric.publishEpsilon}`,
   ].filter(Boolean);
   offer(byId("name"), metric.name, () => [metric.name]);
   offer(byId("description"), metric.description, () => [metric.description]);
   offer(byId("facts"), facts, () => facts.map((fact) => el("span", {}, fact)));
-  byId("next").textContent = metric.nextRelease ? `Next release ${when(metric.nextRelease)}` : "";
+  byId("next").textContent = metric.nextRelease ? `Next release ${when(metric)}` : "";
   byId("cards").dataset.kind = metric.kind;
   const isMean = metric.kind === "mean";
   byId("histogram").querySelector("h2").textContent = isMean ? "Mean" : "Histogram";
   byId("timeline").querySelector("h2").textContent = `${isMean ? "Mean" : "Shares"} over time`;
 }
 
-function when(time) {
-  const wait = time - Date.now() / 1000;
-  return wait > 0 ? `in ${roughly(wait)}` : `at ${moment(time)}`;
+/** Counts down only where the browser's clock roughly agrees with the server's. */
+function when({ nextRelease, epochSeconds }) {
+  const wait = nextRelease - Date.now() / 1000;
+  const isNear = -2 < wait && wait < 2 * epochSeconds;
+  return isNear ? `in ${roughly(wait)}` : `at ${moment(nextRelease)}`;
 }
 
 /** Puts a message in the charts' place, or takes it away. */

@@ -43,37 +43,38 @@ class Budget {
   constructor(card) {
     this.legend = el("p.legend");
     this.plot = new Plot("short");
-    card.append(this.legend, this.plot.box);
+    this.note = el("p.note");
+    card.append(this.legend, this.plot.box, this.note);
   }
 
-  /** `budget` is the metric's `publish_epsilon`. */
-  show(view, budget) {
+  show(view, { publishEpsilon: budget, stride }) {
     const { points } = view;
-    const latest = points.findLast((point) => point.reports || point.lost) ?? points.at(-1);
+    const spent = points.at(-1).windowSpent;
+    const lanes = `Devices report once in ${fixed(stride)} epochs. Each turn has its own budget.`;
+    this.note.textContent = stride > 1 ? lanes : "";
     refill(this.legend, [
-      el("span.key", {}, el("strong", {}, `ε ${brief(latest.windowSpent)} of ${brief(budget)}`)),
+      el("span.key", {}, el("strong", {}, `ε ${brief(spent)} of ${brief(budget)}`)),
       key("window", "in the window"),
       key("spent", "in one epoch"),
       key("dashed", "limit"),
     ]);
     const time = timeAxis(view);
     const column = (field) => points.map((point) => point[field]);
-    const plain = { points: { show: false } };
     this.plot.draw(() => ({
-      data: [time.xs, column("epsilonSpent"), column("windowSpent"), points.map(() => budget)],
+      data: [time.xs, column("windowSpent"), column("epsilonSpent"), points.map(() => budget)],
       scales: { x: time.scale, y: { range: (_, __, most) => [0, 1.1 * most] } },
       axes: [time.axis, valueAxis(exactly, { space: 24 })],
       series: [
         {},
-        bars(colour("budget", "55"), points),
-        { ...plain, stroke: colour("budget"), width: 2 },
-        { ...plain, stroke: colour("ink", "b0"), dash: [4, 3] },
+        bars(colour("window"), points),
+        bars(colour("spent"), points),
+        { stroke: colour("ink", "b0"), dash: [4, 3], points: { show: false } },
       ],
       tip: (index) => {
         const { epsilonSpent, windowSpent } = points[index];
-        const spent = `ε ${brief(epsilonSpent)} in one epoch, ${brief(windowSpent)} in the window`;
+        const text = `ε ${brief(epsilonSpent)} in one epoch, ${brief(windowSpent)} in the window`;
         const most = view.step > 1 ? "At most " : "";
-        return [pointHeading(points[index], view.dated), el("div", {}, most + spent)];
+        return [pointHeading(points[index], view.dated), el("div", {}, most + text)];
       },
     }));
   }

@@ -17,6 +17,8 @@ class Histogram {
     this.lines = lines;
     this.caption = el("p.caption");
     this.overview = new Plot("overview");
+    this.overviewTitle = el("span.note");
+    this.overview.box.append(this.overviewTitle);
     this.search = el("input.search", { type: "search", oninput: () => this.drawRows() });
     this.rows = el("div.rows");
     this.legend = el("p.legend");
@@ -61,7 +63,7 @@ class Histogram {
 
   explain(status) {
     const carried = this.bins.length && status !== "repeated";
-    return STATUS_NOTES[status] + (carried ? " This rests on earlier releases." : "");
+    return STATUS_NOTES[status] + (carried ? " This rests on earlier releases, if any." : "");
   }
 
   drawRows() {
@@ -73,6 +75,7 @@ class Histogram {
     if (this.kind === "buckets") shown.sort((a, b) => this.bins.indexOf(a) - this.bins.indexOf(b));
     const fullBar = Math.max(...shown.map((bin) => Math.max(bin.high, bin.truth ?? 0))) || 1;
     refill(this.rows, [
+      this.kind === "flag" && shown.length && this.figure(shown[1], "true, "),
       shown.length && columnHeadings(shown[0].truth != null),
       ...shown.map((bin) => this.row(bin, fullBar)),
       wanted && !found.length && el("p.note", {}, "No bin has that in its name."),
@@ -99,7 +102,7 @@ class Histogram {
         place("whisker", Math.max(0, bin.low), bin.high),
         bin.truth != null && place("truth", 0, bin.truth),
       ),
-      el("span.value", {}, (nearZero(bin) ? "~" : "") + this.spell(bin.estimate)),
+      el("span.value", {}, (nearZero(bin) ? "≈" : "") + this.spell(bin.estimate)),
       el("span.interval", {}, between(this.spell(bin.low), this.spell(bin.high))),
       bin.truth != null && el("span.true-value", {}, this.spell(bin.truth)),
     );
@@ -118,13 +121,13 @@ class Histogram {
     return el("p.more", {}, el("button", { name: "\0more", onclick }, "Show more"), text);
   }
 
-  figure(bin) {
+  figure(bin, prefix = "") {
     const interval = `95% interval ${between(this.spell(bin.low), this.spell(bin.high))}`;
     return el(
       "div.figure",
       {},
       el("strong.value", {}, this.spell(bin.estimate)),
-      el("span.interval", {}, interval),
+      el("span.interval", {}, prefix + interval),
       bin.truth != null && el("span", {}, `The truth is ${this.spell(bin.truth)}`),
     );
   }
@@ -141,13 +144,15 @@ class Histogram {
     const spacing = logarithmic
       ? { splits: () => [1, 10, 100, 1000, 10000], filter: (_, places) => places }
       : { incrs: WHOLE_STEPS };
+    const order = ranked ? "largest first" : "in order";
+    this.overviewTitle.textContent = `${counted(bins.length, "bin")}, ${order}`;
     this.overview.draw(() => ({
       data: [bins.map((_, n) => n + 1), ...["low", "high", "truth", "estimate"].map(column)],
       scales: {
         x: { time: false, distr: logarithmic ? 3 : 1, range: () => [1, bins.length] },
         y: { range: (_, __, most) => [0, most || 1] },
       },
-      padding: [10, 24, 0, 0],
+      padding: [18, 24, 0, 0],
       axes: [axis({ size: 26, values: ticks, ...spacing }), valueAxisOf(this.kind, 28)],
       series: [
         {},
@@ -166,12 +171,12 @@ class Histogram {
     refill(this.legend, [
       key("whisker", "95% interval"),
       this.bins[0]?.truth != null && key("truth", "truth"),
-      this.bins.some(nearZero) && key("hatched", "~ cannot be told from zero"),
+      this.bins.some(nearZero) && key("hatched", "≈ cannot be told from zero"),
     ]);
   }
 
   drawQuantiles(quantiles) {
-    const spell = speller("quantile", Math.max(...quantiles.map(({ low, high }) => high - low)));
+    const spell = speller("mean", Math.max(...quantiles.map(({ low, high }) => high - low)));
     const tile = ({ fraction, estimate, low, high }) =>
       el(
         "div.quantile",
@@ -180,7 +185,8 @@ class Histogram {
         el("strong", {}, spell(estimate)),
         el("span", { title: "95% interval" }, between(spell(low), spell(high))),
       );
-    refill(this.quantiles, quantiles.map(tile));
+    const caveat = el("p.note", {}, "These assume that values spread evenly within a bucket.");
+    refill(this.quantiles, [...quantiles.map(tile), quantiles.length && caveat]);
   }
 }
 

@@ -6,13 +6,11 @@ const POLL_MS = 1000;
 const PATIENCE_MS = 120_000;
 
 const lines = new Lines(() => {
-  page.linesChosen = true;
   histogram.drawRows();
-  refresh();
+  refreshOnRequest();
 });
 const histogram = new Histogram(byId("histogram"), lines);
-const hint = "Drag across the chart to pick a span. Click a bin's row to draw it here.";
-const timeline = new Timeline(byId("timeline"), lines, pick, hint);
+const timeline = new Timeline(byId("timeline"), lines, pick, "Drag to pick a span.");
 const reports = new Reports(byId("reports"));
 const budget = new Budget(byId("budget"));
 
@@ -43,6 +41,12 @@ async function refresh() {
   if (!document.hidden) timer = setTimeout(refresh, pause);
 }
 
+/** The reader is waiting for this one, so the charts dim if it takes long. */
+function refreshOnRequest() {
+  document.body.classList.add("busy");
+  refresh();
+}
+
 async function update(signal) {
   const metrics = await get("api/metrics", signal);
   const metric =
@@ -59,28 +63,28 @@ async function update(signal) {
 
   const span = choices.picked ?? lastEpochs(metric, choices.span);
   const period = lastEpochs(metric, choices.period);
+  byId("download").href = path("csv", metric, period);
   await updateHistogram(metric, span, signal);
   await updateTimeline(metric, period, span, signal);
-  byId("download").href = path("csv", metric, period);
-  if (page.silent && period.first === metric.firstEpoch) showNoRelease(metric);
-  else showWaiting();
 }
 
 function turnTo(metric) {
-  page = { name: metric.name };
+  page = { name: metric.name, bins: [] };
+  lines.reset();
   histogram.reset();
   byId("cards").hidden = byId("waiting").hidden = true;
+  byId("cards").classList.add("turning"); // The last metric's timeline must not pass for this one's.
 }
 
 // A release never changes, so a path that was drawn need not be asked for again.
 async function updateHistogram(metric, span, signal) {
   const wanted = path("histogram", metric, span);
-  if (wanted === page.histogramPath && metric.bins === page.binCount) return;
+  if (wanted === page.histogramPath) return;
   const view = await get(wanted, signal);
-  if (!page.linesChosen) lines.start(view.bins, view.estimate, metric.kind);
-  page.linesChosen ||= view.reports > 0;
-  Object.assign(page, { histogramPath: wanted, binCount: metric.bins, bins: view.bins });
-  if (view.reports) showWaiting();
+  page.histogramPath = wanted;
+  if (view.bins.length >= page.bins.length) page.bins = view.bins;
+  if (!lines.names.length) lines.start(view.bins, view.estimate, metric.kind);
+  showWaiting();
   histogram.show(view, metric.kind);
 }
 
@@ -89,12 +93,13 @@ async function updateTimeline(metric, period, span, signal) {
   const wanted = path("timeline", metric, period) + positions.map((n) => `&bin=${n}`).join("");
   const isNew = wanted !== page.timelinePath;
   if (isNew) {
-    page.timeline = { ...(await get(wanted, signal)), kind: metric.kind, dated: true };
+    const view = await get(wanted, signal);
+    if (!view.points.length) return; // They expired on the way. The next poll finds newer ones.
+    page.timeline = { ...view, kind: metric.kind, dated: true };
     page.timelinePath = wanted;
-    page.silent = page.timeline.points.every((point) => point.empty === epochsIn(point));
-    if (!page.timeline.points.length) return;
+    byId("cards").classList.remove("turning");
     reports.show(page.timeline);
-    budget.show(page.timeline, metric.publishEpsilon);
+    budget.show(page.timeline, metric);
   }
   if (isNew || page.marked !== page.histogramPath) timeline.show(page.timeline, span);
   page.marked = page.histogramPath;
@@ -122,9 +127,18 @@ async function get(relativePath, signal) {
   const url = new URL(relativePath, location.origin + location.pathname);
   const response = await fetch(url, { signal }).catch(unreachable);
   const text = await response.text().catch(unreachable);
+  await pointerReleased();
   signal.throwIfAborted();
   if (!response.ok) throw new Refusal(`The server says: ${text.slice(0, 300)}`);
   return JSON.parse(text);
+}
+
+/** A redraw under a pressed button or a drag would swallow it. */
+async function pointerReleased() {
+  const isPressed = () => byId("cards").querySelector(":is(button, .plot):active");
+  for (let tries = 0; tries < 50 && isPressed(); tries++) {
+    await new Promise((resolve) => setTimeout(resolve, 100));
+  }
 }
 
 const address = () => new URLSearchParams(location.hash.slice(1));
@@ -154,9 +168,6 @@ function pick(from, to) {
 byId("span").onchange = (event) => choose({ span: event.target.value });
 byId("period").onchange = (event) => choose({ period: event.target.value });
 byId("follow").onclick = () => choose({ first: null, last: null });
-addEventListener("hashchange", () => {
-  document.body.classList.add("busy");
-  refresh();
-});
+addEventListener("hashchange", refreshOnRequest);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 refresh();

@@ -21,9 +21,7 @@ class Plot {
    */
   draw(describe) {
     this.describe = describe;
-    // A new release must not take the chart from under a drag.
-    if (!this.box.matches(":active")) this.redraw();
-    else addEventListener("mouseup", () => setTimeout(() => this.redraw()), { once: true });
+    this.redraw();
   }
 
   redraw() {
@@ -34,7 +32,7 @@ class Plot {
     this.chart = new uPlot(
       {
         ...this.size(),
-        padding: [10, 12, 0, 0],
+        padding: [10, 20, 0, 0],
         legend: { show: false },
         tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "UTC"),
         cursor: { y: false, points: { show: false }, drag: { x: false }, ...pointer, ...cursor },
@@ -93,17 +91,21 @@ const TIME_TICKS = [
   [0, "{HH}:{mm}:{ss}", DATE, DATE, DATE],
 ].map((row) => [...row, ...Array(8 - row.length).fill(null), 1]);
 
+const MIN_PLACES = 6;
+
 /** The horizontal axis of a timeline: its points' starts, or their numbers if they are undated. */
 function timeAxis({ points, dated }) {
   const xs = points.map((point) => (dated ? point.start : point.first));
   const last = points.at(-1);
   const gap = dated ? last.end - last.start : last.last - last.first + 1;
   const half = (xs.length > 2 ? Math.min(xs[2] - xs[1], xs.at(-1) - xs.at(-2)) : gap) / 2;
+  // The first few releases fill the chart from the left, instead of being stretched across it.
+  const end = Math.max(xs.at(-1), xs[0] + 2 * half * (MIN_PLACES - 1)) + half;
   const ticks = dated ? { values: TIME_TICKS, size: 42 } : { incrs: WHOLE_STEPS, size: 28 };
   return {
     xs,
-    scale: { time: dated, range: () => [xs[0] - half, xs.at(-1) + half] },
-    axis: axis({ grid: { show: false }, space: 80, ...ticks }),
+    scale: { time: dated, range: () => [xs[0] - half, end] },
+    axis: axis({ grid: { show: false }, space: 64, ...ticks }),
     /** Paints the whole height of the chart from one point to another. */
     shade(chart, from, to, fill) {
       const [left, right] = [xs[from] - half, xs[to] + half].map((x) =>

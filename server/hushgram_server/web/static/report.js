@@ -5,8 +5,7 @@ const data = JSON.parse(byId("data").textContent);
 const slider = byId("moment");
 const lines = new Lines(drawMoment);
 const histogram = new Histogram(byId("histogram"), lines);
-const hint = "Click the chart to pick an epoch, or a bin's row to draw it here.";
-const timeline = new Timeline(byId("timeline"), lines, pickMoment, hint);
+const timeline = new Timeline(byId("timeline"), lines, pickMoment, "Click to pick an epoch.");
 
 function pickMoment(_, point) {
   slider.value = data.points.indexOf(point);

@@ -36,7 +36,7 @@ const decimalsFor = (width) =>
 
 /** Returns a function that spells values of this kind, known to about `width`. */
 function speller(kind, width) {
-  if (kind === "mean" || kind === "quantile") return (value) => fixed(value, decimalsFor(width));
+  if (kind === "mean") return (value) => fixed(value, decimalsFor(width));
   const digits = Math.min(4, Math.max(1, decimalsFor(100 * width) - 1));
   return (share) => `${fixed(100 * share, digits)}%`;
 }

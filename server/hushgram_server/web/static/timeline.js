@@ -1,7 +1,7 @@
 // Shares over time, each in the band of its interval, and the choice of which bins are drawn.
 "use strict";
 
-const TINTS = 8;
+const TINTS = 8; // As many as style.css has, and as dashboard.py allows.
 const FIRST_LINES = 5;
 
 /** The bins that the timeline draws. Each keeps its colour for as long as it is drawn. */
@@ -47,13 +47,13 @@ class Lines {
 
 class Timeline {
   /** `onPick(from, to)` gets the first and last point of a click or a drag. */
-  constructor(card, lines, onPick, hint) {
+  constructor(card, lines, onPick, howToPick) {
     this.lines = lines;
     this.onPick = onPick;
     this.legend = el("p.legend.series");
     this.plot = new Plot("tall");
     this.note = el("p.note");
-    this.hint = hint;
+    this.howToPick = howToPick;
     card.append(this.legend, this.plot.box, this.note);
   }
 
@@ -69,8 +69,11 @@ class Timeline {
         el("bdi.label", {}, bin),
       );
     refill(this.legend, [...series.map(chip), series[0]?.truth && key("dashed", "truth")]);
-    const averaged = view.step > 1 ? `Each point averages ${view.step} epochs. ` : "";
-    this.note.textContent = `${averaged}Bands are 95% intervals. ${this.hint}`;
+    refill(this.note, [
+      view.step > 1 && `Each point averages ${view.step} epochs. `,
+      `Bands are 95% intervals. ${this.howToPick}`,
+      view.kind !== "mean" && " Click a bin's row to draw it here.",
+    ]);
     this.plot.draw(() => this.describe(view, series, tints, marked));
   }
 
@@ -103,7 +106,7 @@ class Timeline {
       scales: { x: time.scale, y: { range: (_, least, most) => valueRange(kind, least, most) } },
       axes: [time.axis, valueAxisOf(kind)],
       series: [{}, ...series.flatMap(lineStyles)],
-      bands: tints.map((tint, n) => ({ series: [4 * n + 2, 4 * n + 1], fill: colour(tint, "2e") })),
+      bands: tints.map((tint, n) => ({ series: [4 * n + 2, 4 * n + 1], fill: colour(tint, "38") })),
       cursor: { drag: { x: true, setScale: false } },
       hooks: {
         draw: [fadeGaps, highlight],
