@@ -1,0 +1,110 @@
+"""`hushgram evaluate`: the error that readers would get, were a stream of counts the truth."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hushgram_common.errors import InputError
+from hushgram_common.limits import MAX_EPSILON, MAX_WINDOW, MIN_EPSILON
+from hushgram_server.cli.file_options import check_outputs, spelling_options
+from hushgram_server.cli.options import example, progress
+
+if TYPE_CHECKING:
+    from hushgram_server.lab.evaluate import Errors, Setting
+
+_MAX_DEVICES = 10**9 - 1  # The largest fleet that NumPy will sample without replacement.
+
+
+@click.command(
+    epilog=example("hushgram evaluate counts.csv --devices 100000 --epsilon 2 --window 10")
+)
+@click.argument("path", metavar="STREAM", type=Path)
+@click.option("--devices", metavar="N", type=int, required=True, help="The size of the fleet.")
+@click.option("--epsilon", type=float, required=True, help="The budget for one window.")
+@click.option("--window", type=int, required=True, help="The epochs that one budget covers.")
+@click.option("--trusted", is_flag=True, help="Publish exact counts, as a trusted curator would.")
+@click.option("--seed", type=click.IntRange(min=0), help="One seed always gives one result.")
+@click.option("--out", metavar="CSV", type=Path, help="Write every release, with its truth.")
+@click.option("--html", metavar="FILE", type=Path, help="Write a page of charts.")
+@spelling_options
+def command(
+    path: Path,
+    devices: int,
+    epsilon: float,
+    window: int,
+    trusted: bool,
+    seed: int | None,
+    out: Path | None,
+    html: Path | None,
+    **spelling: Any,
+) -> None:
+    """Show the error that you would get on your own counts.
+
+    STREAM has a row for each epoch and a column for each bin. A row's shares are taken as the truth
+    for the whole fleet, and go through the product's own oracle, publisher and tracker.
+    """
+    _check_range("--devices", devices, 1, _MAX_DEVICES)
+    _check_range("--epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
+    _check_range("--window", window, 1, MAX_WINDOW)
+    check_outputs(path, out, html)
+
+    from hushgram_common.releases import CsvWriter
+    from hushgram_server.cli.terminal import safe_text
+    from hushgram_server.lab.evaluate import Errors, Setting, evaluate
+    from hushgram_server.lab.streams import read_stream
+    from hushgram_server.lab.tables.spelling import Spelling
+    from hushgram_server.web.report import write_report
+
+    stream = read_stream(path, Spelling(**spelling))
+    setting = Setting(devices, epsilon, window, trusted)
+    releases = evaluate(stream, setting, seed)
+    first_window, later, kept = Errors(), Errors(), []
+    with ExitStack() as stack:
+        file = stack.enter_context(out.open("w", encoding="utf-8", newline="")) if out else None
+        writer = CsvWriter(file, with_truth=True) if file else None
+        bar = stack.enter_context(progress("Evaluating", len(stream.counts)))
+        for release in releases:
+            (first_window if release.epoch < window else later).add(release)
+            if writer:
+                writer.write(release)
+            if html:
+                kept.append(release)
+            bar.update(1)
+
+    sentences = [
+        _setting_sentence(setting, *stream.counts.shape),
+        *_error_sentences(first_window, later),
+    ]
+    click.echo("\n".join(sentences))
+    if html:
+        summary = " ".join(sentences)
+        write_report(html, path.name, kept, "category", summary, dated=bool(stream.starts))
+    for written in filter(None, (out, html)):
+        click.echo(f"Wrote {safe_text(str(written))}")
+
+
+def _check_range(option: str, value: float, least: float, most: float) -> None:
+    if not least <= value <= most:
+        raise InputError(f"{option} must be from {least:,} to {most:,}, not {value}")
+
+
+def _setting_sentence(setting: "Setting", epochs: int, bins: int) -> str:
+    model = "a trusted curator" if setting.trusted else "local privacy"
+    return (
+        f"{epochs:,} epochs of {bins:,} bins, {setting.devices:,} devices, "
+        f"epsilon {setting.epsilon:g} in a window of {setting.window:,}, with {model}."
+    )
+
+
+def _error_sentences(first_window: "Errors", later: "Errors") -> list[str]:
+    errors, when = (later, "After") if later.epochs else (first_window, "Within")
+    if not errors.epochs:
+        return ["No epoch had a report, so there is no error to show."]
+    return [
+        f"{when} the first window, an estimated share is off by {100 * errors.estimate:.3g} "
+        "percentage points (root mean square).",
+        f"A published one is off by {100 * errors.published:.3g}.",
+        f"The 95% intervals hold {errors.covered:.0%} of the truths.",
+    ]
