@@ -12,7 +12,8 @@ from hushgram_common.errors import InputError
 from hushgram_common.randomness import coin, coins, uniform_fractions
 from hushgram_common.rounding import truth_probability
 
-_SCALARS = (int, float, str)
+# Plain numbers skip NumPy, which would take ten times as long over one of them.
+_NUMBER = int | float
 
 
 def epsilon2probability(epsilon: ArrayLike, n: ArrayLike = 2) -> Any:
@@ -23,7 +24,7 @@ def epsilon2probability(epsilon: ArrayLike, n: ArrayLike = 2) -> Any:
     >>> round(epsilon2probability(1.0), 4)
     0.7311
     """
-    if isinstance(epsilon, float | int) and isinstance(n, int) and n >= 2:
+    if isinstance(epsilon, _NUMBER) and isinstance(n, int) and n >= 2:
         return truth_probability(epsilon, 1, n - 1)
     epsilon, n = _broadcast(epsilon=as_numbers(epsilon, "epsilon"), n=as_numbers(n, "n"))
     if not np.all(np.isfinite(n) & (n >= 2) & (n == np.floor(n))):
@@ -35,17 +36,20 @@ def epsilon2probability(epsilon: ArrayLike, n: ArrayLike = 2) -> Any:
 
 def discretization(value: ArrayLike, lower: ArrayLike, upper: ArrayLike) -> Any:
     """Return `upper` with probability (value - lower) / (upper - lower), and else `lower`."""
-    lower, upper = as_numbers(lower, "lower"), as_numbers(upper, "upper")
-    value, low, high = _broadcast(
-        value=as_numbers(value, "value"), lower=lower.astype(float), upper=upper.astype(float)
-    )
+    if isinstance(value, _NUMBER) and isinstance(lower, _NUMBER) and isinstance(upper, _NUMBER):
+        low, high = float(lower), float(upper)
+        if low <= value <= high and 0 < high - low < np.inf:
+            return (lower, upper)[coin((float(value) - low) / (high - low))]
+    lower, upper = _broadcast(lower=as_numbers(lower, "lower"), upper=as_numbers(upper, "upper"))
     with np.errstate(over="ignore", invalid="ignore"):
-        width = high - low
+        width = np.subtract(upper, lower, dtype=np.float64)
     if not ((width > 0) & (width < np.inf)).all():
         raise InputError("lower must be less than upper, and the range between them finite")
-    if not ((low <= value) & (value <= high)).all():
+    value, _ = _broadcast(value=as_numbers(value, "value"), lower=lower)
+    if not ((lower <= value) & (value <= upper)).all():
         raise InputError("value must be from lower to upper; clamp it first")
-    up = uniform_fractions(value.size).reshape(value.shape) < (value - low) / width
+    chance = np.subtract(value, lower, dtype=np.float64) / width
+    up = uniform_fractions(value.size).reshape(value.shape) < chance
     return _unwrap(np.where(up, upper, lower))
 
 
@@ -57,7 +61,7 @@ def perturbation(value: ArrayLike, perturbed_value: ArrayLike, epsilon: ArrayLik
 def random_response(value: ArrayLike, epsilon: ArrayLike) -> Any:
     """Return the bit `value` with probability `epsilon2probability(epsilon)`, else the other."""
     # The bit is made anew, or a kept True or -0.0 could be told from a lie by its spelling.
-    if isinstance(value, int | float):
+    if isinstance(value, _NUMBER):
         bit: Any = int(value == 1)
         valid = bit | (value == 0)
     else:
@@ -83,12 +87,13 @@ def random_response_adjust(sum: ArrayLike, N: ArrayLike, epsilon: ArrayLike) -> 
 
 def keep_or_lie(truth: Any, lie: Any, p: Any) -> Any:
     """Return each truth with probability `p`, and else its lie."""
-    if isinstance(truth, _SCALARS) and isinstance(lie, _SCALARS) and isinstance(p, float):
+    if isinstance(truth, _NUMBER) and isinstance(lie, _NUMBER) and isinstance(p, float):
         return (lie, truth)[coin(p)]
-    truth, lie, _ = _broadcast(value=truth, perturbed_value=lie, epsilon=p)
     if isinstance(p, float):
+        truth, lie = _broadcast(value=truth, perturbed_value=lie)
         keep = coins(p, truth.size).reshape(truth.shape)
     else:
+        truth, lie, p = _broadcast(value=truth, perturbed_value=lie, epsilon=p)
         keep = uniform_fractions(truth.size).reshape(truth.shape) < p
     if truth.dtype == lie.dtype and truth.dtype.kind in "iu":
         # Ten times as fast as `where`, whose branches a processor cannot predict.

@@ -4,6 +4,7 @@ No generator state outlives a call, so a forked process repeats nothing, and not
 A sampler's law is exact for any probability that is a multiple of 2**-PRECISION.
 """
 
+import functools
 import os
 from typing import Any
 
@@ -18,7 +19,6 @@ Unsigned = NDArray[np.unsignedinteger[Any]]
 # Below these sizes, the set-up of a faster way costs more than it saves.
 _FEW_BYTES = 4096
 _FEW_COINS = 256
-_FEW_WORDS = 1024
 
 _ZEROS = memoryview(bytes(2**16))
 _AES_BLOCK = 16
@@ -77,25 +77,32 @@ def coins(probability: float, count: int) -> NDArray[np.bool_]:
     return heads
 
 
-def biased_words(probability: float, count: int) -> Unsigned:
-    """Return 64-bit words in which each bit is an independent coin, for a probability below 1."""
-    return _toss(np.full(count, 2**64 - 1, np.uint64), probability, digits=8)
+def biased_bytes(probability: float, count: int, depth: int = 0) -> NDArray[np.uint8]:
+    """Return bytes in which each bit is an independent coin.
 
-
-def _toss(tied: Unsigned, probability: float, digits: int) -> Unsigned:
-    """Toss a coin for each set bit of `tied`, which is used up.
-
-    Each bit has its own uniform fraction, compared with the probability one binary digit at a
-    time. A digit ties half of the time. If not, the fraction is below iff the probability has a 1.
+    Each byte is a random cell of a table. A cell past the table's end defers to the next table.
     """
-    if len(tied) < _FEW_WORDS:
-        return tied & np.packbits(coins(probability, 64 * len(tied))).view(np.uint64)
-    heads = np.zeros_like(tied)
-    for ties in random_words(digits * len(tied)).reshape(digits, -1):
-        digit, probability = divmod(2 * probability, 1)
-        if digit:
-            heads |= tied & ~ties
-        tied &= ties
-    unsettled = np.flatnonzero(tied != 0)
-    heads[unsettled] |= _toss(tied[unsettled], probability, digits=3)
-    return heads
+    table, _ = _byte_table(probability, depth)
+    cells = random_words(count, np.uint16)
+    drawn = table.take(cells, mode="clip")
+    deferred = np.flatnonzero(cells >= len(table))
+    if len(deferred):
+        drawn[deferred] = biased_bytes(probability, len(deferred), depth + 1)
+    return drawn
+
+
+@functools.lru_cache(maxsize=256)
+def _byte_table(probability: float, depth: int) -> tuple[NDArray[np.uint8], tuple[int, ...]]:
+    """Share 2**16 cells among the 256 bytes by their exact weights, rounding each share down.
+
+    What the rounding took from each byte is its weight in the next table, so nothing is lost.
+    """
+    if depth:
+        _, weights = _byte_table(probability, depth - 1)
+    else:
+        heads, sides = probability.as_integer_ratio()
+        ones = map(int.bit_count, range(256))
+        weights = tuple(heads**each * (sides - heads) ** (8 - each) for each in ones)
+    total = sum(weights)
+    shares, remainders = zip(*(divmod(weight * 2**16, total) for weight in weights), strict=True)
+    return np.repeat(np.arange(256, dtype=np.uint8), shares), remainders

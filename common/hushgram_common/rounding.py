@@ -8,6 +8,7 @@ import decimal
 import functools
 import math
 from fractions import Fraction
+from numbers import Real
 
 from hushgram_common.errors import InputError
 
@@ -28,10 +29,15 @@ def truth_probability(epsilon: float, truths: int = 1, lies: int = 1) -> float:
 
 def odds(epsilon: float) -> Fraction:
     """Return a number from 1 to e**epsilon that agrees with the latter to about 49 digits."""
-    if not 0 < epsilon < math.inf:
-        raise InputError(f"epsilon must be a finite number above zero, not {epsilon}")
+    check_epsilon(epsilon)
     # Its own context, so that the host program's decimal settings change nothing.
     context = decimal.Context(prec=50, Emin=-999, Emax=999, traps=[])
     # This exp is correctly rounded, so the number just before its result is a lower bound.
     nearest = context.exp(decimal.Decimal.from_float(min(epsilon, _SATURATED_EPSILON)))
     return max(Fraction(context.next_minus(nearest)), Fraction(1))
+
+
+def check_epsilon(epsilon: float) -> None:
+    # Written so that NaN fails too.
+    if not (isinstance(epsilon, Real) and 0 < epsilon < math.inf):
+        raise InputError(f"epsilon must be a finite number above zero, not {epsilon!r}")

@@ -2,7 +2,7 @@
 
 import functools
 from fractions import Fraction
-from numbers import Integral, Real
+from numbers import Integral
 
 from hushgram_common.errors import InputError
 from hushgram_common.limits import MAX_BINS
@@ -10,6 +10,7 @@ from hushgram_common.oracles.base import Oracle
 from hushgram_common.oracles.grr import Grr
 from hushgram_common.oracles.subset import Subset
 from hushgram_common.oracles.unary import Oue, Sue
+from hushgram_common.rounding import check_epsilon
 
 __all__ = ["Oracle", "oracle"]
 
@@ -32,8 +33,7 @@ def oracle(name: str, size: int, epsilon: float) -> Oracle:
         raise InputError(f"unknown oracle {name!r}; use auto, grr, sue, oue or subset")
     if not (isinstance(size, Integral) and 2 <= size <= MAX_BINS):
         raise InputError(f"size must be a whole number from 2 to {MAX_BINS}, not {size!r}")
-    if not isinstance(epsilon, Real):
-        raise InputError(f"epsilon must be a number, not {epsilon!r}")
+    check_epsilon(epsilon)
     return _build(name, int(size), float(epsilon))
 
 

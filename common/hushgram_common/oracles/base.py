@@ -20,6 +20,11 @@ _CHUNK_REPORTS = 2**16
 _CHUNK_BYTES = 2**19
 
 
+def largest(column: NDArray[Any]) -> int:
+    # On the few reports of a typical upload, this takes a fifth of the time of `max`.
+    return int(column.item(column.argmax()))
+
+
 class Oracle(ABC):
     """A way to randomize one of `size` bins into a report of `report_bytes` bytes.
 
@@ -54,26 +59,19 @@ class Oracle(ABC):
             return self._perturb_one(own)
         # BytesIO fills this buffer in place and hands it over, so the payload is never held twice.
         payload = io.BytesIO(bytes(len(bins) * self.report_bytes))
-        for start in range(0, len(bins), self._chunk):
-            chunk = bins[start : start + self._chunk]
+        for chunk in self._chunks(bins):
             self._require_bins(chunk.min(), chunk.max())
             payload.write(self._perturb_many(chunk.astype(np.uint16)).data)
         return payload.getvalue()
 
     def check(self, payload: bytes, count: int) -> None:
         """Refuse a payload with a report that this oracle cannot make, or all but never does."""
-        for rows in self._chunks(payload, count):
-            self._check(rows)
+        for chunk in self._chunks(self._rows(payload, count)):
+            self._check(chunk)
 
     def tally(self, payload: bytes, count: int) -> Ints:
         """Return how many of the reports support each bin. `check` an untrusted payload first."""
-        tally = np.zeros(self.size, np.int64)
-        for rows in self._chunks(payload, count):
-            supports = self._tally(rows)
-            if np.count_nonzero(supports[self.size :]):
-                raise self._beyond_last_bin()
-            tally += supports[: self.size]
-        return tally
+        return self._tally(self._rows(payload, count))
 
     def recover(self, tally: ArrayLike, count: int) -> Floats:
         """Return the unbiased number of devices in each bin, which may be negative."""
@@ -92,8 +90,7 @@ class Oracle(ABC):
     def _check(self, rows: Rows) -> None: ...
 
     @abstractmethod
-    def _tally(self, rows: Rows) -> Ints:
-        """Count the support for each bin, and for whatever the rows name beyond the last."""
+    def _tally(self, rows: Rows) -> Ints: ...
 
     def _require_bins(self, lowest: int, highest: int) -> None:
         if lowest < 0 or highest >= self.size:
@@ -102,12 +99,14 @@ class Oracle(ABC):
     def _beyond_last_bin(self) -> InputError:
         return InputError(f"a report supports a bin beyond the last of {self.size}")
 
-    def _chunks(self, payload: bytes, count: int) -> list[Rows]:
+    def _rows(self, payload: bytes, count: int) -> Rows:
         flat = np.frombuffer(payload, np.uint8)
         if len(flat) != count * self.report_bytes:
             raise InputError(
                 f"the payload has {len(flat)} bytes, but {count} reports "
                 f"of {self.name} with {self.size} bins take {count * self.report_bytes}"
             )
-        rows = flat.reshape(-1, self.report_bytes)
-        return [rows[start : start + self._chunk] for start in range(0, len(rows), self._chunk)]
+        return flat.reshape(-1, self.report_bytes)
+
+    def _chunks(self, array: NDArray[Any]) -> list[NDArray[Any]]:
+        return [array[start : start + self._chunk] for start in range(0, len(array), self._chunk)]

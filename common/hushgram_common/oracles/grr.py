@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hushgram_common.arrays import Ints
 from hushgram_common.basic import epsilon2probability, keep_or_lie, random_response
-from hushgram_common.oracles.base import Oracle, Rows
+from hushgram_common.oracles.base import Oracle, Rows, largest
 from hushgram_common.randomness import uniform_below
 
 
@@ -41,8 +41,12 @@ class Grr(Oracle):
         return keep_or_lie(own, other + (other >= own), self.p)
 
     def _check(self, rows: Rows) -> None:
-        if rows.view(self._word).max() >= self.size:
+        if largest(rows.view(self._word)) >= self.size:
             raise self._beyond_last_bin()
 
     def _tally(self, rows: Rows) -> Ints:
-        return np.bincount(rows.view(self._word).ravel(), minlength=self.size)
+        counts = np.zeros(self.size, np.int64)
+        for chunk in self._chunks(rows):
+            self._check(chunk)
+            counts += np.bincount(chunk.view(self._word).ravel(), minlength=self.size)
+        return counts

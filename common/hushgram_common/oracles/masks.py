@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from hushgram_common.arrays import Ints
 from hushgram_common.errors import InputError
-from hushgram_common.oracles.base import Oracle, Rows
+from hushgram_common.oracles.base import Oracle, Rows, largest
 
-# With fewer than this, unpacking the bits is faster than counting them in place.
-_FEW_ROWS = 255
-_FEW_BYTES = 2048
+# A few such blocks fit in a processor's cache together.
+_BLOCK_BYTES = 2**15
 
 
 class MaskOracle(Oracle):
@@ -29,7 +28,7 @@ class MaskOracle(Oracle):
         """The weights that `check` accepts."""
 
     def _check(self, rows: Rows) -> None:
-        if self._last_byte != 0xFF and rows[:, -1].max() > self._last_byte:
+        if self._last_byte != 0xFF and largest(rows[:, -1]) > self._last_byte:
             raise self._beyond_last_bin()
         allowed = self.weights
         if len(allowed) > self.size:
@@ -40,10 +39,16 @@ class MaskOracle(Oracle):
                 raise InputError(f"a report supports {weight} bins, but must support {expected}")
 
     def _tally(self, rows: Rows) -> Ints:
-        if len(rows) < _FEW_ROWS or rows.size < _FEW_BYTES:
-            counts: Ints = np.unpackbits(rows, axis=1, bitorder="little").sum(0, dtype=np.int64)
-            return counts
-        return _count_in_lanes(rows)
+        if rows.size <= _BLOCK_BYTES:
+            counts = _count_bits(rows)
+        else:
+            counts = np.zeros(8 * self.report_bytes, np.int64)
+            for power, level in enumerate(_add_up(rows)):
+                for block in level:
+                    counts += _count_bits(block) << power
+        if np.count_nonzero(counts[self.size :]):
+            raise self._beyond_last_bin()
+        return counts[: self.size]
 
 
 def pack(bits: NDArray[np.bool_]) -> bytes:
@@ -51,8 +56,10 @@ def pack(bits: NDArray[np.bool_]) -> bytes:
 
 
 def _extreme_weights(rows: Rows) -> tuple[int, int]:
-    if len(rows) <= 16:
-        few = [int.from_bytes(row.data).bit_count() for row in rows]
+    if len(rows) <= 16 and rows.size <= 2048:
+        data, width = rows.tobytes(), rows.shape[1]
+        starts = range(0, len(data), width)
+        few = [int.from_bytes(data[start : start + width]).bit_count() for start in starts]
         return min(few), max(few)
     word_weights = np.bitwise_count(rows.view(f"u{math.gcd(rows.shape[1], 8)}"))
     if word_weights.shape[1] < 32:
@@ -62,18 +69,36 @@ def _extreme_weights(rows: Rows) -> tuple[int, int]:
     return int(weights.min()), int(weights.max())
 
 
-def _count_in_lanes(rows: Rows) -> Ints:
-    """Count each bit down the rows, without unpacking them.
+def _add_up(rows: Rows) -> list[list[Rows]]:
+    """Reduce many rows to a few blocks of rows. A set bit in a block of level n counts 2**n times.
 
-    A byte is eight lanes of one bit. Parting its even lanes from its odd ones doubles their
-    width, which makes room to add 3 rows, then 5 of those sums, then 17: 255 rows in one byte.
+    This is addition in binary, on all the bits of a block at once: three blocks of one level
+    become one for their sum, and one of the next level for their carry.
     """
-    width = rows.shape[1]
-    lanes = np.zeros((1, math.ceil(len(rows) / 255) * 255 * width), np.uint8)
-    lanes[0, : rows.size] = rows.ravel()
-    for bits, even, room in ((1, 0x55, 3), (2, 0x33, 5), (4, 0x0F, 17)):
-        grouped = lanes.reshape(len(lanes), room, -1)
-        parts = (grouped & even, grouped >> bits & even)
-        lanes = np.concatenate([part.sum(axis=1, dtype=np.uint8) for part in parts])
-    counts: Ints = lanes.reshape(8, -1, width).sum(axis=1, dtype=np.int64).T.ravel()
+    height = _BLOCK_BYTES // rows.shape[1]
+    blocks = len(rows) // height
+    levels: list[list[Rows]] = [[] for _ in range(blocks.bit_length() + 1)]
+    for carry in rows[: blocks * height].reshape(blocks, height, rows.shape[1]):
+        for level in levels:
+            level.append(carry)
+            if len(level) < 3:
+                break
+            a, b, c = level
+            total, carry = a ^ b, a & b
+            carry |= total & c
+            total ^= c
+            level[:] = [total]
+    levels[0].append(rows[blocks * height :])
+    return levels
+
+
+def _count_bits(rows: Rows) -> Ints:
+    """Count each bit down the rows, by unpacking them."""
+    bits = np.unpackbits(rows, bitorder="little").reshape(len(rows), 8 * rows.shape[1])
+    # NumPy adds bytes quickly, and a byte has room for the sum of 255 bits.
+    groups = len(rows) // 255
+    counts: Ints = bits[255 * groups :].sum(axis=0, dtype=np.uint8).astype(np.int64)
+    if groups:
+        sums = bits[: 255 * groups].reshape(255, groups, -1).sum(axis=0, dtype=np.uint8)
+        counts += sums.sum(axis=0, dtype=np.int64)
     return counts

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hushgram_common.basic import epsilon2probability
 from hushgram_common.oracles.base import Rows
 from hushgram_common.oracles.masks import MaskOracle, pack
-from hushgram_common.randomness import biased_words, coins, uniform_fractions
+from hushgram_common.randomness import biased_bytes, coins, uniform_fractions
 
 _LOG_NEGLIGIBLE = math.log(2**-64)
 
@@ -27,9 +27,8 @@ class Unary(MaskOracle):
         return pack(bits)
 
     def _perturb_many(self, bins: NDArray[np.uint16]) -> Rows:
-        length = len(bins) * self.report_bytes
-        noise = biased_words(self.q, math.ceil(length / 8)).view(np.uint8)[:length]
-        own_byte = np.arange(0, length, self.report_bytes) + (bins >> 3)
+        noise = biased_bytes(self.q, len(bins) * self.report_bytes)
+        own_byte = np.arange(0, len(noise), self.report_bytes) + (bins >> 3)
         own_bit = 1 << (bins & 7).astype(np.uint8)
         # The own bit is cleared before its own draw, or it would be set more often than p.
         noise[own_byte] = noise[own_byte] & ~own_bit | own_bit * coins(self.p, len(bins))
