@@ -1,0 +1,63 @@
+"""Deployed devices depend on these bytes, so a failure here means that the wire has changed."""
+
+import hashlib
+import json
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hushgram_common import InputError, oracle
+from hushgram_common.fingerprint import accepted_fingerprints, fingerprint
+from hushgram_common.metrics_file import parse_metric
+from tests.support.report_laws import packed
+
+VECTORS = json.loads((Path(__file__).parents[2] / "protos" / "vectors.json").read_bytes())
+
+
+@pytest.mark.parametrize("case", VECTORS["fingerprints"])
+def test_a_metric_has_its_published_fingerprint(case):
+    metric = parse_metric("any-name", case["metric"])
+    assert metric.oracle.epsilon == case["report_epsilon"]
+    assert fingerprint(metric).hex() == case["fingerprint"]
+    assert [each.hex() for each in accepted_fingerprints(metric)] == case["accepted"]
+
+
+@pytest.mark.parametrize("case", VECTORS["fingerprints"])
+def test_the_manuals_recipe_gives_the_same_fingerprint(case):
+    hashed = b"".join(
+        len(field.encode()).to_bytes(4, "big") + field.encode()
+        if isinstance(field, str)
+        else struct.pack(">d", field)
+        for field in case["fields"]
+    )
+    assert hashed.hex() == case["hashed"]
+    assert hashlib.sha256(hashed).hexdigest()[:32] == case["fingerprint"]
+
+
+def test_the_vectors_cover_every_kind_and_an_appended_label():
+    cases = VECTORS["fingerprints"]
+    assert {case["metric"]["kind"] for case in cases} == {"flag", "category", "buckets", "mean"}
+    assert any(old["fingerprint"] in new["accepted"][:-1] for old in cases for new in cases)
+
+
+@pytest.mark.parametrize("case", VECTORS["parameters"])
+def test_an_oracle_has_its_published_parameters(case):
+    found = oracle(case["oracle"], case["size"], case["epsilon"])
+    assert (found.name, found.k) == (case["resolved"], case["k"])
+    assert (str(found.exact_p), str(found.exact_q)) == (case["p"], case["q"])
+    assert found.report_bytes == case["report_bytes"]
+
+
+@pytest.mark.parametrize("case", VECTORS["reports"])
+def test_published_reports_are_tallied_or_refused_as_published(case):
+    found = oracle(case["oracle"], case["size"], case["epsilon"])
+    payload, count = bytes.fromhex(case["payload"]), len(case["supports"])
+    assert payload == b"".join(packed(found, bins) for bins in case["supports"])
+    found.check(payload, count)
+    tally = found.tally(payload, count)
+    assert {str(each): tally[each] for each in np.flatnonzero(tally)} == case["tally"]
+    for refused in case["refused"]:
+        with pytest.raises(InputError):
+            found.check(bytes.fromhex(refused["report"]), 1)
