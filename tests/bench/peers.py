@@ -68,7 +68,7 @@ def cell(ask, job, name, size):
             file=sys.stderr,
         )
     ratio, ours = min(cases)
-    return f"{ratio:.0f}x ({ours / 1e6:.3g})"
+    return f"{ratio:.0f}x ({float(f'{ours / 1e6:.3g}'):,g})"
 
 
 def our_rate(job, ours):
