@@ -10,28 +10,35 @@ from itertools import accumulate
 import numpy as np
 
 from hushgram_common.arrays import Floats, Ints
-from hushgram_server.publish.guide import Guide
+from hushgram_server.publish.guide import REACH, NoisyShares
 from hushgram_server.publish.laplace import Source
 
 # Noise averages out over epochs and a group's bias does not. So a bin's bias is weighed against
-# only this part of the guide's variance, which is about the noise left in a mean of 30 epochs.
-_TOLERANCE = 0.3
+# only this part of the guide's variance, which leaves about the noise of a mean over 20 epochs.
+_TOLERANCE = 0.4
+# A group whose measured shares scatter by twice their noise would gain nothing from its mean.
+_MOST_SCATTER = 1.7
 _WHEEL_SIDE = 2  # Bins on each side of the last pick. The rest have next to no fitness.
 _WHEEL_SHARPNESS = 16  # How many times fitness falls by e, over the distance that a group allows.
 
 
-def smooth(shares: Floats, guide: Guide, source: Source) -> Floats:
-    """Return the measured `shares`, with each group of like bins at its mean."""
+def smooth(measured: NoisyShares, guide: NoisyShares, source: Source) -> Floats:
+    """Return the `measured` shares, with each group of like bins at its mean."""
+    shares, variance = measured.shares, measured.variance
     likely, doubt = guide.beliefs()
-    slack = _TOLERANCE * guide.variance - doubt
-    # A bin whose doubt alone outweighs the noise can join no group, so it needs no place in line.
-    bins = np.flatnonzero(slack > 0)
+    slack = _TOLERANCE * np.minimum(guide.variance, variance) - doubt
+    # A bin that is too much in doubt, or has just moved, can join no group and needs no sorting.
+    bins = np.flatnonzero((slack > 0) & ((shares - likely) ** 2 < REACH**2 * variance))
     if bins.size < 2:
         return shares
     width = math.sqrt(slack[bins].mean()) / _WHEEL_SHARPNESS
     bins = bins[roulette_sort(likely[bins], width, source)]
+    groups = group_greedily(likely[bins], slack[bins])
+    means = group_means(shares[bins], groups)
+
+    scatter = group_means((shares[bins] - means) ** 2 / variance[bins], groups)
     smoothed = shares.copy()
-    smoothed[bins] = group_means(shares[bins], group_greedily(likely[bins], slack[bins]))
+    smoothed[bins] = np.where(scatter < _MOST_SCATTER, means, shares[bins])
     return smoothed
 
 

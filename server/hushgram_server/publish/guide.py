@@ -6,22 +6,29 @@ import numpy as np
 
 from hushgram_common.arrays import Floats
 
-_LEAST_GAIN = 0.2  # The weight of the newest measurement. A longer memory would hide changes.
-_REACH = 5.0  # In deviations of the noise: bins further apart than this are surely different.
+LEAST_GAIN = 0.2  # The weight of the newest measurement. A longer memory would hide changes.
+REACH = 5.0  # In deviations of the noise: bins further apart than this are surely different.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Guide:
-    shares: Floats
-    variance: Floats  # Of the noise in `shares`.
+class NoisyShares:
+    """One measurement, or a blend of them."""
 
-    def blend(self, shares: Floats, variance: Floats) -> "Guide":
+    shares: Floats
+    variance: Floats  # Of all their noise, the devices' included.
+
+    def blend(self, new: "NoisyShares") -> "NoisyShares":
         before = self.variance.sum()
-        gain = max(before / (before + variance.sum()), _LEAST_GAIN)
-        return Guide(
-            self.shares + gain * (shares - self.shares),
-            (1 - gain) ** 2 * self.variance + gain**2 * variance,
+        gain = max(before / (before + new.variance.sum()), LEAST_GAIN)
+        return NoisyShares(
+            self.shares + gain * (new.shares - self.shares),
+            (1 - gain) ** 2 * self.variance + gain**2 * new.variance,
         )
+
+    def insert(self, places: list[int]) -> "NoisyShares":
+        """Add empty bins."""
+        variance = np.insert(self.variance, places, self.variance.min())
+        return NoisyShares(np.insert(self.shares, places, 0.0), variance)
 
     def beliefs(self) -> tuple[Floats, Floats]:
         """Return each bin's likely share, and the variance of the truth around it.
@@ -32,8 +39,9 @@ class Guide:
         order = np.argsort(self.shares)
         shares, noise = self.shares[order], self.variance[order]
         sums, squares = (np.cumsum(np.append(0.0, power)) for power in (shares, shares**2))
-        reach = _REACH * np.sqrt(noise)
+        reach = REACH * np.sqrt(noise)
         centre = shares
+        # A bin at the edge of a crowd sees only part of it, so walk to the middle first.
         for _ in range(3):
             low = np.searchsorted(shares, centre - reach, side="left")
             high = np.searchsorted(shares, centre + reach, side="right")

@@ -12,11 +12,12 @@ import numpy as np
 from hushgram_common.arrays import Floats, Ints
 from hushgram_common.basic import unbiased_count
 from hushgram_server.publish.grouping import smooth
-from hushgram_server.publish.guide import Guide
+from hushgram_server.publish.guide import NoisyShares
 from hushgram_server.publish.laplace import Source, discrete_laplace
 from hushgram_server.publish.ledger import Ledger
 from hushgram_server.publish.measurement import Measurement
-from hushgram_server.publish.policy import Pace, make_offer
+from hushgram_server.publish.pace import Pace
+from hushgram_server.publish.policy import make_offer
 from hushgram_server.publish.terms import Terms
 
 
@@ -33,20 +34,15 @@ class Previous:
     """The last fresh release."""
 
     published: Floats
-    measured: Floats
-    variance: float  # Of all the noise in a measured share, on average.
-    guide: Guide
+    measured: NoisyShares  # Its measurement alone.
+    guide: NoisyShares  # That, blended with the earlier ones.
     pace: Pace
 
     def insert_bins(self, position: int, count: int) -> None:
         """Make room for appended labels, which no device held until now."""
         places = [position] * count
         self.published = np.insert(self.published, places, 0.0)
-        self.measured = np.insert(self.measured, places, 0.0)
-        self.guide = Guide(
-            np.insert(self.guide.shares, places, 0.0),
-            np.insert(self.guide.variance, places, self.guide.variance.min()),
-        )
+        self.measured, self.guide = self.measured.insert(places), self.guide.insert(places)
 
 
 @dataclass(slots=True, eq=False)
@@ -104,17 +100,19 @@ class Lane:
         self, terms: Terms, turn: int, epsilon: Fraction, measurement: Measurement, source: Source
     ) -> Floats:
         """Steps 3 to 5, and what the lane learns from a measurement."""
-        previous, measured = self.previous, measurement.shares.copy()
-        known = previous.guide.shares if previous else measured
-        variance = measurement.added_variance + terms.noise.variance(known, measurement.reports)
-        guide, pace = Guide(measured, variance), Pace(turn, turn, float(epsilon))
+        previous, reports = self.previous, measurement.reports
+        known = previous.guide.shares if previous else measurement.shares
+        devices = terms.noise.variance(known, reports)
+        measured = NoisyShares(measurement.shares.copy(), measurement.added_variance + devices)
+        # Groups chosen by this epoch's own noise would keep that noise, not average it out.
+        published = smooth(measured, previous.guide if previous else measured, source)
+
+        guide, pace = measured, Pace(turn, turn, float(epsilon))
         if previous:
-            change = np.mean((measured - previous.measured) ** 2)
-            pace = previous.pace
-            pace.record(turn, epsilon, float(change - variance.mean() - previous.variance))
-            guide = previous.guide.blend(measured, variance)
-        published = smooth(measured, guide, source)
-        self.previous = Previous(published, measured, float(variance.mean()), guide, pace)
+            guide, pace = previous.guide.blend(measured), previous.pace
+            plain = terms.plain_variance(reports) + float(devices.mean())
+            pace.record(turn, epsilon, measured, previous.measured, previous.guide, plain)
+        self.previous = Previous(published, measured, guide, pace)
         return published
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hushgram_common.arrays import Ints
 
-Source = Callable[[int], bytes]
+Source = Callable[[int], bytes | memoryview]
 """Returns that many uniform bytes."""
 
 # A rate is rounded down to a multiple of 1 / _ONE and to at most _MAX_RATE. Both add noise. The
@@ -24,7 +24,8 @@ _MAX_RATE = 32
 
 def discrete_laplace(rate: Fraction, count: int, source: Source) -> Ints:
     """Return `count` independent draws. A rate of epsilon / sensitivity costs epsilon."""
-    draws = _exponential(2 * count, source) // math.floor(min(rate, _MAX_RATE) * _ONE)
+    # Dividing makes the draws geometric, and the difference of two such is discrete Laplace.
+    draws = _exponential(2 * count, source) // min(math.floor(rate * _ONE), _MAX_RATE * _ONE)
     return draws[:count] - draws[count:]
 
 
@@ -44,7 +45,7 @@ def _exponential(count: int, source: Source) -> Ints:
         parts = np.concatenate([parts, offered[coins[:tries]]])
         heads = np.concatenate([heads, coins[tries:]])
     # The number of heads between one tail and the next is geometric, with ratio 1 / e.
-    wholes = np.diff(np.flatnonzero(~heads)[:count], prepend=-1) - 1
+    wholes: Ints = np.diff(np.flatnonzero(~heads)[:count], prepend=-1) - 1
     return wholes * _ONE + parts[:count]
 
 
@@ -66,7 +67,7 @@ def _exp_coins(parts: Ints, source: Source) -> NDArray[np.bool_]:
 
 def _uniform_below(bound: int, count: int, source: Source) -> Ints:
     words = np.frombuffer(source(8 * count), "<u8")
-    draws = (words % bound).astype(np.int64)
+    draws: Ints = (words % bound).astype(np.int64)
     # Words in the last, incomplete run of `bound` would favour the small draws.
     uneven = np.flatnonzero(words > 2**64 - 1 - 2**64 % bound)
     if uneven.size:

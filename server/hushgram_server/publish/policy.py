@@ -5,19 +5,17 @@ decides the error, never the privacy.
 """
 
 import math
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-import numpy as np
-
 from hushgram_common.arrays import Floats
+from hushgram_server.publish.pace import Pace
 from hushgram_server.publish.terms import Terms
 
 _GRAINS = 100  # Offers are whole hundredths of epsilon / w, so that denominators never grow.
 _TEST = Fraction(1, 10)  # Of epsilon / w, for each test.
-_TEST_MARGIN = 4  # In scales of the test's noise: a still stream passes it once in a hundred.
-_DRIFT_MEMORY = 0.9  # The weight that the drift's past keeps at each measurement.
+_TEST_MARGIN = 4  # In scales of the test's noise, which exceeds it once in a hundred tests.
+_AVERAGE = 20  # A mean over this many epochs must be no worse than that of plain noise.
 
 
 class Offer(NamedTuple):
@@ -26,27 +24,6 @@ class Offer(NamedTuple):
     test: Fraction = Fraction(0)
     release: Fraction = Fraction(0)
     threshold: float = 0.0  # A noisy dissimilarity under this is a repeat.
-
-
-@dataclass(slots=True)
-class Pace:
-    """When the lane has measured, and how fast its shares have moved."""
-
-    first_turn: int
-    last_turn: int
-    last_epsilon: float
-    moved: float = 0.0  # Fading sums, of the mean squared change of a share beyond its noise,
-    turns: float = 0.0  # and of the turns that the change took.
-
-    def record(self, turn: int, epsilon: Fraction, moved: float) -> None:
-        self.moved = _DRIFT_MEMORY * self.moved + moved
-        self.turns = _DRIFT_MEMORY * self.turns + turn - self.last_turn
-        self.last_turn, self.last_epsilon = turn, float(epsilon)
-
-    @property
-    def drift(self) -> float:
-        """The variance that a share gains in one turn."""
-        return max(self.moved, 0.0) / self.turns if self.turns else 0.0
 
 
 def make_offer(
@@ -58,10 +35,8 @@ def make_offer(
         return Offer(release=unit) if free >= unit else Offer()
 
     device_variance = float(terms.noise.variance(shares, reports).mean())
-    margin = _TEST_MARGIN * terms.sensitivity / float(_TEST * unit)
-    # A test that would miss even a quarter of the devices moving gets no budget.
-    watchful = margin < terms.sensitivity * terms.gain(reports) / 4
-    spacing, units = _best_spacing(terms, pace.drift, device_variance, reports, watchful)
+    watchful = _test_can_see(terms, reports)
+    spacing, units = _best_spacing(terms, pace, device_variance, reports, watchful)
     test = _TEST * unit if watchful and spacing > 1 else Fraction(0)
     reserve = _reserve(terms.window) * unit if test else Fraction(0)
 
@@ -71,35 +46,48 @@ def make_offer(
     if due and release >= min(units / 2, 1) * unit:
         return Offer(release=release)
 
+    # Between due releases, test for a jump if there is a reserve to answer it with.
     release = _whole_grains(min(free - test, Fraction(units) * unit), unit)
     if not test or release < reserve / 2:
         return Offer()
     # The devices' noise is in this tally and in the previous release, even on a still stream.
     noise = math.sqrt(terms.added_variance(release, reports) + 2 * device_variance)
-    return Offer(test, release, shares.size * noise * terms.gain(reports) + margin)
+    return Offer(test, release, shares.size * noise * terms.gain(reports) + _margin(terms))
 
 
 def _best_spacing(
-    terms: Terms, drift: float, device_variance: float, reports: int, watchful: bool
+    terms: Terms, pace: Pace, device_variance: float, reports: int, watchful: bool
 ) -> tuple[int, float]:
     """Return the turns between releases, and each one's cost in units of epsilon / w.
 
     A release that takes k turns' budget has a k-th of the noise, but goes stale while it stands.
     """
-    window = terms.window
-    plain = device_variance + terms.added_variance(terms.epsilon / window, reports)
+    window, drift, trend = terms.window, max(pace.drift.value, 0), max(pace.trend.value, 0)
+    plain = device_variance + terms.plain_variance(reports)
     best = (plain, 1, 1.0)
-    # At least two releases share a window, so that one cannot starve the next.
-    for spacing in np.unique(np.geomspace(1, (window + 1) // 2, 32).round().astype(int)).tolist():
+    # Two releases or more share all but the shortest windows, so that one cannot starve the next.
+    longest = math.ceil(window / 2) if window > 3 else window
+    for spacing in {round(longest ** (step / 31)) for step in range(32)}:
         releases = math.ceil(window / spacing)
         kept = float(_TEST * (window - releases) + _reserve(window)) if watchful else 0.0
         units = (window - kept) / releases
         epsilon = units * float(terms.epsilon) / window
         fresh = device_variance + terms.added_variance(epsilon, reports)
-        # A repeat wastes its epoch's reports. An average over many epochs must not suffer for it.
-        if spacing * fresh <= plain:
-            best = min(best, (fresh + drift * (spacing - 1) / 2, spacing, units))
+        stale = drift * (spacing - 1) / 2
+        # In a mean over many epochs a repeat's noise does not cancel, nor does lag behind a trend.
+        lag = trend * ((spacing - 1) / 2) ** 2
+        if spacing * (fresh + stale) + _AVERAGE * lag <= plain:
+            best = min(best, (fresh + stale, spacing, units))
     return best[1:]
+
+
+def _test_can_see(terms: Terms, reports: int) -> bool:
+    """A test that would miss even a quarter of the devices moving gets no budget."""
+    return _margin(terms) < terms.sensitivity * terms.gain(reports) / 4
+
+
+def _margin(terms: Terms) -> float:
+    return _TEST_MARGIN * terms.sensitivity * terms.window / float(_TEST * terms.epsilon)
 
 
 def _reserve(window: int) -> Fraction:

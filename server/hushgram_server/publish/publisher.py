@@ -18,6 +18,8 @@ from hushgram_server.publish.measurement import Measurement, NoiseModel
 from hushgram_server.publish.terms import Terms
 
 _MAX_TOTAL = 10**13  # A distance over the most bins must fit in 64 bits.
+# Two threads must not both spend what is free. One lock for all keeps a Publisher picklable.
+_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,39 +50,37 @@ class Publisher:
         self._terms = Terms(_budget(epsilon, window), window, NoiseModel.exact())
         self._lane = Lane()
         self._epoch = 0
-        self._lock = threading.Lock()
 
     def publish(self, exact_counts: ArrayLike) -> CountsRelease:
         """Release the next epoch. One with no people spends nothing, and repeats as zeros."""
         counts = _counts(exact_counts, self._size)
         total = int(counts.sum())
-        with self._lock:
+        with _LOCK:
             self._epoch += 1
             if not total:
                 return CountsRelease(np.zeros(self._size), Fraction(0), None)
             release = self._lane.publish(self._terms, self._epoch, counts, total, self._source)
         return CountsRelease(release.shares * total, release.epsilon_spent, release.measurement)
 
-    def _source(self, count: int) -> bytes:
+    def _source(self, count: int) -> bytes | memoryview:
         return random_bytes(count)
 
 
-def _whole(name: str, value: object, least: int, most: int) -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
+def _whole(name: str, value: int, least: int, most: int) -> int:
+    if not (_is_a(value, Integral) and least <= value <= most):
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return int(value)
 
 
-def _budget(epsilon: object, window: int) -> Fraction:
+def _is_a(value: object, kind: type) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _budget(epsilon: float, window: int) -> Fraction:
     least, most = limits.MIN_EPSILON, limits.MAX_EPSILON
-    is_number = isinstance(epsilon, Real) and not isinstance(epsilon, bool)
-    if not (is_number and least <= epsilon <= most):  # type: ignore[operator]
+    if not (_is_a(epsilon, Real) and least <= epsilon <= most):
         raise InputError(f"epsilon must be a number from {least:g} to {most:g}, not {epsilon!r}")
-    budget = exact(epsilon)  # type: ignore[arg-type]
+    budget = exact(epsilon)
     if budget / window < exact(least):
         raise InputError(
             f"a window of {window:,} leaves each epoch less than epsilon {least:g}; "

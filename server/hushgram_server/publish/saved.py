@@ -1,15 +1,15 @@
 """A lane as bytes: one line of JSON, then its arrays as little-endian doubles."""
 
 import json
-from dataclasses import asdict
+from dataclasses import astuple
 from fractions import Fraction
 
 import numpy as np
 
-from hushgram_server.publish.guide import Guide
+from hushgram_server.publish.guide import NoisyShares
 from hushgram_server.publish.lane import Lane, Previous
 from hushgram_server.publish.ledger import Ledger
-from hushgram_server.publish.policy import Pace
+from hushgram_server.publish.pace import Average, Pace
 
 
 def save_lane(lane: Lane) -> bytes:
@@ -17,9 +17,10 @@ def save_lane(lane: Lane) -> bytes:
     head: dict[str, object] = {"turn": lane.ledger.turn, "spends": spends}
     arrays = []
     if previous := lane.previous:
-        head |= {"variance": previous.variance, "pace": asdict(previous.pace)}
-        guide = previous.guide
-        arrays = [previous.published, previous.measured, guide.shares, guide.variance]
+        head["pace"] = astuple(previous.pace)
+        measured, guide = previous.measured, previous.guide
+        arrays = [previous.published, measured.shares, measured.variance]
+        arrays += [guide.shares, guide.variance]
     return json.dumps(head).encode() + b"\n" + np.array(arrays, "<f8").tobytes()
 
 
@@ -31,6 +32,7 @@ def load_lane(saved: bytes | None) -> Lane:
     ledger = Ledger(head["turn"], ((turn, Fraction(spend)) for turn, spend in head["spends"]))
     if not arrays:
         return Lane(ledger)
-    published, measured, *guide = np.frombuffer(arrays, "<f8").reshape(4, -1)
-    pace = Pace(**head["pace"])
-    return Lane(ledger, Previous(published, measured, head["variance"], Guide(*guide), pace))
+    rows = np.frombuffer(arrays, "<f8").reshape(5, -1)
+    first_turn, last_turn, last_epsilon, drift, trend = head["pace"]
+    pace = Pace(first_turn, last_turn, last_epsilon, Average(*drift), Average(*trend))
+    return Lane(ledger, Previous(rows[0], NoisyShares(*rows[1:3]), NoisyShares(*rows[3:]), pace))

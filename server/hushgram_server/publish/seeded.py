@@ -20,7 +20,7 @@ class SeededPublisher(Publisher):
         super().__init__(size, epsilon, window)
         self._seeded = source
 
-    def _source(self, count: int) -> bytes:
+    def _source(self, count: int) -> bytes | memoryview:
         return self._seeded(count)
 
 

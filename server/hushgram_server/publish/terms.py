@@ -35,3 +35,7 @@ class Terms:
     def added_variance(self, epsilon: Fraction | float, reports: float) -> float:
         """Return the variance of a share whose tally is noised at a cost of `epsilon`."""
         return laplace_variance(float(epsilon) / self.sensitivity) / self.gain(reports) ** 2
+
+    def plain_variance(self, reports: float) -> float:
+        """Return what plain noise would add: a release in every turn, at epsilon / w."""
+        return self.added_variance(self.epsilon / self.window, reports)
