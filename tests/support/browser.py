@@ -41,12 +41,12 @@ def chromium():
 
 
 @contextmanager
-def watched_page(browser, **options):
+def watched_page(browser):
     """A page that must raise no error, open no dialog and ask nothing of another host.
 
     A test that expects errors reads and clears `page.problems`.
     """
-    with browser.new_context(**{"viewport": DESKTOP, **options}) as context:
+    with browser.new_context(viewport=DESKTOP) as context:
         context.set_default_timeout(_PATIENCE_MS)
         page = context.new_page()
         page.problems, page.requested = [], []

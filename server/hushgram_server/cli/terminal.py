@@ -95,8 +95,8 @@ def _shown_bins(release: Release, kind: str) -> list[int]:
 
 def _bar(low: float, high: float) -> str:
     """Solid as far as the share surely goes, and shaded across its interval."""
-    solid = round(max(low, 0) * _BAR_CELLS)
-    return ("█" * solid).ljust(round(high * _BAR_CELLS), "░").ljust(_BAR_CELLS)
+    solid = min(round(max(low, 0) * _BAR_CELLS), _BAR_CELLS - 1)
+    return f"{'█' * solid}░".ljust(round(high * _BAR_CELLS), "░").ljust(_BAR_CELLS)
 
 
 def _decimals(interval_width: float) -> int:

@@ -1,5 +1,6 @@
 """A server and a made-up fleet in one process, with a past so that the charts start full."""
 
+import math
 import time
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from hushgram_server.lab.population import Population
 
 DEVICES = 100_000
 PAST_EPOCHS = 72
+_EPOCHS_IN_A_DAY = 48  # The fleet's own day, in which devices come and go.
 
 
 class Demo:
@@ -22,8 +24,13 @@ class Demo:
 
     def run_epoch(self, gateway: Gateway) -> None:
         """Report, wait until the epoch has really ended, and release it."""
+        behind = self._epochs.at(time.time()) - self._epochs.at(self.server.clock())
+        if behind > 2 * PAST_EPOCHS:  # The computer slept, and catching up would take minutes.
+            self.server.advance(behind)
         epoch = self._epochs.at(self.server.clock())
+        running = 0.75 + 0.25 * math.sin(math.tau * epoch / _EPOCHS_IN_A_DAY)
         for metric in self.server.metrics.values():
-            gateway.send(metric, epoch, self._population.values(metric, epoch))
+            values = self._population.values(metric, epoch)
+            gateway.send(metric, epoch, values[: round(running * len(values))])
         time.sleep(max(self._epochs.end(epoch) - time.time(), 0))
         self.server.advance()

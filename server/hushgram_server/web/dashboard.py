@@ -71,7 +71,7 @@ class _Routes:
         table = _Table()
         async with aclosing(self._histograms.pages(name, _selection(request))) as pages:
             # The first page comes before the headers, so that a refusal still gets its own status.
-            page = await anext(pages, [])
+            page: list[Release] = await anext(pages, [])
             response = web.StreamResponse()
             response.content_type, response.charset = "text/csv", "utf-8"
             # The name is a served metric's by now, and those hold nothing that needs quoting.

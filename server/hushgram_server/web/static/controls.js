@@ -73,7 +73,8 @@ function showIntro(metric) {
   offer(byId("name"), metric.name, () => [metric.name]);
   offer(byId("description"), metric.description, () => [metric.description]);
   offer(byId("facts"), facts, () => facts.map((fact) => el("span", {}, fact)));
-  byId("next").textContent = metric.nextRelease ? `Next release ${when(metric)}` : "";
+  const next = metric.nextRelease && `Next release ${when(metric)}, if a device reports`;
+  byId("next").textContent = next;
   byId("cards").dataset.kind = metric.kind;
   const isMean = metric.kind === "mean";
   byId("histogram").querySelector("h2").textContent = isMean ? "Mean" : "Histogram";

@@ -18,7 +18,8 @@ class Reports {
   show(view) {
     const { points } = view;
     const total = (status) => points.reduce((sum, point) => sum + point[status], 0);
-    refill(this.legend, STATUSES.map((status) => key(status, `${fixed(total(status))} ${status}`)));
+    const keys = STATUSES.map((status) => key(status, `${fixed(total(status))} ${status}`));
+    refill(this.legend, [el("span", {}, "Releases:"), ...keys]);
     // A bar of several epochs is split by how many of them were fresh.
     const average = points.map((point) => point.reports / epochsIn(point));
     const fresh = points.map((p, n) => (average[n] * p.fresh) / (p.fresh + p.repeated || 1));

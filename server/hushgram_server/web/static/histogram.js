@@ -3,13 +3,15 @@
 
 const FIRST_ROWS = 10;
 const MORE_ROWS = 50;
-const MAX_ROWS_IN_FULL = 16;
+const MAX_ROWS_IN_FULL = 24;
 
 const STATUS_NOTES = {
   repeated: "The publisher repeated an earlier release to save its budget.",
   empty: "No device reported.",
   lost: "The reports were lost in a restore.",
 };
+
+const TOO_FEW = "With so few reports, no share can be told from zero. That is the privacy at work.";
 
 class Histogram {
   /** `lines` are the bins that the timeline draws. A click on a row adds or removes one. */
@@ -75,10 +77,11 @@ class Histogram {
     if (this.kind === "buckets") shown.sort((a, b) => this.bins.indexOf(a) - this.bins.indexOf(b));
     const fullBar = Math.max(...shown.map((bin) => Math.max(bin.high, bin.truth ?? 0))) || 1;
     refill(this.rows, [
-      this.kind === "flag" && shown.length && this.figure(shown[1], "true, "),
+      this.kind === "flag" && shown.length && this.figure(shown[1], "are true · "),
       shown.length && columnHeadings(shown[0].truth != null),
       ...shown.map((bin) => this.row(bin, fullBar)),
       wanted && !found.length && el("p.note", {}, "No bin has that in its name."),
+      this.bins.length && this.bins.every(nearZero) && el("p.note", {}, TOO_FEW),
       found.length > shown.length && this.more(found.slice(shown.length)),
     ]);
   }
@@ -116,9 +119,10 @@ class Histogram {
       this.limit += MORE_ROWS;
       this.drawRows();
     };
-    const share = faint === rest.length ? "none can" : `${fixed(faint)} cannot`;
-    const text = counted(rest.length, "smaller bin") + (faint ? `; ${share} be told from zero` : "");
-    return el("p.more", {}, el("button", { name: "\0more", onclick }, "Show more"), text);
+    const which = faint === rest.length ? "none can" : `${fixed(faint)} cannot`;
+    const text = [counted(rest.length, "smaller bin"), faint && `; ${which} be told from zero`];
+    const button = el("button", { name: "\0more", onclick }, "Show more"); // No bin's name.
+    return el("p.more", {}, button, el("span", {}, ...text));
   }
 
   figure(bin, prefix = "") {

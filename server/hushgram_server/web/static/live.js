@@ -6,6 +6,7 @@ const POLL_MS = 1000;
 const PATIENCE_MS = 120_000;
 
 const lines = new Lines(() => {
+  page.linesSettled = true;
   histogram.drawRows();
   refreshOnRequest();
 });
@@ -70,10 +71,9 @@ async function update(signal) {
 
 function turnTo(metric) {
   page = { name: metric.name, bins: [] };
-  lines.reset();
   histogram.reset();
   byId("cards").hidden = byId("waiting").hidden = true;
-  byId("cards").classList.add("turning"); // The last metric's timeline must not pass for this one's.
+  byId("cards").classList.add("turning"); // Hides the last metric's charts until redrawn.
 }
 
 // A release never changes, so a path that was drawn need not be asked for again.
@@ -83,7 +83,8 @@ async function updateHistogram(metric, span, signal) {
   const view = await get(wanted, signal);
   page.histogramPath = wanted;
   if (view.bins.length >= page.bins.length) page.bins = view.bins;
-  if (!lines.names.length) lines.start(view.bins, view.estimate, metric.kind);
+  if (!page.linesSettled) lines.start(view.bins, view.estimate, metric.kind);
+  page.linesSettled ||= view.low.some((low) => low > 0); // Until then, the largest are just noise.
   showWaiting();
   histogram.show(view, metric.kind);
 }

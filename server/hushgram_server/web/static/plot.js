@@ -32,7 +32,7 @@ class Plot {
     this.chart = new uPlot(
       {
         ...this.size(),
-        padding: [10, 20, 0, 0],
+        padding: [10, 24, 0, 0],
         legend: { show: false },
         tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "UTC"),
         cursor: { y: false, points: { show: false }, drag: { x: false }, ...pointer, ...cursor },

@@ -33,7 +33,9 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 const sizes = data.series.map((series) => sum(series.truth ?? series.estimate));
 lines.start(data.series.map((series) => series.bin), sizes, data.kind);
 slider.max = data.points.length - 1;
-slider.value = data.points.findLastIndex((point) => point.reports);
+// A file often ends in the middle of an epoch, so begin at the last one of a usual size.
+const usual = sum(data.points.map((point) => point.reports)) / data.points.length;
+slider.value = data.points.findLastIndex((point) => point.reports >= usual / 2);
 slider.oninput = drawMoment;
 if (data.series.length < data.bins) {
   const held = `the ${fixed(data.series.length)} largest of ${fixed(data.bins)} bins`;

@@ -2,23 +2,20 @@
 "use strict";
 
 const TINTS = 8; // As many as style.css has, and as dashboard.py allows.
-const FIRST_LINES = 5;
+// Neighbouring buckets have like shares, so more of their lines would be a tangle.
+const FIRST_LINES = { category: 5, buckets: 3, flag: 1, mean: 1 };
 
 /** The bins that the timeline draws. Each keeps its colour for as long as it is drawn. */
 class Lines {
   constructor(onChange) {
     this.onChange = onChange;
-    this.reset();
-  }
-
-  reset() {
     this.tints = new Map();
   }
 
   /** Begins with the largest bins. A flag's two bins mirror each other, so one is enough. */
   start(names, sizes, kind) {
     const ranked = [...names.keys()].sort((a, b) => sizes[b] - sizes[a]);
-    const largest = ranked.slice(0, FIRST_LINES).filter((index, rank) => !rank || sizes[index] > 0);
+    const largest = ranked.slice(0, FIRST_LINES[kind]).filter((n, rank) => !rank || sizes[n] > 0);
     const chosen = kind === "flag" ? ["true"] : largest.map((index) => names[index]);
     this.tints = new Map(chosen.map((name, index) => [name, `tint${index}`]));
   }
@@ -97,7 +94,7 @@ class Timeline {
       return [
         EDGE,
         EDGE,
-        { stroke: colour("ink", "b0"), dash: [4, 3], points: { show: false }, spanGaps: true },
+        { stroke, width: 1.25, dash: [4, 3], points: { show: false }, spanGaps: true },
         { stroke, width: 2, points: { show: few, size: 6, fill: stroke }, spanGaps: true },
       ];
     };
@@ -142,10 +139,11 @@ class Timeline {
   }
 }
 
-/** Shares stand on zero. A mean has no natural floor. */
+/** Shares stand on zero, unless that would squeeze them all into the top of the chart. */
 function valueRange(kind, least, most) {
   if (most == null) return [0, 1];
-  return kind === "mean" ? uPlot.rangeNum(least, most, 0.1, true) : [0, 1.04 * most || 1];
+  if (kind === "mean") return uPlot.rangeNum(least, most, 0.1, true);
+  return [least > most / 3 ? 0.9 * least : 0, 1.04 * most || 1];
 }
 
 const STATUSES = ["fresh", "repeated", "empty", "lost"];

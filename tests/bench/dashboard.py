@@ -1,0 +1,70 @@
+"""How long the dashboard takes to paint, small and large: `python -m tests.bench.dashboard`.
+
+Each figure is the best of three visits with an empty cache. The store is filled directly with
+made-up releases, since the page only reads it.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from hushgram_server.publish.measurement import Measurement
+from hushgram_server.store import catalog, releases
+from hushgram_server.store.schema import open_database
+from hushgram_server.track.estimate import Estimate
+from tests.support.browser import chromium, watched_page
+from tests.support.dashboard import category, serving
+from tests.support.metrics import EPOCH, HOUR, START
+
+CASES = [(10, 24), (10, 8760), (1000, 8760), (10_000, 720)]  # Bins, and hourly releases.
+
+
+def fill(path, bins, epochs):
+    shares = 1 / np.arange(1, bins + 1)
+    shares /= shares.sum()
+    estimate = Estimate(shares, np.maximum(shares - 0.002, 0), shares + 0.002, shares * 0)
+    measurement = Measurement(10_000, shares, np.full(bins, 1e-6))
+    database = open_database(str(path))
+    with database.write() as session:
+        served = catalog.Catalog().all(session)["m"]
+        for epoch in range(EPOCH, EPOCH + epochs):
+            stored = releases.Stored(epoch, 10_000, 1.0, 1.0, measurement, shares)
+            releases.add(session, served.id, stored)
+            releases.add_estimate(session, served.id, epoch, estimate)
+        catalog.update(session, served.id, mark=epoch, readable=epoch)
+    database.close()
+
+
+def visit(browser, url):
+    """Return the seconds until each step is on the screen."""
+    with watched_page(browser) as page:
+        page.goto(url, wait_until="commit")
+        histogram = painted(page, "document.querySelector('.row')")
+        charts = painted(page, "document.querySelector('#budget canvas')")
+        page.get_by_label("Period").select_option(index=page.locator("#period option").count() - 1)
+        page.wait_for_selector(".busy")
+        longest = painted(page, "!document.querySelector('.busy')") - charts
+        return histogram, charts, longest
+
+
+def painted(page, condition):
+    return page.wait_for_function(f"() => {condition} && performance.now()").json_value() / 1000
+
+
+def main():
+    print("  bins  releases  histogram  all charts  longest period")
+    with chromium() as browser:
+        for bins, epochs in CASES:
+            metrics = category(f"label {n}" for n in range(bins - 2))
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, "server.db")
+                with serving(metrics, database=path):
+                    fill(path, bins, epochs)
+                with serving(metrics, database=path, start=START + epochs * HOUR) as server:
+                    best = np.min([visit(browser, server.http_url) for _ in range(3)], axis=0)
+            print("{:6,} {:9,} {:8.2f} s {:9.2f} s {:13.2f} s".format(bins, epochs, *best))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,18 @@
+import time
+from types import SimpleNamespace
+
+from hushgram_client import Reader
+from hushgram_client.fleet import Gateway
+from hushgram_server.lab import demo
+
+
+def test_after_a_night_of_sleep_the_demo_skips_to_the_present(monkeypatch):
+    running = demo.Demo("127.0.0.1:0", "127.0.0.1:0")
+    morning = time.time() + 8 * 3600
+    monkeypatch.setattr(demo, "time", SimpleNamespace(time=lambda: morning, sleep=lambda _: None))
+    with running.server as server, Gateway(server.address) as gateway:
+        running.run_epoch(gateway)
+        with Reader(server.address) as reader:
+            night, newest = reader.releases("browser", last=2)
+    assert (night.status, newest.status) == ("empty", "fresh")
+    assert newest.start.timestamp() <= morning < newest.end.timestamp()

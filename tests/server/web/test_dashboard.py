@@ -1,0 +1,209 @@
+"""The live page in a real Chromium. Each test also fails on a console error or another host."""
+
+import csv
+import io
+import re
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect
+
+from hushgram_client import Reader
+from tests.support.browser import (
+    AWKWARD_LABELS,
+    PHONE,
+    coloured_pixels,
+    fits_the_screen,
+    row,
+)
+from tests.support.dashboard import category, hourly, query_csv, release, serving
+from tests.support.processes import HUSHGRAM, free_port
+
+
+@pytest.fixture
+def serve(page):
+    """Starts a server that outlives the page, which would log its absence as an error."""
+    with ExitStack() as servers:
+        yield lambda metrics, **options: servers.enter_context(serving(metrics, **options))
+        for tab in page.context.pages:
+            tab.close()
+
+
+def drawn(page):
+    expect(page.locator("#cards")).to_be_visible()
+    expect(page.locator(".turning, .busy")).to_have_count(0)
+
+
+def visit(page, server):
+    page.goto(server.http_url)
+    drawn(page)
+
+
+def expect_share(page, label, percent):
+    """Hand-fed epochs of 1,000 reports are off by far less than a point."""
+    near = "|".join(str(whole) for whole in (percent - 1, percent))
+    expect(row(page, label).locator(".value")).to_have_text(re.compile(rf"^({near})\.\d+%$"))
+
+
+def downloaded(page):
+    with page.expect_download() as download:
+        page.get_by_role("link", name="CSV").click()
+    return download.value.path().read_bytes()
+
+
+def test_the_demo_draws_every_kind_and_moves_on_by_itself(page):
+    ports = ["--http", "127.0.0.1:0", "--listen", "127.0.0.1:0"]
+    command = [*HUSHGRAM, "demo", "--no-browser", *ports]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            page.goto(re.search(r"http://\S+", demo.stdout.readline())[0])
+            parts = {"browser": ".row", "dark_mode": ".figure", "startup_ms": ".quantile"}
+            for name, part in {**parts, "battery": ".figure"}.items():
+                page.get_by_role("link", name=name).click()
+                expect(page.locator("h1")).to_have_text(name)
+                drawn(page)
+                expect(page.locator(part).first).to_be_visible()
+                for card in ("#timeline", "#reports", "#budget"):
+                    assert coloured_pixels(page, card) > 200
+            caption = page.locator(".caption")
+            expect(caption).not_to_have_text(caption.text_content())
+            page.close()
+        finally:
+            demo.terminate()
+    assert demo.returncode == 0
+
+
+def test_the_page_says_when_the_first_release_comes_and_needs_no_reload(page, serve):
+    server = serve(category("ab"))
+    page.goto(server.http_url)
+    expect(page.locator("#waiting")).to_contain_text("can come at 5 Jan 2026, 01:15 UTC")
+    expect(page.locator("#cards")).to_be_hidden()
+    release(server, m={"a": 700, "b": 300})
+    expect_share(page, "a", 70)
+    expect(page.locator("#waiting")).to_be_hidden()
+    server.advance(2)
+    release(server, m={"a": 1400, "b": 600})
+    expect(page.locator(".caption")).to_contain_text("03:00 to 04:00 UTC · 2,000 reports")
+    statuses = ["2 fresh", "0 repeated", "2 empty", "0 lost"]
+    expect(page.locator("#reports .key")).to_have_text(statuses)
+    expect(page.locator("#budget strong")).to_have_text("ε 1,000 of 1,000")
+    assert page.requested.count(page.requested[0]) == 1
+
+
+def test_a_span_changes_the_chart_and_outlives_a_reload(page, serve):
+    server = serve(category("ab"))
+    for a in (900, 900, 900, 300, 300, 300):
+        release(server, m={"a": a, "b": 1000 - a})
+    visit(page, server)
+    page.get_by_label("Span").select_option(label="Last 6 hours")
+    expect_share(page, "a", 60)
+    page.reload()
+    expect_share(page, "a", 60)
+    drawn(page)
+
+    box = page.locator("#timeline .u-over").bounding_box()
+    page.mouse.move(box["x"] + box["width"] * 0.1, box["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.6, box["y"] + 50, steps=3)
+    page.mouse.up()
+    expect(page.locator(".caption")).to_contain_text("00:00 to 04:00 UTC · 4,000 reports")
+    expect_share(page, "a", 75)
+    page.get_by_role("button", name="Back to latest").click()
+    expect_share(page, "a", 60)
+
+
+def test_awkward_labels_stay_text_and_the_download_equals_the_query(page, serve):
+    markup = "<b>bold</b> &amp;"
+    metrics = category(AWKWARD_LABELS, description=markup)
+    metrics |= hourly("cold", kind="mean", lower=-40, upper=-10, default=-20)
+    server = serve(metrics)
+    for gap in (30, 0):
+        release(server, m=dict.fromkeys(AWKWARD_LABELS, 50), cold={-40: 100})
+        server.advance(gap)
+    visit(page, server)
+    page.locator("#timeline .u-over").hover(position={"x": 2, "y": 50})
+    expect(page.locator("#timeline .tip .label")).to_have_count(5)
+    assert {*page.locator(".label").all_text_contents()} == {*AWKWARD_LABELS, "other", "none"}
+    assert page.locator("#description").text_content() == markup
+    assert page.locator("body :is(script, img, b)").count() == 0
+
+    whole = downloaded(page)
+    assert whole == query_csv(server.address, "m", "--last", "168")
+    cells = [line["bin"] for line in csv.DictReader(io.StringIO(whole.decode()))]
+    assert cells[:8] == ["'=1+1" if label == "=1+1" else label for label in AWKWARD_LABELS]
+
+    page.get_by_role("link", name="cold").click()
+    expect(page.locator(".figure .value")).to_have_text(re.compile(r"^-(39|40)[.\d]*$"))
+    page.get_by_label("Period").select_option(label="Last 1 day")
+    expect(page.locator("#reports .key").first).to_have_text("1 fresh")
+    day = downloaded(page)
+    assert day == query_csv(server.address, "cold", "--last", "24")
+    assert float(day.splitlines()[-1].split(b",")[6]) < -35
+
+
+def test_buckets_keep_their_order_and_show_the_readers_quantiles(page, serve):
+    server = serve(hourly(kind="buckets", edges=[0, 100, 200, 400]))
+    release(server, m={50: 200, 150: 600, 300: 200})
+    visit(page, server)
+    labels = ["[0, 100)", "[100, 200)", "[200, 400)", "none"]
+    assert page.locator(".row .label").all_text_contents() == labels
+    assert page.locator(".near-zero .label").all_text_contents() == ["none"]
+    with Reader(server.address) as reader:
+        (median,) = reader.quantiles("m", [0.5], last=1)
+    shown = page.locator(".quantile", has_text="median").locator("strong").text_content()
+    assert abs(float(shown) - median.estimate) <= 0.5
+
+
+def test_the_page_keeps_its_charts_through_a_restart_and_catches_up(page, serve, tmp_path):
+    metrics, database = category("ab", capacity=3), tmp_path / "server.db"
+    http = f"127.0.0.1:{free_port()}"
+    with serving(metrics, database=database, http=http) as server:
+        release(server, m={"a": 700, "b": 300})
+        visit(page, server)
+    expect(page.get_by_role("alert")).to_contain_text("not answering")
+    expect_share(page, "a", 70)
+
+    grown = category("abc", capacity=3)
+    server = serve(grown, database=database, http=http, start=server.clock())
+    release(server, m={"a": 700, "b": 200, "c": 200})
+    expect(page.locator(".caption")).to_contain_text("1,100 reports")
+    expect(page.get_by_role("status")).to_have_text("Live")
+    expect(page.get_by_role("alert")).to_be_hidden()
+    row(page, "c").click()
+    expect(page.locator("#timeline .legend")).to_contain_text("c")
+    page.problems[:] = [text for text in page.problems if "Failed to load resource" not in text]
+
+
+def test_more_tabs_than_a_browser_has_connections_all_update(page, serve):
+    server = serve(category("ab"))
+    tabs = [page, *(page.context.new_page() for _ in range(6))]
+    for tab in tabs:
+        tab.goto(server.http_url)
+    release(server, m={"a": 700, "b": 300})
+    for tab in tabs:
+        expect_share(tab, "a", 70)
+
+
+def test_a_thousand_bins_stay_readable_on_a_phone_in_the_dark(page, serve):
+    labels = [f"page {n} {'x' * 150}" for n in range(998)]
+    page.set_viewport_size(PHONE)
+    page.emulate_media(color_scheme="dark")
+    server = serve(category(labels))
+    release(server, m={labels[500]: 600, labels[7]: 400})
+    visit(page, server)
+    rows = page.locator(".row .label")
+    assert rows.all_text_contents()[:2] == [labels[500], labels[7]]
+    assert rows.count() == 10
+    expect(page.locator(".more")).to_contain_text("990 smaller bins; none can be told from")
+    assert fits_the_screen(page)
+    assert page.locator(".track").first.bounding_box()["width"] > 60
+    assert coloured_pixels(page, "#histogram") > 100
+    expect(page.locator("body")).to_have_css("background-color", "rgb(14, 17, 23)")
+
+    page.get_by_role("button", name="Show more").click()
+    expect(rows).to_have_count(60)
+    page.get_by_role("searchbox").fill("PAGE 997")
+    expect(rows).to_have_text([labels[997]])
+    rows.click()
+    expect(page.locator("#timeline .legend")).to_contain_text("page 997")

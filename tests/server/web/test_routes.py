@@ -1,0 +1,113 @@
+"""The dashboard's routes, without a browser."""
+
+import csv
+import io
+import json
+from http.client import IncompleteRead
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+
+from hushgram_common.errors import UnavailableError
+from hushgram_server.query.histograms import Histograms
+from tests.support.dashboard import category, hourly, query_csv, release, serving
+from tests.support.metrics import EPOCH
+
+YEAR = 8760
+
+
+@pytest.fixture(scope="module")
+def server():
+    metrics = category("abc") | hourly("idle", kind="flag")
+    with serving(metrics | hourly("sizes", kind="buckets", edges=[0, 1, 2])) as server:
+        release(server, m={"a": 50})
+        server.advance(YEAR - 2)
+        release(server, m={"b": 50}, sizes={None: 50})
+        yield server
+
+
+def get(server, path):
+    url = f"{server.http_url.rstrip('/')}/api/{path}"
+    with build_opener(ProxyHandler({})).open(url) as response:
+        return response.read()
+
+
+def test_a_download_of_many_pages_equals_the_query(server):
+    assert get(server, "csv?metric=m&last=1500") == query_csv(server.address, "m", "--last", "1500")
+
+
+def test_a_download_before_the_first_release_is_the_header_alone(server):
+    assert get(server, "csv?metric=idle").count(b"\n") == 1
+
+
+def test_a_line_break_in_a_label_starts_no_row():
+    labels = ["a\r=1+1", "b\n=1+1", "c\r\n=1+1"]
+    with serving(category(labels)) as server:
+        release(server, m={labels[0]: 10})
+        lines = csv.DictReader(io.StringIO(get(server, "csv?metric=m").decode(), newline=""))
+    assert [line["bin"] for line in lines] == [*labels, "other", "none"]
+
+
+def test_a_download_that_fails_midway_does_not_pass_for_whole(server, monkeypatch):
+    pages = Histograms.pages
+
+    async def one_page_then_failure(*arguments):
+        yield await anext(pages(*arguments))
+        raise UnavailableError("the database has gone")
+
+    monkeypatch.setattr(Histograms, "pages", one_page_then_failure)
+    with pytest.raises((IncompleteRead, ConnectionError)):
+        get(server, "csv?metric=m")
+
+
+def test_a_years_timeline_sends_only_what_is_drawn(server):
+    body = get(server, "timeline?metric=m&bin=1")
+    view = json.loads(body)
+    assert [series["bin"] for series in view["series"]] == ["b"]
+    assert sum(point["fresh"] + point["empty"] for point in view["points"]) == YEAR
+    assert len(body) < 100_000
+
+
+def test_buckets_that_no_device_has_a_value_for_still_have_a_histogram(server):
+    view = json.loads(get(server, "histogram?metric=sizes&last=1"))
+    assert view["estimate"][-1] > 0.9
+
+
+def test_an_open_epoch_shows_nowhere(server):
+    paths = [
+        "metrics",
+        "histogram?metric=m&last=3",
+        "timeline?metric=m&last=3",
+        "csv?metric=m&last=3",
+    ]
+    before = [get(server, path) for path in paths]
+    with server.device() as device:
+        device.set("m", "a")
+        assert {outcome.status for outcome in device.flush().values()} == {"sent"}
+    assert [get(server, path) for path in paths] == before
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "words"),
+    [
+        ("histogram?metric=nope", 404, "there is no metric"),
+        ("timeline", 404, "there is no metric"),
+        ("csv?metric=a%0D%0Ab", 404, "there is no metric"),
+        ("histogram?metric=idle", 404, "no release"),
+        (f"histogram?metric=m&last_epoch={EPOCH - 1}", 404, "no release"),
+        ("csv?metric=m&last=0", 400, "at least 1"),
+        ("histogram?metric=m&last=-1", 400, "at least 1"),
+        ("timeline?metric=m&first_epoch=1e9", 400, "first_epoch must be a whole number"),
+        (f"csv?metric=m&last={'9' * 5000}", 400, "last must be a whole number"),
+        ("timeline?metric=m&bin=5", 400, "from 0 to 4"),
+        ("timeline?metric=m&bin=-1", 400, "from 0 to 4"),
+        ("timeline?metric=m" + "&bin=0" * 9, 400, "at most 8 bins"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_bad_request_gets_one_line_that_names_the_cause(server, path, status, words):
+    with pytest.raises(HTTPError) as refusal:
+        get(server, path)
+    (line,) = refusal.value.read().decode().splitlines()
+    assert (refusal.value.code, words in line) == (status, True)
