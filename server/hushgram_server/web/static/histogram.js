@@ -180,16 +180,17 @@ class Histogram {
   }
 
   drawQuantiles(quantiles) {
-    const spell = speller("mean", Math.max(...quantiles.map(({ low, high }) => high - low)));
-    const tile = ({ fraction, estimate, low, high }) =>
-      el(
+    const tile = ({ fraction, estimate, low, high }) => {
+      const spell = speller("mean", high - low);
+      return el(
         "div.quantile",
         {},
         el("span", {}, fraction === 0.5 ? "median" : `p${fixed(100 * fraction)}`),
         el("strong", {}, spell(estimate)),
         el("span", { title: "95% interval" }, between(spell(low), spell(high))),
       );
-    const caveat = el("p.note", {}, "These assume that values spread evenly within a bucket.");
+    };
+    const caveat = el("p.note", {}, "Estimates assume an even spread within a bucket.");
     refill(this.quantiles, [...quantiles.map(tile), quantiles.length && caveat]);
   }
 }
