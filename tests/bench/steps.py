@@ -21,8 +21,8 @@ def drifting(rng):
     return np.rint(2_000 * zipf(FEW) * np.exp(walk)).astype(int)
 
 
-def jumping(rng):
-    levels = rng.multinomial(100_000, rng.dirichlet(np.ones(FEW), 3))
+def jumping(rng, people=100_000):
+    levels = rng.multinomial(people, rng.dirichlet(np.ones(FEW), 3))
     return levels[np.searchsorted([rng.integers(50, 70), rng.integers(150, 170)], range(200))]
 
 
@@ -30,11 +30,18 @@ def racing(rng):
     return rng.multinomial(100_000, rng.dirichlet(np.ones(FEW), 200))
 
 
+def waking(rng):
+    stream = racing(rng)
+    return stream[np.maximum(range(200), rng.integers(100, 120))]
+
+
 # A name, the stream, the window, the devices' epsilon if they randomize, and the number of runs.
 CASES = [
     ("8 bins, drifting, w 20", drifting, 20, None, 20),
     ("8 bins, two jumps, w 20", jumping, 20, None, 20),
     ("8 bins, racing, w 20", racing, 20, None, 20),
+    ("8 bins, two jumps, 2,000 people, w 20", lambda rng: jumping(rng, 2_000), 20, None, 20),
+    ("8 bins, still then racing, w 20", waking, 20, None, 20),
     ("8 bins, local, w 1", lambda rng: rng.multinomial(6_500, zipf(FEW), 200), 1, 2.0, 10),
     ("2,000 sparse, w 1", lambda rng: still(sparse(MANY, rng), 40), 1, None, 2),
     ("2,000 sparse, w 10", lambda rng: still(sparse(MANY, rng), 80), 10, None, 2),
