@@ -1,0 +1,91 @@
+"""`hushgram plan`: the error that a fleet will give, or the fleet that an error needs."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from hushgram_common.clock import format_duration
+from hushgram_common.errors import InputError
+from hushgram_common.kinds import Mean
+from hushgram_common.limits import MAX_RANGE_EPOCHS
+from hushgram_common.metrics_file import load_metrics
+from hushgram_server.cli.options import example
+
+if TYPE_CHECKING:
+    from hushgram_server.lab.plan import Plan
+
+_MAX_DEVICES = 10**12
+_LEAST_ERROR = 1e-6
+_SPAN_WITHOUT_WINDOW = 10
+
+
+@click.command(
+    epilog=example(
+        "hushgram plan metrics.toml --devices 50000",
+        "hushgram plan metrics.toml --error 0.01 --span 24",
+    )
+)
+@click.argument("metrics")
+@click.option("--devices", metavar="N", type=int, help="The devices that run in each epoch.")
+@click.option(
+    "--error",
+    metavar="E",
+    type=float,
+    help="The wanted error of a share, such as 0.01. For a mean, a part of its range.",
+)
+@click.option(
+    "--span",
+    metavar="K",
+    type=int,
+    help="Epochs read together; --error is then for the span.  [default: the window, or 10]",
+)
+def command(metrics: str, devices: int | None, error: float | None, span: int | None) -> None:
+    """Predict each metric's error, or the fleet that it needs.
+
+    Errors are root mean squares of the published shares. Estimates are usually closer.
+    """
+    _check(devices, error, span)
+    from hushgram_server.lab.plan import Plan, plan_for_error
+
+    blocks = []
+    for metric in load_metrics(metrics).values():
+        plan = plan_for_error(metric, error, span or 1) if error else Plan(metric, devices or 0)
+        shown_span = span or (metric.window if metric.window > 1 else _SPAN_WITHOUT_WINDOW)
+        lines = [f"  {name:<36}{value}" for name, value in _rows(plan, shown_span, bool(error))]
+        blocks.append("\n".join([f"{metric.name} ({metric.kind.name})", *lines]))
+    click.echo("\n\n".join(blocks))
+
+
+def _check(devices: int | None, error: float | None, span: int | None) -> None:
+    if (devices is None) == (error is None):
+        raise InputError("give either --devices N to get the error, or --error E to get the fleet")
+    if devices is not None and not 1 <= devices <= _MAX_DEVICES:
+        raise InputError(f"--devices must be from 1 to {_MAX_DEVICES:,}")
+    if error is not None and not _LEAST_ERROR <= error < 1:
+        raise InputError(f"--error is a share, from {_LEAST_ERROR:f} to under 1; for 1%, give 0.01")
+    if span is not None and not 1 <= span <= MAX_RANGE_EPOCHS:
+        raise InputError(f"--span must be from 1 to {MAX_RANGE_EPOCHS:,} epochs")
+
+
+def _rows(plan: "Plan", span: int, solved: bool) -> Iterator[tuple[str, str]]:
+    metric, oracle = plan.metric, plan.metric.oracle
+    yield "devices needed" if solved else "devices", f"{plan.devices:,}"
+    yield "oracle", f"{oracle.name}, {oracle.size:,} bins, epsilon {oracle.epsilon:.4g} a report"
+    yield "bytes in a report", f"{oracle.report_bytes:,}"
+    reports = f"{plan.reports:,.0f}" if plan.reports >= 10 else f"{plan.reports:.2g}"
+    yield f"reports in an epoch of {format_duration(metric.epochs.seconds)}", reports
+    for epochs in sorted({1, span}):
+        length = "one epoch" if epochs == 1 else f"{epochs:,} epochs"
+        error = plan.error(epochs)
+        if isinstance(kind := metric.kind, Mean):
+            in_units = error * (kind.upper - kind.lower)
+            yield f"error of {length}", f"{in_units:.4g} ({_percent(error)} of the range)"
+        else:
+            share = plan.smallest_share(epochs)
+            yield f"error of {length}", _percent(error)
+            yield "  smallest share told from zero", _percent(share) if share else "none"
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%" if share < 1 else "over 100%"

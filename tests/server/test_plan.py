@@ -1,0 +1,145 @@
+"""`hushgram plan`, against simulation through the real oracle and publisher."""
+
+import re
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from hushgram_common.reports import randomize
+from hushgram_server.cli import main
+from hushgram_server.lab.plan import Plan, plan_for_error
+from hushgram_server.publish.measurement import NoiseModel
+from hushgram_server.publish.seeded import SeededLanes
+from hushgram_server.track.span import Span
+from tests.support.publishing import metric_of
+
+CATEGORY = {"kind": "category", "labels": list("abcdefghijklmn"), "capacity": 30}
+MEAN = {"kind": "mean", "lower": 10, "upper": 30, "default": 10}
+METRICS = """
+[metrics.browser]
+kind = "category"
+labels = ["chrome", "firefox", "safari"]
+epsilon = 2.0
+window = 10
+epoch = "1h"
+
+[metrics.battery]
+kind = "mean"
+lower = 0
+upper = 200
+default = 0
+epsilon = 1.0
+window = 1
+epoch = "1d"
+"""
+
+
+def simulate(metric, fleets):
+    """Publish one epoch for each fleet of encoded values, of which a random stride-th reports."""
+    rng = np.random.default_rng(0)
+    lanes = SeededLanes(metric, rng.bytes)
+    for epoch, fleet in enumerate(fleets):
+        reports = len(fleet) // metric.stride
+        payload = randomize(metric, rng.choice(fleet, reports, replace=False))
+        yield lanes.publish(epoch, metric.oracle.tally(payload, reports), reports)
+
+
+def rmse(errors):
+    return np.sqrt(np.mean(np.square(errors)))
+
+
+# An RMSE of n independent errors has a deviation of 1 / sqrt(2 n), so 10% is over six deviations
+# from n = 2,000. The publisher's heavier-tailed noise is seeded.
+@pytest.mark.parametrize(
+    ("keys", "devices", "epochs"),
+    [
+        ({"kind": "flag", "epsilon": 4.0, "window": 5, "stride": 5}, 1_000, 2_400),
+        (MEAN | {"window": 4, "stride": 2}, 1_000, 2_400),
+        (CATEGORY | {"window": 10, "stride": 10}, 3_200, 200),
+        (CATEGORY | {"publish_epsilon": 0.1, "oracle": "oue"}, 320, 200),
+        ({"bins": 8, "window": 4, "stride": 1}, 2_000, 400),
+        ({"bins": 8, "epsilon": 9.0, "window": 6, "stride": 3}, 2_400, 400),
+    ],
+)
+def test_the_error_of_one_epoch_is_within_a_tenth_of_simulation(keys, devices, epochs):
+    metric = metric_of(**keys)
+    slots = metric.kind.slots
+    fleet = np.full(devices, 20.0) if keys.get("kind") == "mean" else np.resize(slots, devices)
+    if metric.kind.name == "buckets":
+        fleet = np.where(fleet == slots[-1], np.nan, fleet)
+    published = np.array([p.shares for p in simulate(metric, [fleet] * epochs)])
+    assert Plan(metric, devices).error() == pytest.approx(rmse(published - 1 / len(slots)), rel=0.1)
+
+
+def test_the_fleet_for_an_error_gives_that_error_over_a_span():
+    metric = metric_of(**CATEGORY, window=3, stride=3)
+    fleet = np.resize(metric.kind.slots, plan_for_error(metric, 0.02, span=4).devices)
+    truth = np.bincount(fleet)[list(metric.kind.slots)] / fleet.size
+    spans = [Span(16, NoiseModel.of(metric)) for _ in range(200)]
+    for epoch, publication in enumerate(simulate(metric, [fleet] * 800)):
+        spans[epoch // 4].add(publication.measurement)
+    assert rmse([span.estimate()[0] - truth for span in spans]) == pytest.approx(0.02, rel=0.1)
+
+
+def test_the_smallest_share_is_two_deviations_of_its_own_noise():
+    metric = metric_of(**CATEGORY, epsilon=4.0, window=2, stride=2, oracle="oue")
+    share = Plan(metric, 2_000).smallest_share()
+    fleet = np.full(2_000, 14 + 16)  # `other`
+    fleet[: 14 * round(share * 2_000)] = np.resize(range(14), 14 * round(share * 2_000))
+    published = np.array([p.shares[:14] for p in simulate(metric, [fleet] * 200)])
+    assert share == pytest.approx(1.96 * published.std(), rel=0.1)
+
+
+@pytest.mark.parametrize("keys", [{"kind": "flag"}, MEAN, CATEGORY | {"publish_epsilon": 0.01}])
+@pytest.mark.parametrize("span", [1, 24])
+def test_one_device_fewer_misses_the_wanted_error(keys, span):
+    metric = metric_of(**keys, window=6, stride=3)
+    plan = plan_for_error(metric, 0.01, span)
+    assert plan.error(span) <= 0.01 < Plan(metric, plan.devices - 1).error(span)
+
+
+@pytest.fixture
+def run(tmp_path):
+    (path := tmp_path / "metrics.toml").write_text(METRICS)
+    return lambda options: CliRunner().invoke(main, ["plan", str(path), *options.split()])
+
+
+def test_the_command_describes_each_metric(run):
+    browser, battery = run("--devices 50000").output.split("\n\n")
+    assert re.search(r"oracle +grr, 5 bins, epsilon 2 a report", browser)
+    assert re.search(r"bytes in a report +1\n +reports in an epoch of 1h +5,000", browser)
+    assert re.search(r"error of 10 epochs +0\.\d+%\n +smallest share told from zero", browser)
+    # Randomized response at epsilon 1 has a deviation of 0.5 / tanh(0.5) for each report.
+    assert re.search(r"error of one epoch +0\.967\d \(0\.484% of the range\)", battery)
+
+
+def test_the_command_finds_the_fleet_for_one_epoch_or_for_a_span(run):
+    assert len(re.findall(r"error of one epoch .*\b1%", run("--error 0.01").output)) == 2
+    assert len(re.findall(r"error of 7 epochs .*\b1%", run("--error 0.01 --span 7").output)) == 2
+
+
+def test_a_fleet_too_small_to_tell_anything_is_said_to_be(run):
+    output = run("--devices 1").output
+    assert re.search(
+        r"error of one epoch +over 100%\n +smallest share told from zero +none", output
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("", "give either --devices"),
+        ("--devices 5 --error 0.1", "give either --devices"),
+        ("--devices 0", "--devices must be from 1"),
+        (f"--devices {10**400}", "--devices must be from 1"),
+        *((f"--error {error}", "give 0.01") for error in ("0", "5", "nan", "1e-300")),
+        ("--devices 5 --span 0", "--span must be from 1"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_a_bad_option_gets_one_line(run, options, message):
+    result = run(options)
+    assert result.exit_code == 1
+    assert message in result.output
+    assert result.output.count("\n") == 1
