@@ -1,0 +1,215 @@
+"""Audits the product as a black box: a lower confidence bound on each part's epsilon.
+
+    python -m tests.bench.audit [WORD]     only the audits whose name has WORD
+
+Each audit runs one part in two worlds that differ in one device, and sees only what it puts out.
+The exit status is 1 if a bound is over its stated epsilon, or an oracle's is under 80% of it.
+"""
+
+import sys
+import tempfile
+from bisect import bisect
+from collections import defaultdict
+from functools import cache
+
+import numpy as np
+
+from hushgram_client import Device
+from hushgram_common import oracle
+from hushgram_common.clock import ManualClock
+from hushgram_server import Publisher
+from hushgram_server.publish.lanes import publish_tally
+from tests.privacy.bounds import Audit, both_tails, each_value
+from tests.privacy.wiretap import Wiretap
+from tests.support.metrics import HOUR, START, declared, table
+
+POWER = 0.8
+
+# One report takes a device's path. Under 256 take `coins`' plain way and, if they are short, the
+# system's own bytes. More take the fast coins and AES, and cross the border of a chunk.
+BATCHES = {"single": 1, "few": 200, "bulk": 100_000}
+# grr: a bit, a byte, two bytes, and 32-bit draws. Unary: a part of a byte, and enough bins for one
+# report to use AES. subset: words of 1, 2, 4 and 8 bytes, and many words.
+SIZES = {"grr": (2, 8, 300, 600), "sue": (5, 600), "oue": (5, 600), "subset": (7, 13, 30, 60, 600)}
+# Two values of each kind, as far apart as can be, and their slots.
+VALUES = {
+    "flag": ((None, True), (0, 1)),
+    "category": (("firefox", None), (1, 4)),
+    "buckets": ((-1e300, None), (0, 3)),
+    "mean": ((-1e300, float("inf")), (0, 1)),
+}
+
+
+def supports(of, payload, slot):
+    """Read reports as docs/wire.md lays them out."""
+    if of.name == "grr":
+        return (np.frombuffer(payload, f"<u{of.report_bytes}") == slot).astype(np.int64)
+    column = np.frombuffer(payload, np.uint8)[slot // 8 :: of.report_bytes]
+    return (column >> slot % 8 & 1).astype(np.int64)
+
+
+def oracle_audit(name, size, epsilon, path, trials, perturb=None):
+    """The device is in the first bin or the last."""
+    of, batch = oracle(name, size, epsilon), BATCHES[path]
+
+    def observe(world, trials):
+        bins = np.full(batch, world * (size - 1))
+        payload = b"".join((perturb or of.perturb)(bins) for _ in range(trials // batch))
+        rows = np.frombuffer(payload, np.uint8).reshape(trials, of.report_bytes)
+        pair = supports(of, payload, 0) + 2 * supports(of, payload, size - 1)
+        weight = np.bitwise_count(rows).sum(axis=1, dtype=np.int64)
+        with_weight, with_byte = pair + 4 * weight, pair + 4 * rows[:, 0].astype(np.int64)
+        return each_value(pair, 4), each_value(with_weight, 4 * 16), each_value(with_byte, 4 * 256)
+
+    return Audit(f"oracle {name}, {size} bins, {path}", epsilon, trials, observe)
+
+
+def device_audit(kind, epsilon, window, stride, trials, copies=500):
+    """All that a device sends in one window, though its program starts twice in each epoch.
+
+    One device holds many copies of the metric, and each copy is a trial.
+    """
+    keys = {"epsilon": epsilon, "window": window, "stride": stride}
+    metrics = declared(**{f"m{copy:03}": table(kind, **keys) for copy in range(copies)})
+    of, (values, slots) = metrics["m000"].oracle, VALUES[kind]
+
+    def one_window(wiretap, value):
+        heard = defaultdict(list)
+        with tempfile.TemporaryDirectory() as state:
+            for now in range(START, START + window * HOUR, HOUR // 2):
+                options = {"values": dict.fromkeys(metrics, value), "clock": ManualClock(now)}
+                Device(metrics, wiretap.address, state, timeout=600, **options).close()
+        for each in wiretap.take():
+            heard[each.metric].append(each)
+        for name in metrics:
+            payload = b"".join(each.payload for each in heard[name])
+            votes = supports(of, payload, slots[1]) - supports(of, payload, slots[0])
+            yield votes.sum(), sum(each.ByteSize() for each in heard[name])
+
+    def observe(world, trials):
+        with Wiretap() as wiretap:
+            runs = (one_window(wiretap, values[world]) for _ in range(trials // copies))
+            votes, sizes = np.array([trial for run in runs for trial in run]).T
+        return each_value(votes, 16), each_value(sizes, 64)
+
+    return Audit(f"device {kind}, window {window}, stride {stride}", epsilon, trials, observe)
+
+
+def publisher_audit(name, epsilon, trials, releases):
+    """`releases(world)` yields one window's releases as (spent, measured, published).
+
+    Those are counts of two bins, less the counts halfway between the worlds; or None on a repeat.
+    """
+
+    def trial(world):
+        repeats, votes = 0, np.zeros(2)
+        for spent, measured, published in releases(world):
+            repeats = 2 * repeats + (measured is None)
+            if measured is not None:
+                signs = np.sign([measured, published])
+                votes += float(spent) * (signs[:, 1] - signs[:, 0]) / 2
+        return repeats, *votes
+
+    def observe(world, trials):
+        repeats, *votes = np.array([trial(world) for _ in range(trials)]).T
+        return each_value(repeats, 64), *(both_tails(each, epsilon) for each in votes)
+
+    return Audit(f"publisher {name}", epsilon, trials, observe)
+
+
+def trusted_audit(epsilon, window, trials):
+    """One person moves for a window, which lies across the end of the publisher's first."""
+
+    def releases(world):
+        publisher = Publisher(3, epsilon, window)
+        for _ in range(window // 2):
+            publisher.publish([500, 300, 200])
+        for _ in range(window):
+            release = publisher.publish([500 - world, 300 + world, 200])
+            measured = release.measurement and release.measurement.shares[:2] * 1_000
+            halfway = np.array([499.5, 300.5])
+            yield (
+                release.epsilon_spent,
+                None if release.repeated else measured - halfway,
+                release.counts[:2] - halfway,
+            )
+
+    return publisher_audit(f"trusted, window {window}", epsilon, trials, releases)
+
+
+def lane_audit(kind, epsilon, window, stride, trials, at_the_edge=False):
+    """One device moves for a window, in a lane that has run before and is saved after each epoch.
+
+    Devices hardly lie here, so its report moves the tally as far as any report can. `at_the_edge`
+    puts the two worlds on both sides of the point where a repeat turns into a fresh release.
+    """
+    keys = {"publish_epsilon": epsilon, "window": window, "stride": stride, "oracle": "grr"}
+    metric = declared(m=table(kind, epsilon=500.0, **keys))["m"]
+    each = 100_000
+    reports = each * metric.kind.size
+
+    def publish(epoch, moved, lane):
+        tally = np.full(metric.kind.size, each)
+        tally[:2] += -moved, moved
+        return publish_tally(metric, epoch, tally, reports, lane)
+
+    @cache
+    def past():
+        lane, start = None, 0
+        for start in range(0, 40 * window, stride):
+            release, after = publish(start, 0, lane)
+            tested = release.epsilon_spent and not release.measurement
+            if start >= 2 * window and (tested or not at_the_edge):
+                break
+            lane = after
+        else:
+            start += stride
+        edge = bisect(range(each), 0, key=lambda n: bool(publish(start, n, lane)[0].measurement))
+        return start, max(edge - 1, 0) if at_the_edge else 0, lane
+
+    def releases(world):
+        start, moved, lane = past()
+        halfway = each + np.array([-1, 1]) * (moved + 0.5)
+        for epoch in range(start, start + window, stride):
+            release, lane = publish(epoch, moved + world, lane)
+            measured = release.measurement and release.measurement.shares[:2] * reports - halfway
+            yield release.epsilon_spent, measured, release.shares[:2] * reports - halfway
+
+    name = f"{kind}, window {window}, stride {stride}{', at the edge' * at_the_edge}"
+    return publisher_audit(name, epsilon, trials, releases)
+
+
+def long_audits():
+    for name, sizes in SIZES.items():
+        for size in sizes:
+            # Among many bins, grr names either of the two too seldom to show a small epsilon.
+            low, high = (4.0, 6.0) if name == "grr" and size > 256 else (0.5, 2.0)
+            yield oracle_audit(name, size, high, "single", 150_000)
+            yield oracle_audit(name, size, high, "few", 400_000)
+            yield oracle_audit(name, size, low, "bulk", 2_000_000)
+    for kind in VALUES:
+        yield device_audit(kind, 2.0, window=2, stride=2, trials=10_000)
+        yield device_audit(kind, 2.0, window=2, stride=1, trials=10_000)
+    for window in (1, 2, 4):
+        yield trusted_audit(2.0, window, 10_000)
+    for kind in ("category", "flag"):
+        for stride in (4, 2, 1):
+            yield lane_audit(kind, 2.0, window=4, stride=stride, trials=10_000)
+    yield lane_audit("category", 2.0, window=4, stride=1, trials=10_000, at_the_edge=True)
+
+
+def main(word=""):
+    passed = True
+    print("| audit | trials in each world | stated | bound |\n|---|---|---|---|")
+    for audit in long_audits():
+        if word in audit.name:
+            bound = audit.bound()
+            least = POWER * audit.epsilon if audit.name.startswith("oracle") else 0
+            passed &= (good := least <= bound <= audit.epsilon)
+            row = f"| {audit.name} | {audit.trials:,} | {audit.epsilon:g} | {bound:.3f} |"
+            print(row if good else f"{row} FAILED", flush=True)
+    return int(not passed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

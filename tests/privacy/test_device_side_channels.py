@@ -1,0 +1,165 @@
+"""A value decides a report's bits, and nothing else that leaves a device or stays on its disk."""
+
+import logging
+import os
+import random
+import shutil
+import struct
+import traceback
+from collections import UserString
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from hushgram_client import Device, schedule
+from hushgram_common.clock import ManualClock
+from hushgram_common.errors import InputError
+from hushgram_common.v1.collector_pb2 import Receipt, Upload
+from hushgram_server.cli import main
+from tests.support.metrics import HOUR, START, every_kind, write_toml
+
+METRICS = every_kind(window=4, stride=2)
+WORD, NUMBER = "hunter-two", 73.190284517
+SECRETS = {"browser": WORD, "dark": True, "startup": NUMBER, "battery": NUMBER}
+OTHERS = [
+    SECRETS,
+    {"browser": "chrome", "dark": False, "startup": -np.inf, "battery": np.inf},
+    {"browser": "x" * 10_000, "dark": 1, "startup": 10**400, "battery": np.nan},
+    {"browser": 7, "dark": np.True_, "startup": Decimal(10), "battery": 1e-320},
+]
+ANSWERS = [Receipt.ACCEPTED, Receipt.RETRY_LATER, Receipt.EPOCH_CLOSED, Receipt.TOO_EARLY]
+
+
+class Patience:
+    """Stands in for the event that a device's thread waits on, and moves the clock instead."""
+
+    def __init__(self, device, clock, wiretap):
+        self._device, self._clock, self._wiretap = device, clock, wiretap
+        self._answers = random.Random(0)
+        self.seen = []
+
+    def wait(self, seconds):
+        self.seen.append((self._clock.now, self._heard()))
+        self._clock.now += max(seconds, 0.001)
+        self._wiretap.answer = self._answers.choice(ANSWERS)
+        self._device._closed = self._clock.now > START + 8 * HOUR
+        return False
+
+    def _heard(self):
+        calls, self._wiretap.calls = self._wiretap.calls, []
+        return [(metadata, list(map(envelope, messages))) for metadata, messages in calls]
+
+
+def envelope(message):
+    """All of an upload but its random id and bits."""
+    upload = Upload.FromString(message)
+    upload.id, upload.payload = bytes(len(upload.id)), bytes(len(upload.payload))
+    return len(message), upload.SerializeToString()
+
+
+@pytest.fixture
+def traffic(wiretap, tmp_path, monkeypatch):
+    """Return a function that runs the thread of one and the same device for eight hours."""
+    Device(METRICS, state_dir=tmp_path / "new", enabled=False).controls.spending()
+
+    def run(values, seed=0):
+        monkeypatch.setattr(schedule, "_uniform", random.Random(seed).random)
+        monkeypatch.setattr(schedule, "_LONGEST_SLEEP", HOUR)
+        state = shutil.copytree(tmp_path / "new", tmp_path / os.urandom(4).hex())
+        clock, wiretap.answer = ManualClock(START), Receipt.ACCEPTED
+        device = Device(METRICS, wiretap.address, state, values=values, clock=clock, timeout=60)
+        device._wake = Patience(device, clock, wiretap)
+        with np.errstate(all="raise"):  # A host may ask for this.
+            device._run()
+        return device._wake.seen
+
+    return run
+
+
+@pytest.mark.parametrize("values", OTHERS, ids=range(len(OTHERS)))
+def test_any_value_sends_the_same_uploads_at_the_same_times_as_none(traffic, values):
+    """The same draws give the same schedule, so the schedule's law is the same too."""
+    assert traffic(values) == traffic({})
+
+
+def test_that_traffic_holds_every_turn_and_follows_the_schedules_draws(traffic):
+    seen = traffic({})
+    uploads = [upload for _, calls in seen for _, uploads in calls for upload in uploads]
+    assert len(uploads) > len(set(uploads)) == 4 * len(METRICS)
+    assert traffic({}, seed=1) != seen
+
+
+def holds_a_secret(content):
+    content = content if isinstance(content, bytes) else content.encode()
+    packed = [WORD.encode(), b"73.1902", struct.pack("<d", NUMBER), struct.pack(">d", NUMBER)]
+    return any(form in content or form.hex().encode() in content for form in packed)
+
+
+@pytest.mark.parametrize("answer", ANSWERS[:3], ids=Receipt.Status.Name)
+def test_no_value_is_in_a_file_upload_log_outcome_or_repr(wiretap, tmp_path, caplog, capfd, answer):
+    caplog.set_level(logging.NOTSET)
+    wiretap.answer, clock, shown = answer, ManualClock(START), []
+    with Device(METRICS, wiretap.address, tmp_path, values=SECRETS, clock=clock) as device:
+        for _ in range(2):
+            outcomes = device.flush()
+            shown += [repr(outcomes), *map(str, outcomes.values()), device.controls.describe()]
+            shown += [path.read_bytes() for path in tmp_path.iterdir()]
+            clock.now += HOUR
+        shown += [
+            repr(device),
+            str(device),
+            repr(device.controls),
+            repr(device.controls.spending()),
+        ]
+        assert holds_a_secret(repr(vars(device))), "memory does hold it, so the search works"
+    assert wiretap.calls
+    shown += [message for _, messages in wiretap.calls for message in messages]
+    shown += [caplog.text, *capfd.readouterr()]
+    assert not [each for each in shown if holds_a_secret(each)]
+
+
+def test_the_state_differs_between_values_only_in_the_reports_that_it_queues(wiretap, tmp_path):
+    """A bin's number is too short to search for, so compare two states once all is delivered."""
+    Device(METRICS, state_dir=tmp_path / "new", enabled=False).controls.spending()
+    states = []
+    for name, values in (("one", SECRETS), ("other", {})):
+        state = shutil.copytree(tmp_path / "new", tmp_path / name)
+        for now in (START, START + HOUR):
+            Device(METRICS, wiretap.address, state, values=values, clock=ManualClock(now)).close()
+        states.append({path.name: path.read_bytes() for path in state.iterdir()})
+    assert len(wiretap.take()) == 2 * len(METRICS)
+    assert states[0] == states[1]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(WORD, WORD.encode(), [WORD], {WORD: 1}, complex(NUMBER, 1)),
+        *(np.str_(WORD), np.array(WORD), np.array([NUMBER] * 2), UserString(WORD)),
+        *(Decimal("sNaN"), Fraction(10**400)),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+@pytest.mark.parametrize("name", ["dark", "battery"])
+def test_a_wrong_value_is_refused_without_being_quoted(name, value):
+    with pytest.raises(InputError) as caught:
+        Device(METRICS, enabled=False).set(name, value)
+    error = caught.value
+    while error:  # Crash reporters follow a context even where Python would hide it.
+        assert not holds_a_secret(repr(error) + "".join(traceback.format_exception_only(error)))
+        error = error.__cause__ or error.__context__
+
+
+@pytest.mark.parametrize("wrong", [[], [WORD], [f"dark={WORD}"], [f"battery={WORD}"]])
+def test_the_report_command_prints_no_value(wiretap, tmp_path, wrong):
+    metrics = write_toml(tmp_path / "metrics.toml", every_kind())
+    named = {pair.partition("=")[0] for pair in wrong}
+    pairs = [f"{name}={value}" for name, value in SECRETS.items() if name not in named]
+    arguments = ["report", str(metrics), *pairs, *wrong, "--server", wiretap.address]
+    result = CliRunner().invoke(main, arguments)
+    assert result.exit_code == bool(wrong)
+    assert result.output
+    assert not holds_a_secret(result.output)
