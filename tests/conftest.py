@@ -29,7 +29,7 @@ def postgres():
 def database(request, tmp_path):
     """A new database of each kind. Whatever uses this is the stores' contract."""
     if request.param == "postgres":
-        return request.getfixturevalue("postgres").new_database()
+        return request.getfixturevalue("postgres").empty_database()
     return str(tmp_path / "server.db")
 
 

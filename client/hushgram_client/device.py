@@ -151,9 +151,13 @@ class Device:
             return outcomes, now, [report for report in state.outbox if self._sends(report, now)]
 
     def _sends(self, report: Queued, now: float) -> bool:
-        """Not another app's report in a shared folder, nor one made while the clock was ahead."""
+        """Not one made while the clock was ahead, nor another app's in a shared folder."""
         metric = self._metrics.get(report.metric)
-        return metric is not None and report.epoch <= metric.epochs.at(now)
+        if metric is None or report.epoch > metric.epochs.at(now):
+            return False
+        from hushgram_common.fingerprint import accepted_fingerprints
+
+        return bytes.fromhex(report.fingerprint) in accepted_fingerprints(metric)
 
     def _snapshot(self) -> tuple[float, dict[str, float]]:
         """Return values that were held in the returned second, and so in its epochs."""

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -67,10 +68,11 @@ class StateDir:
     def __init__(self, path: str | os.PathLike[str] | None, clock: Clock) -> None:
         # Absolute, because the host may change its directory.
         self.path = os.path.abspath(os.path.expanduser(_default_path() if path is None else path))
+        ledgers = os.path.join(self.path, "device.db")
         self._state = SealedFile(
-            os.path.join(self.path, "device.db"),
+            ledgers,
             new=lambda: _new_state(damaged_at=None),
-            after_damage=lambda: _new_state(damaged_at=clock()),
+            after_damage=lambda: _new_state(damaged_at=clock() + _seconds_ahead(ledgers)),
         )
         self.choices_file = SealedFile(
             os.path.join(self.path, "choices.db"),
@@ -93,6 +95,11 @@ class StateDir:
 def _new_state(damaged_at: float | None) -> Document:
     draw = int.from_bytes(os.urandom(8))
     return {"draw": draw, "damaged_at": damaged_at, "ledgers": {}, "outbox": []}
+
+
+def _seconds_ahead(path: str) -> float:
+    """A power cut can both damage a file and reset the clock. The file still has its date."""
+    return max(os.stat(path).st_mtime - time.time(), 0)
 
 
 def _default_path() -> str:

@@ -48,7 +48,8 @@ def discretization(value: ArrayLike, lower: ArrayLike, upper: ArrayLike) -> Any:
     value, _ = _broadcast(value=as_numbers(value, "value"), lower=lower)
     if not ((lower <= value) & (value <= upper)).all():
         raise InputError("value must be from lower to upper; clamp it first")
-    chance = np.subtract(value, lower, dtype=np.float64) / width
+    with np.errstate(under="ignore"):  # A host's np.seterr must not make a tiny value fail.
+        chance = np.subtract(value, lower, dtype=np.float64) / width
     up = uniform_fractions(value.size).reshape(value.shape) < chance
     return _unwrap(np.where(up, upper, lower))
 

@@ -6,6 +6,7 @@ quote the value. `size` is the number of bins that the oracle sees, and `slots` 
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import SupportsFloat
 
@@ -87,7 +88,7 @@ def _number(value: object, expected: str) -> float:
         return math.nan
     if isinstance(value, int):
         return float(max(-(2**1023), min(value, 2**1023)))
-    # NumPy's strings have __float__, and its error would quote them.
-    if isinstance(value, str | bytes) or not isinstance(value, SupportsFloat):
-        raise InputError(f"the value must be {expected}, not a {type(value).__name__}")
-    return float(value)
+    if isinstance(value, SupportsFloat) and not isinstance(value, str | bytes):
+        with suppress(TypeError, ValueError, OverflowError):  # Their messages quote the value.
+            return float(value)
+    raise InputError(f"the value must be {expected}, not this {type(value).__name__}")

@@ -3,6 +3,7 @@
 A device with nothing to send loads this module, so whatever is slow to import loads on use.
 """
 
+import functools
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -43,12 +44,17 @@ class Metric(NamedTuple):
 
     @property
     def oracle(self) -> "Oracle":
-        from hushgram_common.oracles import oracle
+        return _oracle(self.oracle_name, self.kind.size, self.epsilon, self.turns)
 
-        cost = self.report_cost
-        # Rounding down adds noise, so a window's reports never exceed the budget.
-        epsilon = float(cost) if float(cost) <= cost else math.nextafter(float(cost), 0)
-        return oracle(self.oracle_name, size=self.kind.size, epsilon=epsilon)
+
+@functools.lru_cache(maxsize=4096)
+def _oracle(name: str, size: int, budget: float, turns: int) -> "Oracle":
+    from hushgram_common.oracles import oracle
+
+    cost = exact(budget) / turns
+    # Rounding down adds noise, so a window's reports never exceed the budget.
+    epsilon = float(cost) if float(cost) <= cost else math.nextafter(float(cost), 0)
+    return oracle(name, size=size, epsilon=epsilon)
 
 
 def exact(epsilon: float) -> "Fraction":

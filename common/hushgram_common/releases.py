@@ -1,7 +1,6 @@
 """What readers get, and the one table that every command and download writes it in."""
 
-import csv
-from collections.abc import Iterable, Iterator
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -49,10 +48,9 @@ class Release:
         """Return one row for each bin, as `pandas.DataFrame` and `polars.DataFrame` take them."""
         columns = (*COLUMNS, "truth") if self.truth else COLUMNS
         head = (self.epoch, self.start, self.status.value, self.reports)
-        return [
-            dict(zip(columns, head + cells, strict=False))
-            for cells in _cells(self, self.bins, with_truth=bool(self.truth))
-        ]
+        published, truth = self.published or repeat(None), self.truth or repeat(None)
+        cells = zip(self.bins, published, self.estimate, self.low, self.high, truth, strict=False)
+        return [dict(zip(columns, head + each, strict=False)) for each in cells]
 
 
 class Releases(list[Release]):
@@ -98,16 +96,27 @@ class CsvWriter:
     """Writes the header at once, then a row for each bin of each release that it is given."""
 
     def __init__(self, file: TextIO, *, with_truth: bool = False) -> None:
-        self._writer = csv.writer(file, lineterminator="\n")
+        self._file = file
         self._with_truth = with_truth
-        self._writer.writerow((*COLUMNS, "truth") if with_truth else COLUMNS)
+        self._bins: tuple[str, ...] = ()
+        self._labels: list[str] = []
+        file.write(",".join((*COLUMNS, "truth") if with_truth else COLUMNS) + "\n")
 
     def write(self, release: Release) -> None:
-        head = (release.epoch, format_time(release.start), release.status.value, release.reports)
-        labels = map(spreadsheet_text, release.bins)
-        self._writer.writerows(
-            head + cells for cells in _cells(release, labels, with_truth=self._with_truth)
-        )
+        if release.bins != self._bins:
+            self._bins, self._labels = release.bins, list(map(_csv_cell, release.bins))
+        head = f"{release.epoch},{format_time(release.start)},{release.status},{release.reports}"
+        numbers = [release.published, release.estimate, release.low, release.high]
+        numbers += [release.truth] * self._with_truth
+        columns = [map(str, column) if column else repeat("") for column in numbers]
+        rows = map(",".join, zip(repeat(head), self._labels, *columns, strict=False))
+        self._file.write("\n".join(rows) + "\n")
+
+
+def _csv_cell(label: str) -> str:
+    # Python 3.11's csv module leaves a lone carriage return unquoted, which starts a new row.
+    text = spreadsheet_text(label)
+    return '"' + text.replace('"', '""') + '"' if re.search('[,;"\t\r\n]', text) else text
 
 
 def spreadsheet_text(label: str) -> str:
@@ -116,10 +125,3 @@ def spreadsheet_text(label: str) -> str:
         return label
     is_negative_number = label[0] == "-" and label[1:].replace(".", "", 1).isdecimal()
     return label if is_negative_number else f"'{label}"
-
-
-def _cells(release: Release, labels: Iterable[str], with_truth: bool) -> Iterator[tuple[Any, ...]]:
-    columns = [release.published or repeat(None), release.estimate, release.low, release.high]
-    if with_truth:
-        columns.append(release.truth or repeat(None))
-    return zip(labels, *columns, strict=False)

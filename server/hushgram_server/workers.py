@@ -94,7 +94,18 @@ def _run(metrics: Mapping[str, Metric] | None, settings: Settings, log_level: st
     # A commit takes the interpreter back after each call into the database. At the default of
     # 5 ms each time, closing a large epoch would stall it.
     sys.setswitchinterval(0.0005)
+    _allow_many_connections()
     asyncio.run(_serve_until_stopped(metrics, settings))
+
+
+def _allow_many_connections() -> None:
+    """The usual soft limit of 1,024 open files would turn devices away long before ours."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2**16)), hard))
 
 
 async def _serve_until_stopped(metrics: Mapping[str, Metric] | None, settings: Settings) -> None:

@@ -5,11 +5,14 @@ import json
 import os
 import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from pathlib import Path
+from urllib.error import HTTPError
 
 import psycopg
 
@@ -19,6 +22,19 @@ HUSHGRAM = [sys.executable, "-m", "hushgram_server"]
 def hushgram(*arguments, **options):
     command = [*HUSHGRAM, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def http_get(url, headers=None, ca=None):
+    tls = urllib.request.HTTPSHandler(context=ca and ssl.create_default_context(cafile=ca))
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), tls)
+    try:
+        with opener.open(
+            urllib.request.Request(url, headers=headers or {}), timeout=60
+        ) as response:
+            return response.status, response.read().decode()
+    except HTTPError as error:
+        with error:
+            return error.code, error.read().decode()
 
 
 def free_port():
@@ -97,6 +113,7 @@ class Postgres:
         assert found[-1], "the tests need PostgreSQL's initdb; scripts/test installs it"
         self._programs = Path(found[-1]).parent
         self._port = free_port()
+        self._made = {"postgres"}
         self._folder = tempfile.mkdtemp(prefix="hushgram-postgres-")
         # PostgreSQL refuses to run as root.
         self._user = "nobody" if os.geteuid() == 0 else None
@@ -119,12 +136,19 @@ class Postgres:
     def crash(self):
         self._run("pg_ctl", "-D", "data", "-m", "immediate", "-w", "stop")
 
-    def new_database(self):
-        name, server = f"test_{os.urandom(6).hex()}", f"postgresql://test@127.0.0.1:{self._port}"
+    def empty_database(self, name="postgres"):
+        """Return a database's URL. It is used again, as making and deleting one is slow."""
+        server = f"postgresql://test@127.0.0.1:{self._port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            if name not in self._made:
+                self._made.add(name)
+                connection.execute(f"CREATE DATABASE {name}")
+        with psycopg.connect(f"{server}/{name}", autocommit=True) as connection:
+            connection.execute("DROP SCHEMA IF EXISTS hushgram CASCADE")
         return f"{server}/{name}"
 
     def _run(self, program, *arguments):
-        command = [self._programs / program, *arguments]
-        subprocess.run(command, cwd=self._folder, user=self._user, check=True, capture_output=True)
+        # Popen's own `user` would fork, which a process that runs gRPC may not survive.
+        as_user = ["setpriv", "--reuid", self._user] if self._user else []
+        command = [*as_user, self._programs / program, *arguments]
+        subprocess.run(command, cwd=self._folder, check=True, capture_output=True)

@@ -94,8 +94,8 @@ class Printer:
 class _Terminal:
     """Takes CSV rows. A label's control characters are data in a file, but commands here."""
 
-    def write(self, row: str) -> None:
-        click.echo(safe_text(row.removesuffix("\n")))
+    def write(self, rows: str) -> None:
+        click.echo("\n".join(map(safe_text, rows.split("\n"))), nl=False)
 
 
 def _metric_row(info: MetricInfo) -> dict[str, Any]:

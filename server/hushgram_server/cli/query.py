@@ -90,10 +90,10 @@ def command(
         if not (last or start or end or span == "all"):
             chosen["last"] = 1
         releases = _releases(reader, info, chosen, span, follow)
-        if info.last_epoch < info.first_epoch:
-            printer.nothing_yet(info)
         # A refusal should come before any output, such as a header.
         releases = chain([] if follow else list(islice(releases, 1)), releases)
+        if info.last_epoch < info.first_epoch:
+            printer.nothing_yet(info)
         if quantiles:
             printer.quantiles(
                 (release, reader.quantiles(metric, quantiles, start=release.start, end=release.end))

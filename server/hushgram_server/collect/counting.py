@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import compress
+from operator import not_
 from typing import NamedTuple
 
 from hushgram_common.errors import InputError
@@ -98,15 +100,9 @@ def _count(
     if epoch <= served.mark:
         _give(verdicts.epoch_closed(served.metric.name, epoch), group, results)
         return
-    # An upload and its retry can fall into one commit, so `seen` grows as we go.
-    seen = session.add_ids(served.id, epoch, list({reports.id for reports in group}))
-    new = []
-    for reports in group:
-        if reports.id in seen:
-            results[reports.position] = verdicts.DUPLICATE
-        else:
-            seen.add(reports.id)
-            new.append(reports)
+    is_new = tallies.claim_ids(session, served.id, epoch, [reports.id for reports in group])
+    new = list(compress(group, is_new))
+    _give(verdicts.DUPLICATE, list(compress(group, map(not_, is_new))), results)
     if new:
         payload, number = _joined(new)
         tally = served.metric.oracle.tally(payload, number)

@@ -39,7 +39,7 @@ def copy_store(source: str, target: str) -> int:
                 writing.lock(CATALOG_LOCK, exclusive=True)
                 if writing.tables():
                     raise InputError(f"database {copy.name} is in use; choose an empty one")
-                create_tables(writing, restored=True)
+                create_tables(writing, is_backup=True)
                 _copy_tables(reading, writing)
                 return int(writing.rows("SELECT COUNT(*) FROM releases")[0][0])
         except BaseException:

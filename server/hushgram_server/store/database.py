@@ -3,7 +3,7 @@
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
@@ -12,6 +12,9 @@ from hushgram_common.errors import UnavailableError
 
 class Session(ABC):
     """One thread's connection. Statements mark their parameters with `?`."""
+
+    padding = b""
+    """Stored before a secret in its row, where that helps the database to erase the secret."""
 
     def __init__(self) -> None:
         # Each connection adds to tally rows of its own, so writers never wait for one another.
@@ -29,8 +32,8 @@ class Session(ABC):
         """Hold a lock until the transaction ends. Later statements see all earlier holders'."""
 
     @abstractmethod
-    def add_ids(self, metric: int, epoch: int, ids: Sequence[bytes]) -> set[bytes]:
-        """Insert distinct upload ids, and return those that were there already."""
+    def add_ids(self, metric: int, epoch: int, ids: set[bytes]) -> set[bytes]:
+        """Insert upload ids, and return those that were there already."""
 
     @abstractmethod
     def tables(self) -> set[str]: ...

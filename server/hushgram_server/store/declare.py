@@ -21,16 +21,21 @@ def declare(database: Database, metrics: Mapping[str, Metric], now: float) -> No
         for (metric_id,) in session.rows("SELECT id FROM metrics ORDER BY 1"):
             session.lock(metric_id, exclusive=True)
         known = Catalog().all(session)
+        ((is_backup, restored_at),) = session.rows("SELECT is_backup, restored_at FROM hushgram")
         for name, served in known.items():
             catalog.update(session, served.id, retired=int(name not in metrics))
             if name in metrics:
-                _redefine(session, served, metrics[name], now)
+                _redefine(session, served, metrics[name])
+            if not is_backup and restored_at is None:
+                _forget_false_start(session, served, now)
+        if is_backup:
+            _restore(session, restored_at := now)
         new = [metric for name, metric in metrics.items() if name not in known]
         for metric_id, metric in enumerate(new, start=len(known) + 1):
             _add(session, metric_id, metric, now)
-        if session.rows("UPDATE hushgram SET restored = 0 WHERE restored = 1 RETURNING 1"):
-            for served in Catalog().all(session).values():
-                _lose_epochs(session, served, now, is_new=served.metric.name not in known)
+            if restored_at is not None:  # The server that was lost may have had it already.
+                since = metric.epochs.at(restored_at) - metric.window
+                _lose(session, Catalog().one(session, metric_id), since, restored_at)
 
 
 def _add(session: Session, metric_id: int, metric: Metric, now: float) -> None:
@@ -47,7 +52,7 @@ def _start_at(session: Session, metric_id: int, epoch: int) -> None:
     catalog.update(session, metric_id, first_epoch=epoch, **before)
 
 
-def _redefine(session: Session, served: Served, metric: Metric, now: float) -> None:
+def _redefine(session: Session, served: Served, metric: Metric) -> None:
     old = served.metric
     if not served.fingerprints <= set(accepted_fingerprints(metric)):
         keys = (old.table.keys() | metric.table.keys()) - _MAY_CHANGE
@@ -61,16 +66,26 @@ def _redefine(session: Session, served: Served, metric: Metric, now: float) -> N
         text = json.dumps(metric.table)
         session.rows("UPDATE definitions SET json = ? WHERE metric = ?", text, served.id)
         session.rows("UPDATE metrics SET revision = revision + 1 WHERE id = ?", served.id)
-    # First served under a clock that was ahead, it would otherwise refuse reports for years.
-    if served.mark < served.first_epoch and metric.epochs.at(now) < served.first_epoch:
-        _start_at(session, served.id, metric.epochs.at(now))
 
 
-def _lose_epochs(session: Session, served: Served, now: float, is_new: bool) -> None:
-    """The server that was backed up may have released any epoch since, and may have had
-    metrics that the backup lacks. None of those epochs may be released, or paid for, again."""
-    metric = served.metric
-    lost = range(served.mark + 1 - (metric.window if is_new else 0), newest_open(metric, now) + 1)
-    if lost:
-        releases.add_loss(session, served.id, releases.Loss(lost, metric.publish_epsilon))
-        catalog.update(session, served.id, mark=lost[-1])
+def _forget_false_start(session: Session, served: Served, now: float) -> None:
+    """A metric first served under a clock that was ahead would refuse reports for years."""
+    current = served.metric.epochs.at(now)
+    if served.mark < served.first_epoch and current < served.first_epoch:
+        _start_at(session, served.id, current)
+
+
+def _restore(session: Session, now: float) -> None:
+    """The server that was backed up may have released any epoch since. None of those may be
+    released, or paid for, again."""
+    for served in Catalog().all(session).values():
+        if newest_open(served.metric, now) < served.mark:
+            raise InputError("this machine's clock is earlier than the backup; set the clock")
+        _lose(session, served, served.mark + 1, now)
+    session.rows("UPDATE hushgram SET is_backup = 0, restored_at = ?", now)
+
+
+def _lose(session: Session, served: Served, first_epoch: int, until: float) -> None:
+    if lost := range(first_epoch, newest_open(served.metric, until) + 1):
+        releases.add_loss(session, served.id, releases.Loss(lost, served.metric.publish_epsilon))
+        catalog.update(session, served.id, mark=max(served.mark, lost[-1]))

@@ -1,6 +1,6 @@
 """The store that replicas share: the schema `hushgram` of a PostgreSQL database."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -74,7 +74,7 @@ class _Session(Session):
         function = "pg_advisory_xact_lock" if exclusive else "pg_advisory_xact_lock_shared"
         self.rows(f"SELECT {function}(?::int, ?::int)", _LOCK_SPACE, key)
 
-    def add_ids(self, metric: int, epoch: int, ids: Sequence[bytes]) -> set[bytes]:
+    def add_ids(self, metric: int, epoch: int, ids: set[bytes]) -> set[bytes]:
         # In order, so that two replicas that hold the same retries cannot deadlock.
         added = self.rows(
             """INSERT INTO uploads
@@ -85,7 +85,7 @@ class _Session(Session):
             epoch,
             b"".join(sorted(ids)),
         )
-        return set(ids) - {upload_id for (upload_id,) in added}
+        return ids - {upload_id for (upload_id,) in added}
 
     def tables(self) -> set[str]:
         found = self.rows("SELECT tablename::text FROM pg_tables WHERE schemaname = 'hushgram'")

@@ -11,8 +11,8 @@ CATALOG_LOCK = 0  # A metric's lock is its id, from 1 on.
 
 # Arrays are little-endian: tallies of int64, all others of float64.
 TABLES = {
-    # `restored` is 1 in a backup, until a server has charged the epochs that it missed.
-    "hushgram": "(format BIGINT NOT NULL, restored BIGINT NOT NULL)",
+    # A backup stays one until a server starts on it, at the Unix time `restored_at`.
+    "hushgram": "(format BIGINT NOT NULL, is_backup BIGINT NOT NULL, restored_at DOUBLE PRECISION)",
     # See `catalog.Served` for the columns.
     "metrics": """(
         id BIGINT PRIMARY KEY, name TEXT NOT NULL UNIQUE, revision BIGINT NOT NULL,
@@ -20,9 +20,13 @@ TABLES = {
         mark BIGINT NOT NULL, readable BIGINT NOT NULL, erased BIGINT NOT NULL,
         checkpoint BIGINT NOT NULL, checkpoint_epoch BIGINT NOT NULL)""",
     "definitions": "(metric BIGINT PRIMARY KEY, json TEXT NOT NULL)",
+    # What follows a `padding` can be erased without a trace; see `Session.padding`.
     "tallies": """(
-        metric BIGINT, epoch BIGINT, shard BIGINT, reports BIGINT NOT NULL, tally BLOB NOT NULL,
-        PRIMARY KEY (metric, epoch, shard))""",
+        metric BIGINT, epoch BIGINT, shard BIGINT, reports BIGINT NOT NULL,
+        padding BLOB NOT NULL, tally BLOB NOT NULL, PRIMARY KEY (metric, epoch, shard))""",
+    "id_keys": """(
+        metric BIGINT, epoch BIGINT, padding BLOB NOT NULL, secret BLOB NOT NULL,
+        PRIMARY KEY (metric, epoch))""",
     "uploads": """(
         metric BIGINT, epoch BIGINT, id BLOB, PRIMARY KEY (metric, epoch, id)) WITHOUT ROWID""",
     "releases": """(
@@ -72,7 +76,7 @@ def open_database(location: str) -> Database:
             with database.write() as session:
                 session.lock(CATALOG_LOCK, exclusive=True)
                 if not holds_store(session, database.name):
-                    create_tables(session, restored=False)
+                    create_tables(session, is_backup=False)
         database.prepare()
     except BaseException:
         database.close()
@@ -96,7 +100,7 @@ def holds_store(session: Session, name: str) -> bool:
     return True
 
 
-def create_tables(session: Session, *, restored: bool) -> None:
+def create_tables(session: Session, *, is_backup: bool) -> None:
     for table, columns in TABLES.items():
         session.rows(f"CREATE TABLE {table} {columns}")
-    session.rows("INSERT INTO hushgram VALUES (?, ?)", FORMAT_VERSION, int(restored))
+    session.rows("INSERT INTO hushgram VALUES (?, ?, NULL)", FORMAT_VERSION, int(is_backup))

@@ -4,7 +4,7 @@ import os
 import shutil
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -65,6 +65,9 @@ class _Session(Session):
             self.rows("PRAGMA fullfsync = ON")
             self.rows("PRAGMA secure_delete = ON")
             self.rows("PRAGMA temp_store = MEMORY")
+            # When SQLite moves rows between pages, it leaves copies that secure_delete misses.
+            # What lies a page deep in a row is on overflow pages, which never move.
+            self.padding = bytes(self.rows("PRAGMA page_size")[0][0])
         except sqlite3.Error:
             self.close()
             raise
@@ -81,7 +84,7 @@ class _Session(Session):
     def lock(self, key: int, *, exclusive: bool) -> None:
         """A write transaction already excludes every other."""
 
-    def add_ids(self, metric: int, epoch: int, ids: Sequence[bytes]) -> set[bytes]:
+    def add_ids(self, metric: int, epoch: int, ids: set[bytes]) -> set[bytes]:
         # One statement for all: each call into SQLite gives up the interpreter and queues for it.
         each = """WITH RECURSIVE each (at, id) AS (
             SELECT 17, substr(?3, 1, 16)

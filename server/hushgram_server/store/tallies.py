@@ -1,11 +1,14 @@
 """Open tallies and upload ids: the only rows that are not yet noised by the publisher."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from hushgram_common.arrays import Ints
+from hushgram_common.limits import UPLOAD_ID_BYTES
 from hushgram_server.store import catalog
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Session
@@ -20,15 +23,32 @@ class OpenTally:
     tally: Ints
 
 
+def claim_ids(session: Session, metric_id: int, epoch: int, ids: Sequence[bytes]) -> list[bool]:
+    """Record upload ids, and say of each whether it is new.
+
+    They are stored under a key that goes when the epoch closes. So a copy that the database
+    leaves behind is no one's id.
+    """
+    cipher = Cipher(algorithms.AES(_id_key(session, metric_id, epoch)), modes.ECB())
+    joined = cipher.encryptor().update(b"".join(ids))  # An id is exactly one block.
+    stored = [joined[at : at + UPLOAD_ID_BYTES] for at in range(0, len(joined), UPLOAD_ID_BYTES)]
+    seen = session.add_ids(metric_id, epoch, set(stored))
+    new = []
+    for each in stored:
+        new.append(each not in seen)
+        seen.add(each)  # An upload and its retry can fall into one commit.
+    return new
+
+
 def add(session: Session, metric_id: int, more: OpenTally) -> None:
     key = (metric_id, more.epoch, session.shard)
     where = "metric = ? AND epoch = ? AND shard = ?"
     before = session.rows(f"SELECT reports, tally FROM tallies WHERE {where}", *key)
     total = _sum(more.epoch, [*before, (more.reports, more.tally.astype("<i8").tobytes())])
     session.rows(
-        """INSERT INTO tallies VALUES (?, ?, ?, ?, ?) ON CONFLICT (metric, epoch, shard)
+        """INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (metric, epoch, shard)
             DO UPDATE SET reports = excluded.reports, tally = excluded.tally""",
-        *(*key, total.reports, total.tally.astype("<i8").tobytes()),
+        *(*key, total.reports, session.padding, total.tally.astype("<i8").tobytes()),
     )
 
 
@@ -47,7 +67,8 @@ def oldest(session: Session, metric_id: int) -> OpenTally | None:
 
 
 def remove(session: Session, metric_id: int, epoch: int) -> None:
-    session.rows("DELETE FROM tallies WHERE metric = ? AND epoch = ?", metric_id, epoch)
+    for table in ("tallies", "id_keys"):
+        session.rows(f"DELETE FROM {table} WHERE metric = ? AND epoch = ?", metric_id, epoch)
 
 
 def erase_some_ids(session: Session, served: Served) -> None:
@@ -63,6 +84,14 @@ def erase_some_ids(session: Session, served: Served) -> None:
     else:
         session.rows(f"DELETE {closed}", *key)
         catalog.update(session, served.id, erased=served.mark)
+
+
+def _id_key(session: Session, metric_id: int, epoch: int) -> bytes:
+    select = "SELECT secret FROM id_keys WHERE metric = ? AND epoch = ?"
+    while not (found := session.rows(select, metric_id, epoch)):
+        insert = "INSERT INTO id_keys VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        session.rows(insert, metric_id, epoch, session.padding, os.urandom(16))
+    return bytes(found[0][0])
 
 
 def _sum(epoch: int, parts: Sequence[tuple[int, bytes]]) -> OpenTally:

@@ -1,0 +1,69 @@
+from fractions import Fraction
+
+import pytest
+
+from hushgram_client import Controls, Device
+from hushgram_common import HushgramError
+from hushgram_server import LocalServer
+from tests.support.metrics import declared, every_kind, table
+from tests.support.processes import free_port
+
+
+def run(server, device, epochs):
+    found = []
+    for _ in range(epochs):
+        found.append(device.flush()["browser"].status)
+        server.advance()
+    return found
+
+
+def test_spending_adds_up_exactly():
+    with LocalServer(declared(browser=table(epsilon=0.1, window=3, stride=1))) as server:
+        device = server.device()
+        run(server, device, 4)
+        spending = device.controls.spending()["browser"]
+    assert (spending.reports, spending.epsilon) == (4, Fraction(4, 30))
+
+
+def test_the_apps_cap_stops_the_metric_at_exactly_its_budget():
+    with LocalServer(declared(browser=table(epsilon=0.1, lifetime_epsilon=0.3))) as server:
+        device = server.device()
+        assert run(server, device, 5) == ["sent"] * 3 + ["budget spent"] * 2
+        device.controls.set_cap("browser", 100)
+        assert device.flush()["browser"] == ("budget spent", None, "its lifetime cap is reached")
+
+
+def test_the_owners_cap_holds_until_it_is_lifted(server):
+    device = server.device()
+    device.controls.set_cap("browser", 3)
+    assert run(server, device, 2) == ["sent", "budget spent"]
+    device.controls.set_cap("browser", None)
+    assert run(server, device, 1) == ["sent"]
+
+
+def test_opting_out_empties_the_outbox_and_opting_in_refills_nothing(server, tmp_path):
+    down = f"127.0.0.1:{free_port()}"
+    Device(server.metrics, down, tmp_path, clock=server.clock, timeout=0.05).flush()
+    controls, device = Controls(server.metrics, tmp_path), server.device(state_dir=tmp_path)
+    assert controls.spending()["browser"].queued == 1
+    controls.opt_out()
+    assert controls.spending()["browser"].queued == 0
+    assert b"browser" in (saved := (tmp_path / "device.db").read_bytes())
+    assert saved.count(b"browser") == 1  # The ledger's; no stale copy of the report is left.
+    assert device.flush()["browser"].status == "disabled"
+    controls.opt_in()
+    assert run(server, device, 2) == ["already reported", "sent"]
+
+
+def test_an_opt_out_that_cannot_be_saved_raises(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(HushgramError, match="cannot use the state"):
+        Controls(declared(), tmp_path / "file" / "state").opt_out()
+
+
+def test_each_metric_is_described_in_plain_words(tmp_path):
+    text = Controls(every_kind(window=24), tmp_path).describe()
+    assert "one of chrome, firefox, safari, or other, or none, at most once in 1d" in text
+    assert "which of 3 ranges from 0 to 1000 holds a number" in text
+    assert "a number from 0 to 100, sent as one bit" in text
+    assert text.count("by a factor of at most 7.4") == 4

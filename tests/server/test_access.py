@@ -1,0 +1,211 @@
+"""TLS, tokens and roles, on a server set up by `hushgram init`."""
+
+import base64
+import time
+from pathlib import Path
+from queue import Queue
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
+
+from hushgram_client import Device, Reader
+from hushgram_client.connection import Connection
+from hushgram_common.errors import AccessError, UnavailableError
+from hushgram_common.metrics_file import load_metrics
+from hushgram_common.v1 import collector_pb2, histograms_pb2
+from hushgram_common.v1.collector_pb2_grpc import CollectorStub
+from hushgram_server import LocalServer
+from hushgram_server.access import Tokens
+from hushgram_server.credentials import new_ca, new_certificate
+from hushgram_server.web.app import build_app
+from tests.support.metrics import declared, table, write_toml
+from tests.support.processes import Served, http_get, hushgram, wait_until
+from tests.support.uploads import send, upload
+
+ROLES = ["device", "gateway", "reader"]
+CALLERS = [*ROLES, "wrong", None]
+METHODS = [
+    method
+    for file in (collector_pb2, histograms_pb2)
+    for service in file.DESCRIPTOR.services_by_name.values()
+    for method in service.methods
+]
+ROUTES = sorted(
+    {resource.canonical for resource in build_app(None, Tokens(None), bool).router.resources()}
+)
+
+
+class Site(Served):
+    def __init__(self, folder):
+        self.folder, self.ca = folder, folder / "ca.pem"
+        options = {"--tls-cert": "server.pem", "--tls-key": "server.key", "--tokens": "tokens.txt"}
+        super().__init__(
+            folder / "metrics.toml", *(f"{k}={folder / v}" for k, v in options.items())
+        )
+        self.metrics = load_metrics(folder / "metrics.toml")
+
+    def access(self, caller):
+        file = self.folder / f"{caller}.token"
+        return {"ca": self.ca, "token": file.read_text() if file.exists() else caller}
+
+    def upload(self, slots=(0,)):
+        return upload(self.metrics["browser"], int(time.time() // 3600), slots)
+
+    def get(self, path, authorization=None):
+        headers = {"Authorization": authorization} if authorization else {}
+        return http_get(f"https://{self.http}{path}", headers, self.ca)
+
+
+def initialized(folder):
+    write_toml(folder / "metrics.toml", declared(browser=table(grace="1h")))
+    assert hushgram("init", folder).returncode == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with Site(initialized(tmp_path_factory.mktemp("site"))) as running:
+        yield running
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+def test_each_rpc_admits_only_its_roles(site, caller):
+    found, expected = {}, {}
+    with Connection(site.address, **site.access(caller)) as connection:
+        for method in METHODS:
+            service = method.containing_service.full_name
+            call = connection.channel.stream_stream(f"/{service}/{method.name}")
+            answer = call(iter([b""]), metadata=connection.metadata, timeout=60)
+            try:
+                list(answer)
+            except grpc.RpcError:
+                assert answer.details()
+            denied = answer.code().name in ("UNAUTHENTICATED", "PERMISSION_DENIED")
+            found[method.name] = answer.code().name if denied else "admitted"
+            allowed = ["device", "gateway"] if service.endswith("Collector") else ["reader"]
+            refusal = "PERMISSION_DENIED" if caller in ROLES else "UNAUTHENTICATED"
+            expected[method.name] = "admitted" if caller in allowed else refusal
+    assert len(found) == 6
+    assert found == expected
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+def test_health_is_open_and_reflection_needs_any_token(site, caller):
+    with Connection(site.address, **site.access(caller)) as connection:
+        options = {"metadata": connection.metadata, "timeout": 60}
+        health = health_pb2_grpc.HealthStub(connection.channel)
+        request = health_pb2.HealthCheckRequest(service="hushgram.v1.Collector")
+        for answer in (health.Check(request, **options), next(health.Watch(request, **options))):
+            assert answer.status == answer.SERVING
+        asking = reflection_pb2_grpc.ServerReflectionStub(connection.channel).ServerReflectionInfo
+        symbol = "hushgram.v1.Histograms"
+        question = reflection_pb2.ServerReflectionRequest(file_containing_symbol=symbol)
+        answers = asking(iter([question]), **options)
+        if caller in ROLES:
+            assert b"WatchReleases" in next(answers).SerializeToString()
+        else:
+            assert answers.code() == grpc.StatusCode.UNAUTHENTICATED
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+def test_each_http_route_but_the_probes_needs_a_reader(site, caller):
+    token = (site.access(caller)["token"] or "").strip()
+    basic = base64.b64encode(f"anyone:{token}".encode()).decode()
+    assert {"/", "/metrics", "/healthz", "/api/csv"} < set(ROUTES)
+    for route in ROUTES:
+        path = "/static/index.html" if route == "/static" else f"{route}?metric=browser"
+        for header in (f"Bearer {token}", f"Basic {basic}") if caller else (None,):
+            status, _ = site.get(path, header)
+            if caller == "reader" or route in ("/healthz", "/readyz"):
+                assert status in (200, 404), route  # There is no release to show yet.
+            else:
+                assert status == (403 if caller in ROLES else 401), route
+
+
+def test_only_a_gateway_may_send_a_batch(site):
+    one, many = site.upload(), site.upload([0, 1])
+    assert send(site.address, one, many, **site.access("device")) == ["ACCEPTED", "BATCH_FORBIDDEN"]
+    assert send(site.address, many, **site.access("gateway")) == ["ACCEPTED"]
+
+
+def test_tokens_rotate_without_a_restart_or_a_lost_report(tmp_path):
+    with Site(initialized(tmp_path)) as site:
+        tokens, old = tmp_path / "tokens.txt", site.access("device")
+        hushgram("token", "device", tmp_path / "new.token", "--tokens", tokens)
+        new = site.access("new")
+        wait_until(lambda: site.get("/", f"Bearer {new['token'].strip()}")[0] == 403)
+        with Connection(site.address, **old) as connection:
+            outgoing = Queue()
+            stub = CollectorStub(connection.channel)
+            stream = stub.UploadReports(iter(outgoing.get, None), metadata=connection.metadata)
+            outgoing.put(site.upload())
+            assert next(stream).status == collector_pb2.Receipt.ACCEPTED
+
+            lines = tokens.read_text().splitlines()
+            tokens.write_text("a line that was pasted by mistake")
+            wait_until(lambda: site.events("keeping the old tokens"))
+            assert send(site.address, site.upload(), **old) == ["ACCEPTED"]
+            tokens.write_text("\n".join(lines[2:]))
+            wait_until(lambda: site.get("/", f"Bearer {old['token'].strip()}")[0] == 401)
+            outgoing.put(site.upload())
+            assert stream.code() == grpc.StatusCode.UNAUTHENTICATED
+            outgoing.put(None)
+        outcomes = [
+            Device(site.metrics, site.address, tmp_path / "state", **access).close()["browser"]
+            for access in (old, new)
+        ]
+    assert [outcome.status for outcome in outcomes] == ["queued", "sent"]
+    assert "pasted by mistake" not in site.log
+
+
+def test_no_token_or_peer_reaches_the_log_the_files_or_the_process_list(site):
+    for caller in CALLERS:
+        site.get("/metrics", f"Bearer {(site.access(caller)['token'] or '').strip()}")
+    with pytest.raises(UnavailableError):
+        Reader(site.address).metrics()  # A failed handshake, which gRPC itself would log.
+    shown = site.log + Path(f"/proc/{site.process.pid}/cmdline").read_text()
+    shown += (site.folder / "tokens.txt").read_text()
+    assert not [role for role in ROLES if site.access(role)["token"].strip() in shown]
+    assert [line for line in site.log.splitlines() if "127.0.0.1" in line] == [
+        line for line in site.log.splitlines() if '"serving"' in line
+    ]
+
+
+def test_each_tls_mistake_is_explained_and_none_falls_back_to_plaintext(site, server, tmp_path):
+    (tmp_path / "other.pem").write_text(new_ca()[0])
+    for address, ca, cause in [
+        (site.address, None, "if it uses TLS, give its CA"),
+        (site.address, tmp_path / "other.pem", "not trusted"),
+        (server.address, site.ca, "does not speak TLS"),
+    ]:
+        with pytest.raises(UnavailableError, match=cause):
+            Reader(address, ca=ca).metrics()
+    with pytest.raises(AccessError, match="give a reader token"):
+        Reader(site.address, ca=site.ca).metrics()
+    by_name = site.address.replace("127.0.0.1", "localhost")
+    assert len(Reader(by_name, **site.access("reader")).metrics()) == 1
+
+
+def test_a_certificate_for_another_name_is_explained(tmp_path):
+    ca = tuple((initialized(tmp_path) / name).read_text() for name in ("ca.pem", "ca.key"))
+    for name, text in zip(("pem", "key"), new_certificate(ca, ["stats.example"]), strict=True):
+        (tmp_path / f"server.{name}").write_text(text)
+    with Site(tmp_path) as site, pytest.raises(UnavailableError, match=r"does not name 127\.0"):
+        Reader(site.address, **site.access("reader")).metrics()
+
+
+@pytest.mark.parametrize("option", ["--listen", "--http"])
+@pytest.mark.parametrize("given", [[], ["--tokens=t"], ["--tls-cert=c", "--tls-key=k"]])
+def test_beyond_loopback_it_needs_tls_and_tokens(tmp_path, option, given):
+    metrics = write_toml(tmp_path / "m.toml", declared())
+    result = hushgram("serve", metrics, option, "0.0.0.0:0", *given)
+    assert (result.returncode, "is beyond loopback" in result.stderr) == (1, True)
+    assert list(tmp_path.iterdir()) == [metrics]
+
+
+def test_without_tokens_another_sites_name_cannot_read_the_page():
+    with LocalServer(declared(), http="127.0.0.1:0") as server:
+        assert http_get(f"{server.http_url}/api/metrics", {})[0] == 200
+        assert http_get(f"{server.http_url}/api/metrics", {"Host": "site.example"})[0] == 403

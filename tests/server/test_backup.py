@@ -1,0 +1,90 @@
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from hushgram_client import Reader
+from hushgram_common import HushgramError, InputError
+from hushgram_server import LocalServer
+from hushgram_server.store.backup import copy_store
+from hushgram_server.store.schema import open_database
+from tests.support.metrics import EPOCH, HOUR, START, declared, table
+from tests.support.processes import hushgram
+from tests.support.uploads import run_epochs, send, upload
+
+METRICS = declared(browser=table(window=3, stride=1))
+FLEET = np.repeat([0, 1], 500)
+
+
+def test_a_restore_keeps_every_release_and_charges_the_epochs_since(database, postgres, tmp_path):
+    copy = tmp_path / "backup.db"
+    with LocalServer(METRICS, start=START, database=database) as server:
+        run_epochs(server, *[FLEET] * 70)
+        send(server.address, still_open := upload(METRICS["browser"], EPOCH + 70))
+        assert "Copied 70 releases" in hushgram("backup", database, copy).stdout
+        with Reader(server.address) as reader:
+            before = reader.releases("browser")
+    with closing(sqlite3.connect(copy)) as connection:
+        for table_name in ("tallies", "uploads", "id_keys"):
+            assert connection.execute(f"SELECT * FROM {table_name}").fetchall() == []
+
+    target = postgres.empty_database("restored") if "://" in database else tmp_path / "restored.db"
+    assert "Restored 70 releases" in hushgram("restore", copy, target).stdout
+    with LocalServer(METRICS, start=START + 72 * HOUR, database=target) as server:
+        assert send(server.address, still_open) == ["EPOCH_CLOSED"]
+        server.advance()
+        run_epochs(server, *[np.full(20_000, 2)] * 3)
+    with LocalServer(METRICS, start=START + 99 * HOUR, database=target) as server:
+        server.advance(0)
+        with Reader(server.address) as reader:
+            after = reader.releases("browser")
+    assert after[:70] == before
+    assert [(r.status, r.epsilon_spent) for r in after[70:75]] == [
+        *[("lost", 1)] * 3,
+        *[("repeated", 0)] * 2,
+    ]
+    assert [r.epsilon_spent > 0 for r in after[75:]] == [True]
+    assert before[-1].high[0] < after[70].high[0] < after[72].high[0]
+
+
+def test_a_metric_that_the_backup_lacks_is_charged_too(tmp_path):
+    with LocalServer(declared(other=table()), start=START, database=tmp_path / "a.db"):
+        copy_store(str(tmp_path / "a.db"), str(tmp_path / "b.db"))
+    restored = LocalServer(METRICS, start=START + 9 * HOUR, database=tmp_path / "b.db")
+    with restored as server, Reader(server.address) as reader:
+        server.advance()
+        run_epochs(server, FLEET)
+        assert [r.status for r in reader.releases("browser")] == ["lost", "repeated"]
+
+
+def test_a_copy_overwrites_nothing(database, tmp_path):
+    source = str(tmp_path / "source.db")
+    for location in (source, database):
+        with LocalServer(METRICS, database=location):
+            pass
+    with pytest.raises(InputError, match=r"never overwritten|in use"):
+        copy_store(source, database)
+    with pytest.raises(InputError, match="does not exist"):
+        copy_store(str(tmp_path / "absent.db"), str(tmp_path / "copy.db"))
+    assert not list(tmp_path.glob("[ac]*.db"))
+
+
+def test_a_newer_format_is_refused_untouched(database, tmp_path):
+    with closing(open_database(database)) as store, store.write() as session:
+        session.rows("UPDATE hushgram SET format = 2")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(HushgramError, match=r"has format 2.*upgrade hushgram"):
+        LocalServer(METRICS, database=database).__enter__()
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_another_programs_file_is_refused_untouched(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "theirs.db")) as connection:
+        connection.execute("CREATE TABLE orders (id)")
+    (tmp_path / "notes.txt").write_text("not a database " * 20)
+    for name, cause in [("theirs.db", "another program's tables"), ("notes.txt", "not a database")]:
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(HushgramError, match=cause):
+            open_database(str(tmp_path / name))
+        assert (tmp_path / name).read_bytes() == before

@@ -1,0 +1,206 @@
+"""The contract of closing epochs, restarts, changed files and retention, on each store."""
+
+from contextlib import closing, contextmanager
+
+import numpy as np
+import pytest
+
+from hushgram_client import Reader
+from hushgram_common import InputError
+from hushgram_common.clock import ManualClock
+from hushgram_common.errors import UnavailableError
+from hushgram_server import LocalServer
+from hushgram_server.publish.measurement import NoiseModel
+from hushgram_server.store import checkpoints, releases
+from hushgram_server.store.catalog import Catalog
+from hushgram_server.store.schema import open_database
+from hushgram_server.track.tracker import Tracker
+from hushgram_server.uptime import Uptime
+from tests.support.metrics import EPOCH, HOUR, START, declared, table
+from tests.support.uploads import run_epochs, send, upload
+
+BROWSER = declared()["browser"]
+FLEET = np.repeat([0, 1, 2], [600, 300, 100])
+
+
+@pytest.fixture
+def serving(database):
+    @contextmanager
+    def start(hours=0, metrics=None, **keys):
+        metrics = metrics or declared(browser=table(**keys))
+        local = LocalServer(metrics, start=START + hours * HOUR, database=database)
+        with local as server, Reader(server.address) as reader:
+            yield server, reader
+
+    return start
+
+
+def statuses(reader):
+    return [release.status for release in reader.releases("browser")]
+
+
+def test_grace_may_span_many_epochs(serving):
+    with serving(grace="3h") as (server, reader):
+        send(server.address, upload(BROWSER, EPOCH))
+        server.elapse(4 * HOUR - 1)
+        assert reader.metric("browser").open_epochs == range(EPOCH, EPOCH + 5)
+        assert send(server.address, upload(BROWSER, EPOCH)) == ["ACCEPTED"]
+        server.elapse(1)
+        assert [release.reports for release in reader.releases("browser")] == [2]
+
+
+def test_after_an_outage_devices_get_one_more_grace(serving):
+    with serving() as (server, _):
+        send(server.address, upload(BROWSER, EPOCH))
+    with serving(hours=100) as (server, reader):
+        server.elapse(BROWSER.grace - 1)
+        assert send(server.address, upload(BROWSER, EPOCH)) == ["ACCEPTED"]
+        server.elapse(1)
+        assert [release.reports for release in reader.releases("browser")] == [2]
+
+
+@pytest.mark.parametrize("jump", [3600, -3600])
+def test_a_jump_of_the_clock_is_an_outage_and_its_ticking_is_not(jump):
+    clock = ManualClock(START)
+    uptime = Uptime(clock)
+    for _ in range(100):
+        uptime.beat()
+        clock.now += 0.2
+    assert uptime.since(clock.now) == START
+    clock.now += jump
+    jumped_to = clock.now
+    assert uptime.since(clock.now) == jumped_to
+    uptime.beat()
+    assert uptime.since(clock.now + 1) == jumped_to
+
+
+def test_a_clock_years_ahead_closes_only_epochs_that_hold_reports(serving):
+    with serving() as (server, reader):
+        send(server.address, upload(BROWSER, EPOCH))
+        server.elapse(70 * 8766 * HOUR)
+        server.clock.now = START + HOUR
+        run_epochs(server, FLEET)
+        assert statuses(reader) == ["fresh", "fresh"]
+
+
+def test_a_first_start_under_a_clock_years_ahead_is_forgotten(serving):
+    with serving(hours=600_000):
+        pass
+    with serving() as (server, _):
+        assert send(server.address, upload(BROWSER, EPOCH)) == ["ACCEPTED"]
+
+
+def test_an_epoch_without_reports_is_empty_once_the_mark_has_passed_it(serving):
+    with serving() as (server, reader):
+        run_epochs(server, [], FLEET, [], [])
+        assert statuses(reader) == ["empty", "fresh"]
+        run_epochs(server, FLEET)
+        first, fresh, *empty, _ = found = reader.releases("browser")
+        assert reader.releases("browser", first_epoch=EPOCH + 3) == found[3:]
+    assert (first.low, first.high, first.published) == ((0,) * 5, (1,) * 5, ())
+    assert [(release.status, release.reports) for release in empty] == [("empty", 0)] * 2
+    assert fresh.estimate == empty[0].estimate
+    assert fresh.high[0] < empty[0].high[0] < empty[1].high[0]
+
+
+def test_a_failed_closing_shows_nothing_and_loses_nothing(serving, monkeypatch):
+    def fail(session, *_):
+        session.rows("SELECT * FROM no_such_table")
+
+    with serving() as (server, reader):
+        send(server.address, upload(BROWSER, EPOCH))
+        monkeypatch.setattr(releases, "save_lane", fail)
+        with pytest.raises(UnavailableError):
+            server.advance()
+        assert statuses(reader) == []
+        monkeypatch.undo()
+        server.advance(0)
+        assert [release.reports for release in reader.releases("browser")] == [1]
+
+
+def test_a_release_is_committed_before_the_tracker_runs(serving, database, monkeypatch):
+    with serving() as (server, reader):
+        monkeypatch.setattr(Tracker, "update", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            run_epochs(server, FLEET)
+        (committed,) = stored_releases(database)
+        monkeypatch.undo()
+        server.advance(0)
+        assert reader.releases("browser")[0].published == tuple(committed.published)
+
+
+def stored_releases(database):
+    with closing(open_database(database)) as store, store.read() as session:
+        return releases.page(session, Catalog().all(session)["browser"], range(2**62))
+
+
+def test_restarts_change_no_estimate(serving, database, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_PART_BYTES", 10_000)
+    for hours in (0, 5, 20, 37):
+        with serving(hours) as (server, reader):
+            run_epochs(server, *[FLEET] * {0: 5, 5: 15, 20: 17, 37: 3}[hours])
+            found = reader.releases("browser")
+    unbroken = Tracker(5, NoiseModel.of(BROWSER), HOUR)
+    expected = [unbroken.update(r.epoch, r.measurement) for r in stored_releases(database)]
+    assert len(found) == 40
+    assert [(r.estimate, r.high) for r in found] == [
+        (*map(tuple, (e.shares, e.high)),) for e in expected
+    ]
+
+
+def test_retention_drops_old_releases_and_keeps_the_ledger(serving, database):
+    keys = {"window": 8, "stride": 1, "retention": "3h"}
+    seen = []
+    for hours in range(0, 50, 10):
+        with serving(hours, **keys) as (server, reader):
+            for epoch in range(10):
+                run_epochs(server, np.full(20_000, epoch % 3))
+                seen += reader.releases("browser", last=1)
+            assert reader.releases("browser") == seen[-3:]
+    assert len(stored_releases(database)) < 25
+    spent = np.convolve([release.epsilon_spent for release in seen], np.ones(8))
+    assert 0.5 < spent.max() <= 1 + 1e-12
+
+
+def test_replicas_publish_by_the_budget_in_the_database(serving):
+    with serving(publish_epsilon=1) as (old, reader), serving(publish_epsilon=0.25):
+        run_epochs(old, FLEET)
+        assert reader.releases("browser")[0].epsilon_spent == 0.25
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"epsilon": 3}, {"window": 2}, {"labels": ["firefox", "chrome", "safari"]}, {"capacity": 4}],
+)
+def test_a_changed_meaning_is_refused_at_start_and_changes_nothing(serving, change):
+    with serving(metrics=declared(other=table(), browser=table())) as (_, reader):
+        with pytest.raises(InputError, match=f'"browser": {next(iter(change))} changed'):
+            serving(**change).__enter__()
+        assert not reader.metric("other").retired
+
+
+def test_labels_can_be_appended_while_old_devices_go_on(serving):
+    keys = {"capacity": 6, "epsilon": 50, "publish_epsilon": 100}
+    with serving(**keys) as (server, reader):
+        run_epochs(server, FLEET, [], FLEET)
+        before, old = reader.releases("browser"), server.metrics["browser"]
+    with serving(3, labels=[*old.kind.labels, "edge"], **keys) as (server, reader):
+        assert send(server.address, upload(old, EPOCH + 3, [6] * 500)) == ["ACCEPTED"]
+        run_epochs(server, [3] * 1500)
+        *same, new = reader.releases("browser")
+        span = reader.span("browser")
+    assert same == before
+    assert new.bins == span.bins == ("chrome", "firefox", "safari", "edge", "other", "none")
+    assert new.published == pytest.approx([0, 0, 0, 0.75, 0.25, 0], abs=1e-3)
+    assert span.published == pytest.approx([0.3, 0.15, 0.05, 0.375, 0.125, 0], abs=1e-3)
+
+
+def test_a_retired_metric_stays_readable_and_refuses_uploads(serving):
+    with serving() as (server, _):
+        send(server.address, upload(BROWSER, EPOCH))
+    with serving(metrics=declared(other=table())) as (server, reader):
+        assert send(server.address, upload(BROWSER, EPOCH)) == ["RETIRED_METRIC"]
+        server.advance()
+        assert (reader.metric("browser").retired, statuses(reader)) == (True, ["fresh"])
+    with serving(hours=1) as (server, _):
+        assert send(server.address, upload(BROWSER, EPOCH + 1)) == ["ACCEPTED"]

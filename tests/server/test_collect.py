@@ -1,0 +1,191 @@
+"""The contract of collection, on each store."""
+
+import os
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from hushgram_client import Reader
+from hushgram_client.connection import Connection
+from hushgram_common.v1.collector_pb2 import Receipt
+from hushgram_server import LocalServer
+from hushgram_server.collect.counting import count_uploads
+from hushgram_server.store import sqlite, tallies
+from hushgram_server.store.catalog import Catalog
+from hushgram_server.store.schema import open_database
+from tests.support.metrics import EPOCH, HOUR, START, declared, table
+from tests.support.uploads import receipts, send, upload
+
+METRICS = declared(browser=table(), wide=table(capacity=200, oracle="oue", epsilon=1))
+BROWSER, WIDE = METRICS.values()
+
+
+@pytest.fixture
+def server(database):
+    with LocalServer(METRICS, start=START, database=database) as running:
+        yield running
+
+
+def counted(server, name="browser"):
+    server.advance()
+    with Reader(server.address) as reader:
+        return [release.reports for release in reader.releases(name)]
+
+
+def rows(database, table):
+    with closing(open_database(database)) as store, store.read() as session:
+        return session.rows(f"SELECT COUNT(*) FROM {table}")[0][0]
+
+
+def test_a_resent_upload_is_counted_once(server):
+    batch = upload(BROWSER, EPOCH, [0, 1, 2])
+    assert send(server.address, batch) == ["ACCEPTED"]
+    assert send(server.address, upload(BROWSER, EPOCH), batch) == ["ACCEPTED", "DUPLICATE"]
+    assert counted(server) == [4]
+
+
+def test_an_upload_and_its_retry_in_one_commit_are_counted_once(server, database):
+    one, catalog = upload(BROWSER, EPOCH), Catalog()
+    with closing(open_database(database)) as store:
+        with store.read() as session:
+            known = catalog.all(session)
+        verdicts = count_uploads(store, catalog, known, [one, one], START)
+    assert [verdict.status for verdict in verdicts] == [Receipt.ACCEPTED, Receipt.DUPLICATE]
+    assert counted(server) == [1]
+
+
+def test_ids_are_told_apart_by_every_byte(server):
+    ids = [bytes(16), bytes(15) + b"\1", b"\1" + bytes(15), b"\xff" * 16, b"'" * 16]
+    uploads = [upload(BROWSER, EPOCH, id=each) for each in ids]
+    assert send(server.address, *uploads) == ["ACCEPTED"] * 5
+    assert send(server.address, *uploads) == ["DUPLICATE"] * 5
+
+
+def test_an_id_lives_as_long_as_its_epoch_accepts_reports(server, database):
+    one = upload(BROWSER, EPOCH)
+    send(server.address, one)
+    server.elapse(HOUR + BROWSER.grace - 1)
+    assert send(server.address, one) == ["DUPLICATE"]
+    server.elapse(1)
+    assert send(server.address, one) == ["EPOCH_CLOSED"]
+    assert (rows(database, "uploads"), rows(database, "tallies")) == (0, 0)
+
+
+def test_many_ids_are_erased_in_batches_after_the_release(server, database, monkeypatch):
+    monkeypatch.setattr(tallies, "ERASE_BATCH", 7)
+    send(server.address, *(upload(BROWSER, EPOCH) for _ in range(30)))
+    server.clock.now += HOUR
+    send(server.address, upload(BROWSER, EPOCH + 1))
+    server.advance(0)
+    assert rows(database, "uploads") == 1
+
+
+def test_a_late_report_changes_no_release(server, reader):
+    send(server.address, upload(BROWSER, EPOCH))
+    server.advance()
+    before = reader.releases("browser")
+    assert send(server.address, upload(BROWSER, EPOCH)) == ["EPOCH_CLOSED"]
+    server.advance()
+    assert reader.releases("browser") == before
+
+
+def test_a_report_from_the_future_moves_nothing(server, database):
+    server.elapse(HOUR - 61)
+    early = [upload(BROWSER, epoch) for epoch in (EPOCH + 1, 2**63 - 1)]
+    assert send(server.address, *early) == ["TOO_EARLY"] * 2
+    assert (rows(database, "uploads"), rows(database, "tallies")) == (0, 0)
+    server.elapse(1)  # A device's clock may be a minute ahead.
+    assert send(server.address, *early) == ["ACCEPTED", "TOO_EARLY"]
+
+
+def test_the_mark_starts_when_the_metric_is_first_served(server):
+    early = [upload(BROWSER, epoch) for epoch in (-(2**63), EPOCH - 1, EPOCH)]
+    assert send(server.address, *early) == ["EPOCH_CLOSED", "EPOCH_CLOSED", "ACCEPTED"]
+
+
+def test_each_bad_upload_gets_its_own_receipt_and_spoils_no_other(server):
+    width = WIDE.oracle.report_bytes
+    cases = [
+        (upload(BROWSER, EPOCH, metric="absent"), "UNKNOWN_METRIC", "no metric 'absent'"),
+        (upload(BROWSER, EPOCH, fingerprint=os.urandom(16)), "WRONG_FINGERPRINT", '"browser"'),
+        (upload(BROWSER, EPOCH, id=b"short"), "MALFORMED", "the id has 5 bytes"),
+        (upload(BROWSER, EPOCH, count=0, payload=b""), "MALFORMED", "a count of 0"),
+        (upload(BROWSER, EPOCH, count=2), "MALFORMED", "a count of 2"),
+        (upload(BROWSER, EPOCH, payload=b"\xff"), "MALFORMED", '"browser"'),
+        (upload(WIDE, EPOCH, payload=b"\xff" * (width - 1) + b"\0"), "MALFORMED", '"wide"'),
+        (upload(WIDE, EPOCH), "ACCEPTED", ""),
+        (upload(BROWSER, EPOCH), "ACCEPTED", ""),
+    ]
+    found = receipts(server.address, *(each for each, _, _ in cases))
+    for receipt, (sent, status, cause) in zip(found, cases, strict=True):
+        assert (receipt.id, Receipt.Status.Name(receipt.status)) == (sent.id, status)
+        assert cause in receipt.detail
+    assert counted(server) == [1]
+
+
+def test_bytes_that_are_no_upload_get_a_receipt_too(server):
+    with Connection(server.address) as connection:
+        call = connection.channel.stream_stream("/hushgram.v1.Collector/UploadReports")
+        answers = call(iter([b"\xff\xff", upload(BROWSER, EPOCH).SerializeToString()]))
+        statuses = [Receipt.FromString(answer).status for answer in answers]
+    assert statuses == [Receipt.MALFORMED, Receipt.ACCEPTED]
+
+
+def test_no_accepted_report_misses_its_release_while_another_replica_closes(server, database):
+    def flood(epoch):
+        accepted = 0
+        while "EPOCH_CLOSED" not in (
+            found := send(server.address, *(upload(BROWSER, epoch) for _ in range(20)))
+        ):
+            accepted += found.count("ACCEPTED")
+        return accepted + found.count("ACCEPTED")
+
+    accepted = []
+    with (
+        LocalServer(METRICS, start=START, database=database) as closer,
+        ThreadPoolExecutor() as pool,
+    ):
+        for epoch in range(EPOCH, EPOCH + 12):
+            assert send(server.address, upload(BROWSER, epoch)) == ["ACCEPTED"]
+            floods = [pool.submit(flood, epoch) for _ in range(3)]
+            send(server.address, upload(WIDE, epoch))  # By its receipt, the floods have begun.
+            closer.advance()
+            accepted.append(1 + sum(each.result() for each in floods))
+            server.clock.now += HOUR
+    assert counted(server) == accepted
+
+
+def test_below_the_reserve_of_disk_uploads_wait_and_epochs_still_close(tmp_path, monkeypatch):
+    with LocalServer(METRICS, start=START) as server:
+        send(server.address, upload(BROWSER, EPOCH))
+        monkeypatch.setattr(sqlite, "RESERVE_BYTES", 2**62)
+        assert counted(server) == [1]
+        (receipt,) = receipts(server.address, later := upload(BROWSER, EPOCH + 1))
+        assert (receipt.status, "disk space" in receipt.detail) == (Receipt.RETRY_LATER, True)
+        monkeypatch.undo()
+        server.elapse(1)
+        assert send(server.address, later) == ["ACCEPTED"]
+
+
+def test_commits_are_fully_synchronous(database):
+    on_sqlite = not database.startswith("postgresql")
+    if not on_sqlite:
+        database += "?options=-c%20synchronous_commit%3Doff"
+    with closing(open_database(database)) as store, store.write() as session:
+        asked = "PRAGMA synchronous" if on_sqlite else "SHOW synchronous_commit"
+        assert session.rows(asked) == [(3 if on_sqlite else "on",)]
+
+
+def test_a_reader_that_pins_the_log_delays_its_scrub_but_not_the_release(tmp_path):
+    path, log = tmp_path / "server.db", tmp_path / "server.db-wal"
+    with LocalServer(METRICS, start=START, database=path) as server:
+        send(server.address, upload(BROWSER, EPOCH))
+        with closing(sqlite3.connect(path, isolation_level=None)) as pinning:
+            pinning.execute("BEGIN")
+            pinning.execute("SELECT * FROM uploads").fetchall()
+            assert counted(server) == [1]
+            assert log.stat().st_size > 0
+        server.elapse(1)
+        assert log.stat().st_size == 0
