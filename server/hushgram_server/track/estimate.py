@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 
 from hushgram_common.arrays import Floats
+from hushgram_server.publish.measurement import NoiseModel
 
 Z95 = 1.959964
 """A normal error stays within this many standard deviations 95% of the time."""
 
-LEAST_VARIANCE = 1e-18
-"""Keeps divisions finite where a measurement is exact."""
+_LEAST_VARIANCE = 1e-18  # Keeps divisions finite where a measurement is exact.
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +29,10 @@ class Estimate:
         return cls(np.full(size, 1 / size), np.zeros(size), np.ones(size), np.zeros(size))
 
     @classmethod
-    def of(cls, signed: Floats, variance: Floats, drift: Floats) -> Self:
-        """The estimate from signed shares whose errors are nearly normal."""
-        shares = project(signed, variance)
-        margin = Z95 * np.sqrt(variance)
-        low = np.clip(np.minimum(signed, shares) - margin, 0, shares)
-        high = np.clip(np.maximum(signed, shares) + margin, shares, 1)
+    def of(cls, shares: Floats, signed: Floats, variance: Floats, drift: Floats) -> Self:
+        """Put intervals around `signed`, whose errors are nearly normal, and stretch to `shares`."""
+        centre, margin = np.clip(signed, 0, 1), Z95 * np.sqrt(variance)
+        low, high = np.clip(centre - margin, 0, shares), np.clip(centre + margin, shares, 1)
         return cls(shares, low, high, drift)
 
     def after(self, epochs: int) -> "Estimate":
@@ -44,12 +42,24 @@ class Estimate:
         high = np.clip(self.shares + np.hypot(self.high - self.shares, margin), self.high, 1)
         return Estimate(self.shares, low, high, self.drift)
 
+    def no_narrower_than(self, widths: Floats) -> "Estimate":
+        missing = np.maximum(widths - (self.high - self.low), 0)
+        low = np.clip(np.minimum(self.low - missing / 2, 1 - widths), 0, self.low)
+        return Estimate(self.shares, low, np.clip(low + widths, self.high, 1), self.drift)
+
 
 def project(signed: Floats, variance: Floats) -> Floats:
     """Return the nearest histogram, where a share moves in proportion to its variance."""
-    variance = np.maximum(variance, LEAST_VARIANCE)
+    variance = np.maximum(variance, _LEAST_VARIANCE)
     order = np.argsort(-signed / variance, kind="stable")
     # The pull that makes the first k shares sum to one. The right k has the largest.
     pull = np.max((np.cumsum(signed[order]) - 1) / np.cumsum(variance[order]))
     shares = np.maximum(signed - pull * variance, 0)
     return np.asarray(shares / shares.sum())
+
+
+def device_variance(noise: NoiseModel, shares: Floats, reports: float) -> Floats:
+    """Return the devices' noise, for shares that are only estimated. It is never zero."""
+    # As in the Agresti-Coull interval: that no report was in a bin does not prove it empty.
+    hedged = (np.clip(shares, 0, 1) * reports + 2) / (reports + 4)
+    return noise.variance(hedged, reports) + _LEAST_VARIANCE

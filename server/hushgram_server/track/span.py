@@ -4,7 +4,7 @@ import numpy as np
 
 from hushgram_common.arrays import Floats
 from hushgram_server.publish.measurement import Measurement, NoiseModel
-from hushgram_server.track.estimate import Estimate, project
+from hushgram_server.track.estimate import Estimate, device_variance, project
 
 
 class Span:
@@ -28,5 +28,6 @@ class Span:
             return None
         signed = self._counts / self._reports
         variance = self._added_variance / float(self._reports) ** 2
-        variance += self._noise.variance(project(signed, np.ones_like(signed)), self._reports)
-        return signed, Estimate.of(signed, variance, drift=np.zeros_like(signed))
+        variance += device_variance(self._noise, signed, self._reports)
+        shares = project(signed, variance)
+        return signed, Estimate.of(shares, signed, variance, drift=np.zeros_like(signed))

@@ -1,59 +1,132 @@
-"""Follows a metric's shares from epoch to epoch, with a bank of Kalman filters for each bin."""
+"""Follows a metric's shares from epoch to epoch. docs/accuracy.md explains the method.
 
+It reads only measurements that are already private, and draws nothing at random.
+"""
+
+import struct
 from typing import Self
 
 import numpy as np
 
+from hushgram_common.arrays import Floats
 from hushgram_common.errors import HushgramError
 from hushgram_server.publish.measurement import Measurement, NoiseModel
-from hushgram_server.track.estimate import LEAST_VARIANCE, Estimate
+from hushgram_server.track.estimate import Estimate, device_variance, project
+from hushgram_server.track.filters import Filters, Moments
+from hushgram_server.track.prior import shrink
+from hushgram_server.track.seasons import Seasons
+from hushgram_server.track.together import Together
 
-_FORMAT = 0
-_STEPS = np.logspace(-10, -1, 19)[:, None]
+_FORMAT = 1
+# The format, bins, first and last epoch, measurements, and the reports of the last one.
+_HEAD = struct.Struct("<6q")
 
 
 class Tracker:
     def __init__(self, size: int, noise: NoiseModel, epoch_seconds: int | None) -> None:
-        self._noise = noise
-        self._epoch = -1
-        self._state = np.zeros((3, len(_STEPS), size))
-        self._state[0], self._state[1] = 1 / size, 1
+        self._noise, self._epoch_seconds = noise, epoch_seconds
+        self._first = self._last = self._count = self._reports = 0
+        self._start(size)
 
     @property
     def size(self) -> int:
-        return int(self._state.shape[-1])
+        return int(self._shares.size)
 
     def update(self, epoch: int, measurement: Measurement | None) -> Estimate:
-        level, variance, score = self._state
-        variance += _STEPS * (epoch - self._epoch if self._epoch >= 0 else 0)
-        self._epoch = epoch
-        if measurement is not None:
-            noise = self._noise.variance(np.clip(level.mean(0), 0, 1), measurement.reports)
-            total = variance + noise + measurement.added_variance + LEAST_VARIANCE
-            surprise = measurement.shares - level
-            score[:] = 0.98 * score - (np.log(total) + surprise**2 / total) / 2
-            level += variance / total * surprise
-            variance *= 1 - variance / total
-        weights = np.exp(score - score.max(0))
-        weights /= weights.sum(0)
-        mean = (weights * level).sum(0)
-        spread = (weights * (variance + (level - mean) ** 2)).sum(0)
-        return Estimate.of(mean, spread, (weights * _STEPS).sum(0))
+        """Return the estimate for `epoch`, which is later than the last. `None` is a repeat."""
+        if not self._count:
+            if measurement is None:
+                return Estimate.unknown(self.size)
+            self._first, self._last = epoch, epoch - 1
+        if epoch <= self._last:
+            raise ValueError(f"epoch {epoch} does not follow epoch {self._last}")
+        if measurement:
+            self._count, self._reports = self._count + 1, measurement.reports
+
+        scale, grain = self._proneness()
+        self._filters.advance(epoch - self._last, scale)
+        self._last = epoch
+        season = self._seasons.at(epoch - self._first)
+        if measurement:
+            signed, variance = self._correct(measurement, season, scale, grain)
+        else:
+            level, variance = self._filters.forecast(scale, grain)
+            signed = level + season
+
+        shares = project(*shrink(signed, variance))
+        drift = self._filters.drift(scale, grain) + self._seasons.drift()
+        estimate = Estimate.of(shares, signed, variance, drift)
+        if not measurement:
+            estimate = estimate.no_narrower_than(self._widths)
+        self._latest[:] = shares, variance, estimate.high - estimate.low
+        return estimate
+
+    def _proneness(self) -> tuple[Floats, Floats]:
+        """Return the filters' `scale` and `grain`. Large shares move more than small ones."""
+        spread = self._shares * (1 - self._shares)
+        scale = (spread + np.sqrt(self._variance) / 2 + 0.02 / self.size) ** 1.5
+        return scale, spread * (1 - self._noise.sampling) / self._reports
+
+    def _correct(
+        self, measurement: Measurement, season: Floats, scale: Floats, grain: Floats
+    ) -> Moments:
+        noise = self._noise_of(measurement)
+        # The true shares sum to one, so any excess is noise.
+        measured = measurement.shares - (measurement.shares.sum() - 1) * noise / noise.sum()
+        correction = self._filters.correct(measured - season, noise, scale, grain)
+        self._seasons.learn(self._last - self._first, self._count, correction, scale)
+        common = self._together.learn(correction.surprise, noise)
+        return Moments(measured - correction.noise.mean + common, correction.noise.variance)
+
+    def _noise_of(self, measurement: Measurement) -> Floats:
+        """Noise depends on the true shares. Take the last estimate for them, unless it is ruled out.
+
+        Taking the measured shares would trust low measurements more than high ones.
+        """
+        reports, shares, added = measurement.reports, measurement.shares, measurement.added_variance
+        reach = 4 * np.sqrt(device_variance(self._noise, shares, reports) + added)
+        likely = np.clip(self._shares, shares - reach, shares + reach)
+        return device_variance(self._noise, likely, reports) + added
 
     def insert_bins(self, position: int, count: int) -> None:
-        new = np.zeros((3, len(_STEPS), count))
-        new[1] = 1
-        self._state = np.insert(self._state, [position] * count, new, axis=-1)
+        """Add bins of which nothing is known yet."""
+        old, shared = self._arrays()
+        self._start(self.size + count)
+        new, new_shared = self._arrays()
+        kept = np.r_[:position, position + count : self.size]
+        for before, after in zip(old, new, strict=True):
+            after[..., kept] = before
+        for before, after in zip(shared, new_shared, strict=True):
+            after[:] = before
 
     def to_bytes(self) -> bytes:
-        return np.array([_FORMAT, self._epoch], "<i8").tobytes() + self._state.tobytes()
+        head = _HEAD.pack(_FORMAT, self.size, self._first, self._last, self._count, self._reports)
+        each, shared = self._arrays()
+        return b"".join([head, *(array.astype("<f8").tobytes() for array in each + shared)])
 
     @classmethod
     def from_bytes(cls, data: bytes, noise: NoiseModel, epoch_seconds: int | None) -> Self:
-        version, epoch = np.frombuffer(data, "<i8", 2).tolist()
+        version = int.from_bytes(data[:8], "little")
         if version != _FORMAT:
-            raise HushgramError(f"the tracker's state has format {version}; upgrade hushgram")
-        tracker = cls(1, noise, epoch_seconds)
-        tracker._epoch = epoch
-        tracker._state = np.frombuffer(data, offset=16).reshape(3, len(_STEPS), -1).copy()
+            raise HushgramError(f"a tracker was saved in format {version}; upgrade hushgram")
+        _, size, *counters = _HEAD.unpack_from(data)
+        tracker = cls(size, noise, epoch_seconds)
+        tracker._first, tracker._last, tracker._count, tracker._reports = counters
+        values = np.frombuffer(data, "<f8", offset=_HEAD.size)
+        each, shared = tracker._arrays()
+        for array in each + shared:
+            array[:], values = values[: array.size].reshape(array.shape), values[array.size :]
         return tracker
+
+    def _start(self, size: int) -> None:
+        self._filters = Filters(size)
+        self._seasons = Seasons(size, self._epoch_seconds)
+        self._together = Together(size)
+        self._latest = np.zeros((3, size))
+        self._shares, self._variance, self._widths = self._latest
+        self._shares[:], self._widths[:] = 1 / size, 1
+
+    def _arrays(self) -> tuple[list[Floats], list[Floats]]:
+        """Return all the state: arrays whose last axis is the bins, and those that bins share."""
+        parts = self._filters, self._seasons, self._together
+        return [self._latest, *(part.each for part in parts)], [part.shared for part in parts]
