@@ -1,9 +1,13 @@
-"""The options of the commands that read a user's file. They settle what it leaves ambiguous."""
+"""What `replay` and `evaluate` share: options for an ambiguous file, and checks on outputs."""
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 import click
+
+from hushgram_common.errors import InputError
 
 Command = TypeVar("Command", bound=Callable[..., object])
 
@@ -27,3 +31,24 @@ def spelling_options(command: Command) -> Command:
         help="How times are spelled, if the file leaves it open: day-first, month-first, "
         'year-first, seconds, milliseconds, spreadsheet, or a pattern like "%d.%m.%Y %H:%M".',
     )(command)
+
+
+def check_outputs(source: Path, *outputs: Path | None) -> None:
+    """Fail now, and not after the long work. No file is touched."""
+    taken = [source]
+    for path in filter(None, outputs):
+        if any(_same_file(path, other) for other in taken):
+            raise InputError(f"{path}: this command already reads or writes it; use another name")
+        if path.is_dir():
+            raise InputError(f"{path}: this is a folder; name a file in it")
+        if not path.parent.is_dir():
+            raise InputError(f"{path}: there is no folder {path.parent}; make it first")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise InputError(f"{path}: you may not write there; choose another place")
+        taken.append(path)
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    if one.exists() and other.exists():
+        return one.samefile(other)
+    return one.resolve() == other.resolve()

@@ -20,9 +20,9 @@ MAX_COUNT = 1e18
 
 _DAY = 86_400
 _YEAR = 31_556_952  # The mean one, of 365.2425 days.
-# What a first column is called when it holds no counts. pandas leaves its index unnamed.
-_EPOCH_NAMES = {"", "t", "index", "step", "period", "start", "time", "date", "datetime"}
-_EPOCH_NAMES |= {"epoch", "timestamp", "minute", "hour", "day", "week", "month", "quarter", "year"}
+_EPOCH_NAMES = {"", "epoch", "time", "timestamp", "date", "datetime"}  # pandas's index has none.
+# These could name a bin too, as in "day, evening, night".
+_STEP_NAMES = {"t", "ts", "index", "step", "period", "hour", "day", "week", "month", "year"}
 
 
 @dataclass(frozen=True)
@@ -79,20 +79,32 @@ def _load(table: Table) -> int:
 
 
 def _epoch_column(table: Table, speller: Speller, rows: int) -> int | None:
-    """Find it by its name, or else take a first column that holds times or counts the rows."""
+    """Find the one column that holds no counts, by its name or else by what it holds."""
     names = [fold(name) for name in table.names]
     if names[0] in _EPOCH_NAMES:
         return 0
-    if "epoch" in names:
-        return names.index("epoch")
+    for column, name in enumerate(names):
+        if column == 0 or name in _EPOCH_NAMES:
+            cells = _cells(rows, f"col = {column}")
+            if name == "epoch" or (
+                speller.mostly_times(cells) and not speller.mostly_numbers(cells)
+            ):
+                if name[:1].isdigit():
+                    raise InputError("the first row holds a time; add a header that names the bins")
+                return column
     first = _cells(rows, "col = 0")
-    if speller.mostly_times(first) and not speller.mostly_numbers(first):
-        if any(map(str.isalpha, names[0])):
-            return 0
-        raise InputError("the first row holds a time; add a header that names the bins above it")
     numbers = np.sort(_values(table, first, "coalesce(try_cast(cell AS DOUBLE), -1)"))
-    counts_rows = rows > 3 and numbers[0] in (0, 1) and np.all(np.diff(numbers) == 1)
-    return 0 if counts_rows else None
+    is_even = len(set(np.diff(numbers))) <= 1
+    if names[0] in _STEP_NAMES:
+        if is_even or speller.mostly_times(first):
+            return 0
+        raise InputError(
+            f"column {table.names[0]!r} could hold epochs or counts; "
+            'name it "epoch", or if it is a bin, put another column first'
+        )
+    if rows < 4 or not is_even or numbers[0] == numbers[1]:
+        return None
+    return 0 if list(numbers[:2]) in ([0, 1], [1, 2]) or speller.mostly_times(first) else None
 
 
 def _bin_columns(table: Table, speller: Speller, rows: int, key: int | None) -> list[int]:

@@ -23,8 +23,8 @@ _PART = r"([a-z]+|\d+)(?:st|nd|rd|th)?"
 _SPELLED = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
     rf"{_PART}[-/., ]+{_PART}(?:[-/., ]+(\d+)\.?"
-    r"(?:[T:, ]+(?:at )?(\d\d?):(\d\d)(:\d\d(?:[.,]\d+)?)?[ \x{a0}\x{202f}]?(?:([ap])\.?m\.?)?"
-    r" ?(?:Z|(?:UTC|GMT)?([-+]\d\d:?(?:\d\d)?)|UTC|GMT|([a-z]+/[\w/+-]+))?)?)?$"
+    r"(?:[T:, ]+(?:at )?(\d\d?):(\d\d)(:\d\d(?:[.,]\d+)?)?[ \x{a0}\x{202f}]?(?:([ap])\.?m\b\.?)?"
+    r" ?(?:Z|(?:UTC|GMT)?([-+]\d\d:?(?:\d\d)?)(?: [a-z ()]+)?|UTC|GMT|([a-z]+/[\w/+-]+))?)?)?$"
 )
 _MONTHS = "january february march april may june july august september october november december"
 
@@ -67,9 +67,12 @@ CREATE MACRO clock(p) AS CASE WHEN p.h = '' THEN '' ELSE ' '
     || ':' || p.m || coalesce(replace(nullif(p.s, ''), ',', '.'), ':00') END;
 CREATE MACRO zone(p, cell) AS CASE WHEN p.shift != '' THEN p.shift
     WHEN p.place != '' THEN ' ' || p.place
-    WHEN regexp_matches(cell, '(?i)(Z|UTC|GMT)$') THEN 'Z' ELSE '' END;
+    WHEN regexp_matches(cell, '(?i)(Z|UTC|GMT)( \d+)?$') THEN 'Z' ELSE '' END;
+-- C's ctime puts the clock before the year.
+CREATE MACRO clock_last(cell) AS regexp_replace(cell, ' (\d\d:\d\d.*) (\d\d\d\d)$', ' \2 \1');
 CREATE MACRO spelled_time(cell, y, m, d) AS list_transform(
-    [regexp_extract(cell, '{_SPELLED}', ['a', 'b', 'c', 'h', 'm', 's', 'half', 'shift', 'place'])],
+    [regexp_extract(clock_last(cell), '{_SPELLED}',
+                    ['a', 'b', 'c', 'h', 'm', 's', 'half', 'shift', 'place'])],
     lambda p: moment(full_year(p[y]) || '-' || month_number(p[m]) || '-'
         || CASE WHEN p[d] = '' AND length(p.a) = 4 THEN '1' ELSE p[d] END
         || clock(p) || zone(p, cell)))[1];
@@ -132,8 +135,8 @@ class Speller:
     def times(self, cells: Cells) -> str:
         """The values are microseconds since 1970."""
         problem = (
-            "is not a time spelled like the others; mend it, or give --time-format "
-            '(seconds, milliseconds, spreadsheet, or a pattern like "%d.%m.%Y %H:%M")'
+            "is not a time, or is not spelled like the rest; mend it, or give --time-format "
+            '(day-first, seconds, spreadsheet, a pattern like "%d.%m.%Y %H:%M"; see --help)'
         )
         fitting = self._fitting(cells, self._time_readings(), problem)
         if len(fitting) > 1:

@@ -3,7 +3,6 @@
 Users' text enters a query only as a parameter. Columns go by their position, as c0, c1 and so on.
 """
 
-import glob
 import os
 import re
 import tempfile
@@ -15,7 +14,7 @@ from typing import Any
 
 import duckdb
 
-from hushgram_common.errors import InputError
+from hushgram_common.errors import HushgramError, InputError
 from hushgram_server.lab.tables.header import MAX_ROW_BYTES, find_header, read_rows
 from hushgram_server.lab.tables.unpack import Format, unpack
 
@@ -23,10 +22,11 @@ _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
-    # Beyond this, DuckDB spills to the folder. Each thread needs its own part of it.
-    "memory_limit": "400MB",
-    "threads": 2,
+    "threads": 2,  # Each needs its own part of the memory.
 }
+_MEMORY_BYTES = 400 * 10**6  # Beyond this, DuckDB spills to the folder.
+_COLUMN_BYTES = 2**18  # What it cannot spill: its vectors for each column that it reads.
+_OUT_OF_ROOM = (duckdb.OutOfMemoryException, duckdb.IOException)
 
 
 @contextmanager
@@ -44,6 +44,15 @@ def open_table(path: str | os.PathLike[str], wanted: Sequence[str] = ()) -> Iter
             yield Table(db, copy, unpack(Path(path), copy), wanted)
         except InputError as error:
             raise InputError(f"{os.fspath(path)}: {error}") from None
+        except _OUT_OF_ROOM:
+            raise HushgramError(
+                f"{os.fspath(path)}: out of room while reading it; "
+                f"free some space in {tempfile.gettempdir()}, or set TMPDIR to a larger disk"
+            ) from None
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # DuckDB's word for Ctrl-C.
+                raise KeyboardInterrupt from None
+            raise
 
 
 class Table:
@@ -53,7 +62,7 @@ class Table:
         self.db = db
         self._copy = copy
         self._format = form
-        self._path = glob.escape(str(copy))
+        self._path = str(copy)
         self.header = find_header(copy, wanted) if form is Format.DELIMITED else None
         self.names = self.header.names if self.header else self._field_names()
 
@@ -63,6 +72,7 @@ class Table:
 
     def load(self, target: str, select: str, columns: Sequence[int]) -> None:
         """Make the table `target` by `select` on the given columns, in the order of the file."""
+        self.db.execute(f"SET memory_limit = '{_MEMORY_BYTES + _COLUMN_BYTES * len(columns)}B'")
         source, parameters = self._source(sorted(set(columns)))
         self._read(f"CREATE TABLE {target} AS SELECT {select} FROM {source}", parameters)
 
@@ -103,6 +113,8 @@ class Table:
     def _read(self, query: str, parameters: Sequence[object]) -> list[tuple[Any, ...]]:
         try:
             return self.db.execute(query, parameters).fetchall()
+        except _OUT_OF_ROOM:
+            raise
         except duckdb.Error as error:
             raise InputError(self._explain(str(error))) from None
 

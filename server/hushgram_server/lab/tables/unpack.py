@@ -31,10 +31,10 @@ def unpack(source: Path, target: Path) -> Format:
     try:
         with source.open("rb") as raw, target.open("wb") as copy:
             file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-            form = _format(file.peek(_CHUNK))
+            form, size = _format(file.peek(_CHUNK)), source.stat().st_size
             for chunk in _chunks(file, form):
                 copy.write(chunk)
-                if copy.tell() > MAX_FILE_BYTES:
+                if max(size, copy.tell()) > MAX_FILE_BYTES:
                     raise InputError("the file is over 20 GiB unzipped; keep fewer columns or rows")
     except UnicodeDecodeError:
         raise InputError("the file is not UTF-8 text or Parquet; save it as CSV in UTF-8") from None
