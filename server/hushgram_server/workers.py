@@ -46,7 +46,6 @@ def serve(metrics: Mapping[str, Metric], settings: Settings, workers: int, log_l
             declare(database, metrics, time.time())
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
         shared = replace(settings, listen=listen, http=http, shares_ports=True)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             _supervise(shared, workers, log_level)
 

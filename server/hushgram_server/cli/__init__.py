@@ -3,6 +3,7 @@
 import errno
 import importlib
 import os
+import signal
 from typing import Any
 
 import click
@@ -50,6 +51,8 @@ def _one_line(message: str) -> click.ClickException:
 @click.version_option(package_name="hushgram")
 def main() -> None:
     """Live histograms of a fleet of devices, under local differential privacy."""
+    # Unwind as for Ctrl-C, so that temporary files go.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     # gRPC's own log names the addresses of peers, and repeats errors that we explain better.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # Our matrices are small, and starting a thread for each core costs more than it gives.

@@ -20,7 +20,12 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.argument("metrics", type=_FILE)
 @click.option(
-    "--listen", metavar="HOST:PORT", default=DEFAULT_SERVER, show_default=True, help="For gRPC."
+    "--listen",
+    metavar="HOST:PORT",
+    default=DEFAULT_SERVER,
+    show_default=True,
+    envvar="HUSHGRAM_LISTEN",
+    help="For gRPC.",
 )
 @click.option("--http", metavar="HOST:PORT", help="For the dashboard, health and Prometheus.")
 @click.option(

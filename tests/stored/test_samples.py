@@ -1,0 +1,52 @@
+"""What any released format stored opens whole, and works on."""
+
+import gzip
+import json
+
+import numpy as np
+import pytest
+
+from hushgram_client import Reader
+from hushgram_server import LocalServer
+from hushgram_server.store.backup import copy_store
+from tests.stored.make import CURRENT, METRICS, NOW, OPEN_EPOCH, OPEN_ID, as_json
+from tests.support.uploads import run_epochs, send, upload
+
+
+@pytest.fixture(params=sorted(CURRENT.parent.glob("server-*")), ids=lambda path: path.name)
+def sample(request, tmp_path):
+    for packed in request.param.iterdir():
+        (tmp_path / packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
+    return tmp_path
+
+
+def test_the_current_format_has_a_sample():
+    assert CURRENT.is_dir()
+
+
+def test_a_stored_database_and_device_go_on_where_they_stopped(sample):
+    local = LocalServer(METRICS, start=NOW, database=sample / "server.db")
+    with local as server, Reader(server.address) as reader:
+        stored = json.loads((sample / "releases.json").read_text())
+        assert as_json(reader.releases("browser")) == stored
+        resent = upload(METRICS["browser"], OPEN_EPOCH, id=OPEN_ID)
+        assert send(server.address, resent) == ["DUPLICATE"]
+
+        device = server.device(state_dir=sample)
+        assert {outcome.status for outcome in device.flush().values()} == {"sent"}
+        spending = device.controls.spending()
+        assert (spending["browser"].epsilon, spending["dark"].stopped) == (0.5, True)
+
+        run_epochs(server, [], *[np.repeat([0, 1], 500)] * 2)
+        new = reader.releases("browser", first_epoch=OPEN_EPOCH)
+    assert [release.reports for release in new] == [2, 1000, 1000]
+    assert [release.epsilon_spent > 0 for release in new] == [False, False, True]
+    assert new[0].high[2] < 0.5  # The tracker remembers the epochs before.
+
+
+def test_a_stored_database_moves_to_postgresql(sample, postgres):
+    url = postgres.empty_database()
+    copy_store(str(sample / "server.db"), url)
+    with LocalServer(METRICS, start=NOW, database=url) as server:
+        found = Reader(server.address).releases("browser", last_epoch=OPEN_EPOCH - 1)
+    assert as_json(found) == json.loads((sample / "releases.json").read_text())
