@@ -58,7 +58,7 @@ class Lane:
         spent_before = ledger.spent
         shares = previous.published if previous else _even_shares(tally.size)
         pace = previous.pace if previous else None
-        offer = make_offer(terms, turn, terms.epsilon - ledger.spent, pace, shares, reports)
+        offer = make_offer(terms, turn, ledger.free(terms.epsilon), pace, shares, reports)
 
         fresh, measurement = offer.release > 0, None
         if offer.test:

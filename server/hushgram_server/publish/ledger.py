@@ -8,8 +8,14 @@ from fractions import Fraction
 class Ledger:
     """No `window` consecutive turns spend more than the budget. A turn is an epoch of the lane."""
 
-    def __init__(self, turn: int | None = None, spends: Iterable[tuple[int, Fraction]] = ()):
+    def __init__(
+        self,
+        turn: int | None = None,
+        spends: Iterable[tuple[int, Fraction]] = (),
+        lost_turn: int | None = None,
+    ) -> None:
         self.turn = turn
+        self.lost_turn = lost_turn  # The window's latest turn whose spending is unknown.
         self.spends = deque(spends)
         self.spent = sum((epsilon for _, epsilon in self.spends), Fraction(0))
 
@@ -20,10 +26,16 @@ class Ledger:
         self.turn = turn
         while self.spends and self.spends[0][0] <= turn - window:
             self.spent -= self.spends.popleft()[1]
+        if self.lost_turn is not None and self.lost_turn <= turn - window:
+            self.lost_turn = None
+
+    def free(self, budget: Fraction) -> Fraction:
+        """A lost turn may have spent any budget, so raising the budget frees nothing beside it."""
+        return budget - self.spent if self.lost_turn is None else Fraction(0)
 
     def spend(self, epsilon: Fraction, budget: Fraction) -> None:
         """Charge the open turn. The promise rests on this check, not on the policy of offers."""
-        if self.turn is None or not 0 < epsilon <= budget - self.spent:
+        if self.turn is None or not 0 < epsilon <= self.free(budget):
             raise RuntimeError("the publisher tried to spend a budget that is not free")
         self.spends.append((self.turn, epsilon))
         self.spent += epsilon
@@ -31,5 +43,6 @@ class Ledger:
     def exhaust(self, turn: int, budget: Fraction) -> None:
         """Take it that all the budget went in `turn`: no real spending could tie it up longer."""
         self.turn = turn if self.turn is None else max(turn, self.turn)
+        self.lost_turn = self.turn
         self.spent = max(self.spent, budget)
         self.spends = deque([(self.turn, self.spent)])

@@ -15,6 +15,7 @@ from hushgram_server.publish.pace import Average, Pace
 def save_lane(lane: Lane) -> bytes:
     spends = [(turn, str(epsilon)) for turn, epsilon in lane.ledger.spends]
     head: dict[str, object] = {"turn": lane.ledger.turn, "spends": spends}
+    head["lost_turn"] = lane.ledger.lost_turn
     arrays = []
     if previous := lane.previous:
         head["pace"] = astuple(previous.pace)
@@ -29,7 +30,8 @@ def load_lane(saved: bytes | None) -> Lane:
         return Lane()
     line, _, arrays = saved.partition(b"\n")
     head = json.loads(line)
-    ledger = Ledger(head["turn"], ((turn, Fraction(spend)) for turn, spend in head["spends"]))
+    spends = ((turn, Fraction(spend)) for turn, spend in head["spends"])
+    ledger = Ledger(head["turn"], spends, head.get("lost_turn"))
     if not arrays:
         return Lane(ledger)
     rows = np.frombuffer(arrays, "<f8").reshape(5, -1)

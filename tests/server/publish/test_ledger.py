@@ -141,3 +141,11 @@ def test_a_charged_lane_with_no_release_answers_without_reading_the_tally(keys):
         assert publication.measurement is None
         assert (publication.epsilon_spent, publication.window_spent) == (0, 1)
     assert publish_tally(metric, 16, np.ones(size, int), size, saved)[0].measurement
+
+
+def test_raising_the_budget_frees_nothing_while_a_lost_epoch_is_in_the_window():
+    saved = charge_lost(metric_of(2, window=3, publish_epsilon=1.0), 0, None)
+    raised = metric_of(2, window=3, publish_epsilon=4.0)
+    for epoch in (1, 2, 3):
+        publication, saved = publish_tally(raised, epoch, np.array([1, 0]), 1, saved)
+        assert (publication.epsilon_spent > 0) == (epoch == 3)
