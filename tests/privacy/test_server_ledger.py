@@ -1,6 +1,7 @@
 """Whatever befalls the server, an accountant who sees only releases finds no window overspent."""
 
 import random
+import threading
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count
 
@@ -199,3 +200,23 @@ def test_the_accountant_notices_a_forgotten_ledger(lost_server, new_file):
     history.start(4)
     with pytest.raises(AssertionError, match="overspent"):
         history.live([4])
+
+
+def test_an_upload_that_arrives_during_closing_causes_no_second_draw(server, monkeypatch):
+    """A repeat is made sooner than a fresh release. If the slower draws were the ones thrown away,
+    the release would be the best of two tests for the price of one."""
+    metric, draw, draws = server.metrics["browser"], lane.discrete_laplace, []
+    late = threading.Thread(target=send, args=(server.address, upload(metric, EPOCH)))
+
+    def slow_draw(*arguments):
+        draws.append(arguments)
+        if len(draws) == 1:
+            late.start()
+            late.join(1)  # It is either answered, or waiting for the lock.
+        return draw(*arguments)
+
+    monkeypatch.setattr(lane, "discrete_laplace", slow_draw)
+    assert send(server.address, upload(metric, EPOCH)) == ["ACCEPTED"]
+    server.advance()
+    late.join()
+    assert len(draws) == 1

@@ -52,7 +52,7 @@ def readable(server, reader):
 
 @pytest.fixture
 def observe(tmp_path, monkeypatch, caplog):
-    """Return a function that runs a server on a fleet in one slot, and returns all that it shows."""
+    """Return a function that serves a fleet in one slot, and returns all that the server shows."""
     caplog.set_level(logging.NOTSET, "hushgram_server")
 
     def run(slot, noiser, name):
