@@ -3,8 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from typing import Self
 
 import numpy as np
@@ -22,7 +21,7 @@ from hushgram_common.randomness import random_bytes
 from hushgram_common.reports import randomize
 from hushgram_common.v1.collector_pb2 import Receipt, Upload
 
-_UPLOADS_IN_A_CALL = 16
+_BYTES_IN_A_CALL = 16 * 2**20
 
 
 def draw_phases(devices: int, stride: int) -> Ints:
@@ -62,10 +61,16 @@ class Gateway:
         The rest were too late for their epoch, or had no final receipt in `timeout` seconds.
         Any other refusal raises.
         """
+        return self.send_epochs(metric, [(epoch, encoded)], timeout)
+
+    def send_epochs(
+        self, metric: Metric, epochs: Iterable[tuple[int, ArrayLike]], timeout: float = 60.0
+    ) -> int:
+        """Like `send`, for pairs of an epoch and its values. Small epochs share their commits."""
         accepted = 0
         deadline = time.monotonic() + timeout
-        waiting = _uploads(metric, epoch, np.asarray(encoded))
-        while uploads := list(islice(waiting, _UPLOADS_IN_A_CALL)):
+        waiting = _uploads(metric, epochs)
+        while uploads := _one_call(waiting):
             receipts = send_uploads(
                 self._connection,
                 uploads,
@@ -90,16 +95,27 @@ class Gateway:
         self.close()
 
 
-def _uploads(metric: Metric, epoch: int, encoded: np.ndarray) -> Iterator[Upload]:
+def _uploads(metric: Metric, epochs: Iterable[tuple[int, ArrayLike]]) -> Iterator[Upload]:
     most = MAX_PAYLOAD_BYTES // metric.oracle.report_bytes
-    mark = fingerprint(metric)
-    for start in range(0, len(encoded), most):
-        batch = encoded[start : start + most]
-        yield Upload(
-            metric=metric.name,
-            fingerprint=mark,
-            epoch=epoch,
-            id=os.urandom(UPLOAD_ID_BYTES),
-            count=len(batch),
-            payload=randomize(metric, batch),
-        )
+    definition = fingerprint(metric)
+    for epoch, encoded in epochs:
+        values = np.asarray(encoded)
+        for start in range(0, len(values), most):
+            batch = values[start : start + most]
+            yield Upload(
+                metric=metric.name,
+                fingerprint=definition,
+                epoch=epoch,
+                id=os.urandom(UPLOAD_ID_BYTES),
+                count=len(batch),
+                payload=randomize(metric, batch),
+            )
+
+
+def _one_call(uploads: Iterator[Upload]) -> list[Upload]:
+    """Take as many as we are willing to keep in memory for their retries."""
+    taken, size = [], 0
+    while size < _BYTES_IN_A_CALL and (upload := next(uploads, None)):
+        taken.append(upload)
+        size += upload.ByteSize()
+    return taken

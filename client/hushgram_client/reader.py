@@ -118,6 +118,9 @@ class Reader:
                             yield release
             except UnavailableError:
                 failures += 1
+            except ValueError:  # What gRPC raises when another thread has just closed the channel.
+                if not self._closed:
+                    raise
             if not self._closed:
                 time.sleep(backoff(failures, 0.05, 2.0))
 

@@ -19,7 +19,7 @@ from hushgram_common.metrics import Metric
 from hushgram_common.v1.histograms_pb2_grpc import add_HistogramsServicer_to_server
 from hushgram_server.access import Gate, Tokens
 from hushgram_server.collect.intake import Intake
-from hushgram_server.collect.service import CollectorService
+from hushgram_server.collect.service import collector_handler
 from hushgram_server.context import Context
 from hushgram_server.query.histograms import Histograms
 from hushgram_server.query.service import HistogramsService
@@ -101,7 +101,7 @@ class Aggregator:
     async def _serve_grpc(self, intake: Intake, histograms: Histograms) -> None:
         settings, tokens = self._settings, self._tokens
         server = new_server([Gate(tokens)], shares_port=settings.shares_ports)
-        server.add_generic_rpc_handlers([CollectorService(intake, tokens).handler()])
+        server.add_generic_rpc_handlers([collector_handler(intake, tokens)])
         reading = HistogramsService(histograms, tokens)
         add_HistogramsServicer_to_server(reading, server)  # type: ignore[no-untyped-call]
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
@@ -123,7 +123,11 @@ class Aggregator:
 
         app = build_app(histograms, self._tokens, lambda: self._ready)
         runner = web.AppRunner(
-            app, access_log=None, shutdown_timeout=_STOP_SECONDS, handler_cancellation=True
+            app,
+            access_log=None,
+            keepalive_timeout=60,
+            shutdown_timeout=_STOP_SECONDS,
+            handler_cancellation=True,
         )
         await runner.setup()
         self._stack.push_async_callback(runner.cleanup)

@@ -1,6 +1,7 @@
 """Runs a server until SIGTERM or Ctrl-C: in this process, or as several that share its ports."""
 
 import asyncio
+import gc
 import logging
 import multiprocessing
 import os
@@ -115,6 +116,7 @@ async def _serve_until_stopped(metrics: Mapping[str, Metric] | None, settings: S
         loop.add_reader(parent.sentinel, stop.set)
     async with Aggregator(metrics, settings, time.time) as server:
         fields = {"listen": str(server.address), "http": server.http_url, "pid": os.getpid()}
+        gc.freeze()  # Otherwise each full collection walks all that was imported.
         _log.info("serving", extra={"fields": fields})
         await stop.wait()
         if parent:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import queue
 import socket
 import sqlite3
 import time
@@ -21,7 +22,7 @@ from hushgram_common.v1.collector_pb2_grpc import CollectorStub
 from hushgram_common.v1.histograms_pb2 import WatchReleasesRequest
 from hushgram_common.v1.histograms_pb2_grpc import HistogramsStub
 from hushgram_server import LocalServer
-from hushgram_server.collect import intake
+from hushgram_server.collect import intake, service
 from tests.support.metrics import EPOCH, START, declared, table, write_toml
 from tests.support.processes import Served, hushgram, wait_until
 from tests.support.uploads import run_epochs, send, upload
@@ -111,6 +112,15 @@ def test_past_the_limit_of_streams_a_device_queues_its_report(monkeypatch):
         assert device.flush()["browser"].status == "queued"
         holding.cancel()
         wait_until(lambda: device.flush()["browser"].status == "sent")
+
+
+def test_an_idle_stream_gives_its_place_back(server, monkeypatch):
+    monkeypatch.setattr(service, "_IDLE_SECONDS", 0.2)
+    with Connection(server.address) as connection:
+        nothing = queue.Queue()
+        stream = CollectorStub(connection.channel).UploadReports(iter(nothing.get, None))
+        assert (stream.code().name, "idle" in stream.details()) == ("UNAVAILABLE", True)
+        nothing.put(None)
 
 
 def test_a_reader_that_stops_reading_slows_no_one_and_pins_nothing(tmp_path):

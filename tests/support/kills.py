@@ -13,7 +13,6 @@ import numpy as np
 from hushgram_client import Reader
 from hushgram_client.connection import Connection
 from hushgram_client.uplink import DELIVERED, RETRYABLE, send_uploads
-from hushgram_common.errors import UnavailableError
 from tests.support.metrics import declared, table, write_toml
 from tests.support.processes import Served, wait_until
 from tests.support.uploads import upload
@@ -95,18 +94,11 @@ def survive_kills(folder, database, *, kills, replicas=1, postgres=None):
         wait_until(lambda: watched["exact"][-1].epoch >= last)
         for (name, seen), reader in itertools.product(watched.items(), readers):
             seen = list(seen)
-            assert wait_until(lambda: _read(reader, name, seen[-1].epoch)) == seen  # noqa: B023
+            assert reader.releases(name, last_epoch=seen[-1].epoch) == seen
     _check_counts(watched["exact"], load.confirmed)
     spent = np.convolve([release.epsilon_spent for release in watched["budget"]], np.ones(WINDOW))
     assert 0 < spent.max() <= 1 + 1e-12
     return sum(map(len, load.confirmed.values())), sum(map(len, watched.values()))
-
-
-def _read(reader, name, last_epoch):
-    try:
-        return reader.releases(name, last_epoch=last_epoch)
-    except UnavailableError:  # A thread's connection may date from before PostgreSQL's restart.
-        return None
 
 
 def _check_counts(releases, confirmed):

@@ -50,7 +50,7 @@ class CollectorServicer:
 
     def UploadReports(self, request_iterator, context):
         """Each upload gets one receipt, in the order of the uploads. A client may send on without
-        waiting for receipts.
+        waiting for receipts. The server ends a stream that is idle for a minute.
 
         If the stream ends before an upload's receipt, whatever the code, keep the upload and send
         the same bytes again later, with backoff and jitter that stay under the metric's grace.

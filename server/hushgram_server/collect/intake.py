@@ -5,6 +5,8 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from google.protobuf.message import DecodeError
+
 from hushgram_common.limits import MAX_PENDING_BYTES
 from hushgram_common.v1.collector_pb2 import Receipt, Upload
 from hushgram_server import monitoring
@@ -15,6 +17,8 @@ from hushgram_server.context import Context
 
 _UPLOAD_OVERHEAD_BYTES = 1_000  # About what Python holds for an upload, beside its own bytes.
 
+Answer = asyncio.Future[Receipt | None]
+
 
 class Intake:
     """While one commit is under way, the next one fills. So the busier, the larger the commits."""
@@ -24,31 +28,29 @@ class Intake:
         self._max_rate = max_rate
         self._allowance, self._allowance_at = float(max_rate), time.monotonic()
         self._uploads: list[Upload] = []
-        self._answers: list[asyncio.Future[Verdict]] = []
+        self._answers: list[Answer] = []
         self._bytes = 0
         self._loop = asyncio.get_running_loop()
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="hushgram-writer")
         self._committing: asyncio.Task[None] | None = None
 
-    def submit(self, upload: Upload, size: int, *, may_batch: bool) -> asyncio.Future[Verdict]:
-        """The answer comes once the upload is durably counted, or refused."""
+    def submit(self, message: bytes, answer: Answer, *, may_batch: bool) -> None:
+        """The answer is set once the upload is durably counted, or refused."""
+        try:
+            upload = Upload.FromString(message)
+        except DecodeError:
+            _answer([Upload()], [answer], [verdicts.NOT_AN_UPLOAD])
+            return
         if upload.count > 1 and not may_batch:
-            return self.refuse(verdicts.BATCH_FORBIDDEN)
-        if self._bytes >= MAX_PENDING_BYTES or not self._within_rate():
-            return self.refuse(verdicts.OVERLOADED)
-        answer: asyncio.Future[Verdict] = self._loop.create_future()
-        self._uploads.append(upload)
-        self._answers.append(answer)
-        self._bytes += size + _UPLOAD_OVERHEAD_BYTES
-        if self._committing is None:
-            self._committing = self._loop.create_task(self._commit_all())
-        return answer
-
-    def refuse(self, verdict: Verdict) -> asyncio.Future[Verdict]:
-        answer: asyncio.Future[Verdict] = self._loop.create_future()
-        answer.set_result(verdict)
-        _tell_monitoring([verdict])
-        return answer
+            _answer([upload], [answer], [verdicts.BATCH_FORBIDDEN])
+        elif self._bytes >= MAX_PENDING_BYTES or not self._within_rate():
+            _answer([upload], [answer], [verdicts.OVERLOADED])
+        else:
+            self._uploads.append(upload)
+            self._answers.append(answer)
+            self._bytes += len(message) + _UPLOAD_OVERHEAD_BYTES
+            if self._committing is None:
+                self._committing = self._loop.create_task(self._commit_all())
 
     async def drain(self) -> None:
         if self._committing:
@@ -71,9 +73,7 @@ class Intake:
             self._uploads, self._answers = [], []
             results = await self._loop.run_in_executor(self._writer, self._commit, uploads)
             self._bytes -= size
-            for answer, verdict in zip(answers, results, strict=True):
-                if not answer.cancelled():  # Its stream broke; the retry will be a duplicate.
-                    answer.set_result(verdict)
+            _answer(uploads, answers, results)
         self._committing = None
 
     def _commit(self, uploads: list[Upload]) -> list[Verdict]:
@@ -90,10 +90,13 @@ class Intake:
                 context.failed("commit", error)
                 results = [verdicts.NO_DATABASE] * len(uploads)
             monitoring.COMMIT_SECONDS.observe(time.perf_counter() - started)
-        _tell_monitoring(results)
         return results
 
 
-def _tell_monitoring(results: list[Verdict]) -> None:
+def _answer(uploads: list[Upload], answers: list[Answer], results: list[Verdict]) -> None:
+    for upload, answer, (status, detail) in zip(uploads, answers, results, strict=True):
+        if not answer.cancelled():  # Otherwise its stream broke, and the retry is a duplicate.
+            # The id is cut, so that a sender cannot park large ones here by not reading.
+            answer.set_result(Receipt(id=upload.id[:64], status=status, detail=detail))
     for verdict, number in Counter(results).items():
         monitoring.UPLOADS.labels(Receipt.Status.Name(verdict.status).lower()).inc(number)

@@ -1,65 +1,80 @@
 """The `Collector` RPC."""
 
 import asyncio
+from collections import deque
 from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
 
-from hushgram_common.v1.collector_pb2 import Receipt, Upload
+from hushgram_common.v1.collector_pb2 import Receipt
 from hushgram_server.access import Role, Tokens, bearer_token
-from hushgram_server.collect import verdicts
-from hushgram_server.collect.intake import Intake
-from hushgram_server.collect.verdicts import Verdict
+from hushgram_server.collect.intake import Answer, Intake
 
 # A sender that is this far ahead of its receipts is not read from until it catches up.
 _MAX_UNANSWERED = 64
+# A stream with no receipt in this long gives its place back.
+_IDLE_SECONDS = 60.0
 
 _Call = grpc.aio.ServicerContext[bytes, Receipt]
-_Unanswered = asyncio.Queue[tuple[bytes, asyncio.Future[Verdict]] | None]
 
 
-class CollectorService:
-    def __init__(self, intake: Intake, tokens: Tokens) -> None:
+def collector_handler(intake: Intake, tokens: Tokens) -> grpc.GenericRpcHandler:
+    async def upload_reports(_: object, call: _Call) -> None:
+        await _Stream(call, intake, tokens).serve()
+
+    # Uploads arrive as bytes, so that one that does not parse gets a receipt too.
+    method: grpc.RpcMethodHandler[Any, Any] = grpc.stream_stream_rpc_method_handler(
+        upload_reports, response_serializer=Receipt.SerializeToString
+    )
+    return grpc.method_handlers_generic_handler("hushgram.v1.Collector", {"UploadReports": method})
+
+
+class _Stream:
+    """Reads uploads in one task, and writes their receipts, in order, in another."""
+
+    def __init__(self, call: _Call, intake: Intake, tokens: Tokens) -> None:
+        self._call = call
         self._intake = intake
         self._tokens = tokens
+        self._loop = asyncio.get_running_loop()
+        # The last answer is for an upload yet to come, so the writer wakes only to write.
+        self._answers: deque[Answer] = deque([self._loop.create_future()])
+        self._caught_up = asyncio.Event()
 
-    def handler(self) -> grpc.GenericRpcHandler:
-        # Uploads arrive as bytes, so that one that does not parse gets a receipt too.
-        method: grpc.RpcMethodHandler[Any, Any] = grpc.stream_stream_rpc_method_handler(
-            self._upload_reports, response_serializer=Receipt.SerializeToString
-        )
-        return grpc.method_handlers_generic_handler(
-            "hushgram.v1.Collector", {"UploadReports": method}
-        )
-
-    async def _upload_reports(self, _: object, call: _Call) -> None:
-        unanswered: _Unanswered = asyncio.Queue(_MAX_UNANSWERED)
-        reading = asyncio.create_task(self._read(call, unanswered))
+    async def serve(self) -> None:
+        reading = self._loop.create_task(self._read())
         try:
-            while item := await unanswered.get():
-                status, detail = await item[1]
-                await call.write(Receipt(id=item[0], status=status, detail=detail))
+            async with asyncio.timeout(_IDLE_SECONDS) as idle:
+                await self._write(idle)
             if not await reading:
-                await call.abort(grpc.StatusCode.UNAUTHENTICATED, "the token was revoked")
+                await self._call.abort(grpc.StatusCode.UNAUTHENTICATED, "the token was revoked")
+        except TimeoutError:
+            await self._call.abort(grpc.StatusCode.UNAVAILABLE, "the stream was idle; open another")
         finally:
             reading.cancel()
 
-    async def _read(self, call: _Call, unanswered: _Unanswered) -> bool:
-        """Return False if the stream was cut short because its token was revoked."""
-        token = bearer_token(call.invocation_metadata())
-        roles = self._tokens.roles(token)
-        while isinstance(message := await call.read(), bytes):
-            if not (roles := self._tokens.roles(token)):
-                break
-            await unanswered.put(self._submit(message, may_batch=Role.GATEWAY in roles))
-        await unanswered.put(None)
-        return bool(roles)
+    async def _write(self, idle: asyncio.Timeout) -> None:
+        renewed = self._loop.time()
+        while (receipt := await self._answers[0]) is not None:
+            await self._call.write(receipt)
+            self._answers.popleft()
+            self._caught_up.set()
+            if (now := self._loop.time()) - renewed > 1:  # Renewing for each receipt is slow.
+                idle.reschedule((renewed := now) + _IDLE_SECONDS)
 
-    def _submit(self, message: bytes, may_batch: bool) -> tuple[bytes, asyncio.Future[Verdict]]:
+    async def _read(self) -> bool:
+        """Return False if the stream was cut short because its token was revoked."""
+        token, answers = bearer_token(self._call.invocation_metadata()), self._answers
         try:
-            upload = Upload.FromString(message)
-        except DecodeError:
-            return b"", self._intake.refuse(verdicts.NOT_AN_UPLOAD)
-        # The echo is cut, so that a sender cannot park large ids here by not reading receipts.
-        return upload.id[:64], self._intake.submit(upload, len(message), may_batch=may_batch)
+            while isinstance(message := await self._call.read(), bytes):
+                if not (roles := self._tokens.roles(token)):
+                    return False
+                self._intake.submit(message, answers[-1], may_batch=Role.GATEWAY in roles)
+                answers.append(self._loop.create_future())
+                if len(answers) > _MAX_UNANSWERED:
+                    self._caught_up.clear()
+                    await self._caught_up.wait()
+            return True
+        finally:
+            if not answers[-1].done():
+                answers[-1].set_result(None)

@@ -11,6 +11,7 @@ import numpy as np
 
 from hushgram_client.fleet import Gateway, draw_phases
 from hushgram_client.reader import Reader
+from hushgram_common.arrays import Floats
 from hushgram_common.errors import HushgramError, InputError
 from hushgram_common.kinds import NONE, OTHER, Category
 from hushgram_common.limits import MAX_NAME_LENGTH
@@ -24,7 +25,9 @@ from hushgram_server.lab.tables.spelling import Spelling
 
 MAX_CELLS = 5_000_000
 
-_EPOCHS_CLOSED_TOGETHER = 64  # They share the commits that make them readable.
+# Small epochs are sent and closed together, so that they share their commits.
+_EPOCHS_TOGETHER = 256
+_REPORTS_TOGETHER = 100_000
 
 Progress = Callable[[str, int], AbstractContextManager[Any]]
 """Given a label and a total, it opens a bar that has `update(steps)`."""
@@ -90,23 +93,26 @@ def _report(
     labels: Sequence[str],
     advance: Callable[[int], None],
 ) -> Truth:
-    """Send each epoch's reports while the server's clock is in it, and close the last."""
+    """Send the reports, and close each epoch once all of its own are in."""
     truth = Truth(metric)
     phases = draw_phases(events.devices, metric.stride)
     slots = np.array([metric.kind.encode(label) for label in (*labels, None)])
-    closed_at = events.epochs[0]
+    waiting: list[tuple[int, Floats]] = []
     with Gateway(server.address) as gateway:
         for epoch, encoded, devices in events.batches():
             server.clock.now = metric.epochs.start(epoch)
-            if epoch - closed_at >= _EPOCHS_CLOSED_TOGETHER:
-                server.advance(0)
-                closed_at = epoch
             if isinstance(metric.kind, Category):
                 encoded = slots[np.nan_to_num(encoded, nan=len(labels)).astype(np.int64)]
             due = encoded[phases[devices] == epoch % metric.stride] if events.devices else encoded
-            gateway.send(metric, epoch, due, timeout=3_600)
             truth.add(epoch, encoded, reports=len(due))
+            waiting.append((epoch, due))
+            reports = sum(len(values) for _, values in waiting)
+            if len(waiting) >= _EPOCHS_TOGETHER or reports >= _REPORTS_TOGETHER:
+                gateway.send_epochs(metric, waiting, timeout=3_600)
+                waiting.clear()
+                server.advance(0)
             advance(len(encoded))
+        gateway.send_epochs(metric, waiting, timeout=3_600)
     if not truth.reports.total():
         raise InputError("no device ran in its turn, so none reported; choose a shorter --window")
     server.advance()

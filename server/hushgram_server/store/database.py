@@ -49,7 +49,8 @@ class Database(ABC):
     errors: tuple[type[Exception], ...]
 
     def __init__(self) -> None:
-        self._sessions: dict[int, Session] = {}
+        self._sessions: dict[int, Session] = {}  # By thread.
+        self._suspect: set[int] = set()
 
     def read(self) -> AbstractContextManager[Session]:
         """One consistent snapshot."""
@@ -86,12 +87,20 @@ class Database(ABC):
     def _session(self) -> Iterator[Session]:
         thread = threading.get_ident()
         try:
+            if thread in self._suspect:
+                self._suspect.remove(thread)
+                self._disconnect(thread)
             if thread not in self._sessions:
                 self._sessions[thread] = self._connect()
             yield self._sessions[thread]
         except self.errors as error:
-            with suppress(KeyError, *self.errors):
-                self._sessions.pop(thread).close()
+            self._disconnect(thread)
+            # If the database restarted, the other threads' connections are dead too.
+            self._suspect.update(self._sessions.copy())
             # PostgreSQL's further lines may quote a row.
             cause = str(error).partition("\n")[0]
             raise UnavailableError(f"database {self.name}: {cause}") from None
+
+    def _disconnect(self, thread: int) -> None:
+        with suppress(KeyError, *self.errors):
+            self._sessions.pop(thread).close()
