@@ -128,7 +128,7 @@ FAULTS = {
 def failing_tests(file, old, new, tests):
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
-        for name in (*PARTS, "tests", "docs"):
+        for name in (*PARTS, "tests", "protos"):
             shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(ROOT / "pyproject.toml", copy)
         text = (copy / file).read_text()
@@ -138,6 +138,8 @@ def failing_tests(file, old, new, tests):
         paths = {"PYTHONPATH": os.pathsep.join(str(copy / part) for part in PARTS)}
         command = [sys.executable, "-m", "pytest", "-q", "--tb=no", *tests]
         run = subprocess.run(command, cwd=copy, env=os.environ | paths, capture_output=True)
+    if run.returncode not in (0, 1):
+        sys.exit(run.stdout.decode())
     return sorted(set(re.findall(r"^FAILED (\S+::\w+)", run.stdout.decode(), re.MULTILINE)))
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from hushgram_common import oracle
-from hushgram_common.metrics import Metric, exact
+from hushgram_common.metrics import Metric
 from hushgram_server.publish import lane, lanes, publisher
 from tests.bench.audit import (
     POWER,
@@ -99,7 +99,7 @@ def test_it_flags_a_leaky_oracle(name, leaky):
 
 
 def test_it_flags_a_device_whose_reports_each_spend_too_much(monkeypatch):
-    monkeypatch.setattr(Metric, "report_cost", property(lambda metric: 3 * exact(metric.epsilon)))
+    monkeypatch.setattr(Metric, "oracle", oracle("grr", 2, 3.0))
     audit = device_audit("flag", 1.0, window=2, stride=1, trials=500)
     assert audit.bound() > audit.epsilon
 
