@@ -197,7 +197,7 @@ def test_a_thousand_bins_stay_readable_on_a_phone_in_the_dark(page, serve):
     assert rows.count() == 10
     expect(page.locator(".more")).to_contain_text("990 smaller bins; none can be told from")
     assert fits_the_screen(page)
-    assert page.locator(".track").first.bounding_box()["width"] > 60
+    assert page.locator(".track").first.bounding_box()["width"] > 250
     assert coloured_pixels(page, "#histogram") > 100
     expect(page.locator("body")).to_have_css("background-color", "rgb(14, 17, 23)")
 
