@@ -12,10 +12,11 @@ COUNTERS = {"lines": bytes.splitlines, "words": bytes.split, "bytes": bytes}
 
 def main(unit: str, file: str, device: Device) -> None:
     # Leaving the block reports, if it is this device's turn. A failure to report never raises.
+    # It comes before the work, whose length would tell the server which unit was counted.
     with device:
         device.set("unit", unit)
         device.set("piped", not sys.stdout.isatty())
-        print(len(COUNTERS[unit](Path(file).read_bytes())))
+    print(len(COUNTERS[unit](Path(file).read_bytes())))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """`hushgram demo`"""
 
 import itertools
-import signal
 from contextlib import suppress
 
 import click
@@ -23,7 +22,6 @@ def command(http: str | None, listen: str | None, epochs: int | None, no_browser
     from hushgram_client.fleet import Gateway
     from hushgram_server.lab.demo import DEVICES, PAST_EPOCHS, Demo
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     demo = Demo(listen or _or_any_port(DEFAULT_SERVER), http or _or_any_port(_DEFAULT_HTTP))
     with suppress(KeyboardInterrupt), demo.server as server, Gateway(server.address) as gateway:
         with progress(f"Starting {DEVICES:,} made-up devices", PAST_EPOCHS) as bar:
