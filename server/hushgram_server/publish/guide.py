@@ -6,7 +6,7 @@ import numpy as np
 
 from hushgram_common.arrays import Floats
 
-LEAST_GAIN = 0.2  # The weight of the newest measurement. A longer memory would hide changes.
+_LEAST_GAIN = 0.2  # The weight of the newest measurement. A longer memory would hide changes.
 REACH = 5.0  # In deviations of the noise: bins further apart than this are surely different.
 
 
@@ -19,7 +19,7 @@ class NoisyShares:
 
     def blend(self, new: "NoisyShares") -> "NoisyShares":
         before = self.variance.sum()
-        gain = max(before / (before + new.variance.sum()), LEAST_GAIN)
+        gain = max(before / (before + new.variance.sum()), _LEAST_GAIN)
         return NoisyShares(
             self.shares + gain * (new.shares - self.shares),
             (1 - gain) ** 2 * self.variance + gain**2 * new.variance,

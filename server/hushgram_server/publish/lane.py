@@ -107,11 +107,13 @@ class Lane:
         # Groups chosen by this epoch's own noise would keep that noise, not average it out.
         published = smooth(measured, previous.guide if previous else measured, source)
 
-        guide, pace = measured, Pace(turn, turn, float(epsilon))
+        guide, pace = measured, Pace(turn, turn)
         if previous:
             guide, pace = previous.guide.blend(measured), previous.pace
             plain = terms.plain_variance(reports) + float(devices.mean())
-            pace.record(turn, epsilon, measured, previous.measured, previous.guide, plain)
+            pace.record(turn, measured, previous.measured, plain)
+            if epsilon > terms.epsilon / terms.window:
+                pace.saved_turn = turn
         self.previous = Previous(published, measured, guide, pace)
         return published
 

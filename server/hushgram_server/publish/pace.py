@@ -1,55 +1,46 @@
 """How fast a lane's shares move, as its noisy measurements tell it."""
 
+import math
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 
-from hushgram_server.publish.guide import LEAST_GAIN, NoisyShares
+from hushgram_server.publish.guide import NoisyShares
 
-_NEWEST = 0.1  # The least weight of the newest sample.
-# In units of the variance of plain noise. Past these, spacing cannot pay, and a larger figure
-# would only make one jump take longer to forget.
-_MOST_DRIFT = 50.0
-_MOST_TREND = 0.25
-
-
-@dataclass(frozen=True, slots=True)
-class Average:
-    """A fading mean of noisy samples, in which the precise ones count for more."""
-
-    value: float = 0.0
-    precision: float = 0.0
-
-    def add(self, new: NoisyShares, old: NoisyShares, scale: float, most: float) -> "Average":
-        """Take in the mean squared change from `old` to `new`, less its noise, over `scale`."""
-        noise = float(np.mean(new.variance + old.variance)) / scale
-        sample = min(float(np.mean((new.shares - old.shares) ** 2)) / scale - noise, most)
-        precision = (1 - _NEWEST) * self.precision + noise**-2
-        gain = max(noise**-2 / precision, _NEWEST)
-        return Average(self.value + gain * (sample - self.value), precision)
+_MEMORY = 0.975
+_LEAST_GAIN = 0.01  # Of a thin measurement, which would otherwise never outweigh precise ones.
+# So that one jump is soon forgotten, a change counts for at most so many times what was expected,
+_MOST_SURPRISE = 8
+_MOST_DRIFT = 3  # and the drift stays under so many times the variance of plain noise.
 
 
 @dataclass(slots=True)
 class Pace:
     first_turn: int
     last_turn: int
-    last_epsilon: float
-    drift: Average = Average()  # The variance that a share gains in one turn.
-    trend: Average = Average()  # The square of a share's steady slope.
+    last_gap: int = 0
+    saved_turn: int | None = None  # Of the last release that spent more than one turn's budget.
+    # The mean squared change over k turns is taken as drift * sqrt(k): real streams lie between a
+    # scatter that does not grow with k and a random walk. Noise can make the drift negative.
+    drift: float = 0.0
+    precision: float = 0.0
 
-    def record(
-        self,
-        turn: int,
-        epsilon: Fraction,
-        new: NoisyShares,
-        last: NoisyShares,
-        blend: NoisyShares,
-        plain: float,
-    ) -> None:
-        """Learn from a `new` measurement, beside the `last` one and the `blend` of all before."""
-        turns = turn - self.last_turn
-        self.drift = self.drift.add(new, last, turns, _MOST_DRIFT * plain)
-        # The blend is several measurements old, so a slow trend stands out further from the noise.
-        self.trend = self.trend.add(new, blend, (turns / LEAST_GAIN) ** 2, _MOST_TREND * plain)
-        self.last_turn, self.last_epsilon = turn, float(epsilon)
+    def doubt(self, size: int) -> float:
+        """Return about one standard error of the drift, as measured on that many bins."""
+        return 1.2 / math.sqrt(self.precision * size) if self.precision else math.inf
+
+    def saved_within(self, turn: int, window: int) -> bool:
+        return self.saved_turn is not None and turn < self.saved_turn + window
+
+    def record(self, turn: int, new: NoisyShares, last: NoisyShares, plain: float) -> None:
+        """Learn from the change between two measurements. Precise ones count for more."""
+        self.last_gap, self.last_turn = turn - self.last_turn, turn
+        scale, known = math.sqrt(self.last_gap), max(self.drift, 0)
+        # At a huge budget the noise rounds to zero.
+        noise = max(float(np.mean(new.variance + last.variance)) / scale, 1e-100)
+        sample = float(np.mean((new.shares - last.shares) ** 2)) / scale - noise
+        sample = min(sample, _MOST_SURPRISE * (noise + known))
+        precision = (noise + 0.6 * known) ** -2
+        self.precision = _MEMORY * self.precision + precision
+        gain = max(precision / self.precision, _LEAST_GAIN)
+        self.drift = min(self.drift + gain * (sample - self.drift), _MOST_DRIFT * plain)

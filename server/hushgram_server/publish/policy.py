@@ -15,7 +15,7 @@ from hushgram_server.publish.terms import Terms
 _GRAINS = 100  # Offers are whole hundredths of epsilon / w, so that denominators never grow.
 _TEST = Fraction(1, 10)  # Of epsilon / w, for each test.
 _TEST_MARGIN = 4  # In scales of the test's noise, which exceeds it once in a hundred tests.
-_AVERAGE = 20  # A mean over this many epochs must be no worse than that of plain noise.
+_ENOUGH = Fraction(7, 10)  # A release that is due waits until this part of its budget is free.
 
 
 class Offer(NamedTuple):
@@ -29,26 +29,37 @@ class Offer(NamedTuple):
 def make_offer(
     terms: Terms, turn: int, free: Fraction, pace: Pace | None, shares: Floats, reports: int
 ) -> Offer:
-    """Make this turn's offer out of the `free` budget. `shares` are the previous release's."""
-    unit = terms.epsilon / terms.window
-    if pace is None or turn < pace.first_turn + terms.window or terms.window == 1:
+    """Make this turn's offer out of the `free` budget. `shares` are the previous release's.
+
+    Each turn earns one unit, epsilon / w. A repeat saves its unit for the next release.
+    """
+    unit, window = terms.epsilon / terms.window, terms.window
+    watchful = _test_can_see(terms, reports)
+    if pace is None or window == 1 or (watchful and turn < pace.first_turn + window):
         return Offer(release=unit) if free >= unit else Offer()
 
     device_variance = float(terms.noise.variance(shares, reports).mean())
-    watchful = _test_can_see(terms, reports)
-    spacing, units = _best_spacing(terms, pace, device_variance, reports, watchful)
-    test = _TEST * unit if watchful and spacing > 1 else Fraction(0)
-    reserve = _reserve(terms.window) * unit if test else Fraction(0)
-
+    longest = _longest(window, watchful)
+    plain = terms.plain_variance(reports)
+    best = _best_spacing(pace, shares.size, plain, device_variance, watchful)
     # A thin release must not stand for long, so the spacing at most doubles from one to the next.
-    due = turn - pace.last_turn >= min(spacing, round(2 * pace.last_epsilon / float(unit)))
-    release = _whole_grains(min(free - reserve, Fraction(units) * unit), unit)
-    if due and release >= min(units / 2, 1) * unit:
-        return Offer(release=release)
+    spacing = min(int(min(best, longest) + _dither(pace.last_turn)), max(2 * pace.last_gap, 1))
+    waited = min(turn - pace.last_turn, spacing + spacing // 2)
 
-    # Between due releases, test for a jump if there is a reserve to answer it with.
-    release = _whole_grains(min(free - test, Fraction(units) * unit), unit)
-    if not test or release < reserve / 2:
+    earned, test = Fraction(waited), Fraction(0)
+    if watchful and (spacing > 1 or pace.saved_within(turn, window)):
+        # A window that opens on a saved-up release pays for up to w + longest - 1 turns. Earning
+        # this much less, every turn can still afford a release, however the stream jumps.
+        earned *= Fraction(window, window + longest - 1)
+        earned -= _TEST * (waited - 1)
+        test = _TEST * unit
+
+    if waited >= spacing:
+        release = _whole_grains(min(free, earned * unit), unit)
+        enough = _ENOUGH * earned * unit * spacing / waited
+        return Offer(release=release) if release >= enough else Offer()
+    release = _whole_grains(min(free, earned * unit) - test, unit)
+    if not test or release < unit / 4:
         return Offer()
     # The devices' noise is in this tally and in the previous release, even on a still stream.
     noise = math.sqrt(terms.added_variance(release, reports) + 2 * device_variance)
@@ -56,29 +67,35 @@ def make_offer(
 
 
 def _best_spacing(
-    terms: Terms, pace: Pace, device_variance: float, reports: int, watchful: bool
-) -> tuple[int, float]:
-    """Return the turns between releases, and each one's cost in units of epsilon / w.
+    pace: Pace, size: int, plain: float, device_variance: float, watchful: bool
+) -> float:
+    """Return the turns between releases at which a release goes stale by about its own noise.
 
-    A release that takes k turns' budget has a k-th of the noise, but goes stale while it stands.
+    One that takes k turns' budget has a k-th of the `plain` deviation.
     """
-    window, drift, trend = terms.window, max(pace.drift.value, 0), max(pace.trend.value, 0)
-    plain = device_variance + terms.plain_variance(reports)
-    best = (plain, 1, 1.0)
-    # Two releases or more share all but the shortest windows, so that one cannot starve the next.
-    longest = math.ceil(window / 2) if window > 3 else window
-    for spacing in {round(longest ** (step / 31)) for step in range(32)}:
-        releases = math.ceil(window / spacing)
-        kept = float(_TEST * (window - releases) + _reserve(window)) if watchful else 0.0
-        units = (window - kept) / releases
-        epsilon = units * float(terms.epsilon) / window
-        fresh = device_variance + terms.added_variance(epsilon, reports)
-        stale = drift * (spacing - 1) / 2
-        # In a mean over many epochs a repeat's noise does not cancel, nor does lag behind a trend.
-        lag = trend * ((spacing - 1) / 2) ** 2
-        if spacing * (fresh + stale) + _AVERAGE * lag <= plain:
-            best = min(best, (fresh + stale, spacing, units))
-    return best[1:]
+    doubt = pace.doubt(size)
+    if watchful:
+        # The test catches a wrong guess, so hope for calm. But with its cost, saving gains less.
+        drift = 4 * max(pace.drift - 2 * doubt, 0)
+    else:
+        drift = max(pace.drift, 0) + min(doubt, plain / 3)
+    spacing = float((0.9 * plain / drift) ** 0.45) if drift else math.inf
+    if device_variance:  # Saving does not lessen it, and in a mean of repeats it does not cancel.
+        spacing = min(spacing, math.sqrt(plain / device_variance) / 1.5)
+    # Between 1 and 2, uneven gaps do worse than either.
+    return 1.0 if spacing < 1.35 else max(spacing, 2.0)
+
+
+def _longest(window: int, watchful: bool) -> int:
+    """Several releases share all but the shortest windows, so that one cannot starve the next."""
+    if watchful:
+        return max(math.ceil(window / 4), 2) if window > 2 else 1
+    return max(window // 2, 2)
+
+
+def _dither(turn: int) -> float:
+    """Return a fraction that never cycles, so that releases do not lock onto a season."""
+    return turn * 0.618033989 % 1
 
 
 def _test_can_see(terms: Terms, reports: int) -> bool:
@@ -88,11 +105,6 @@ def _test_can_see(terms: Terms, reports: int) -> bool:
 
 def _margin(terms: Terms) -> float:
     return _TEST_MARGIN * terms.sensitivity * terms.window / float(_TEST * terms.epsilon)
-
-
-def _reserve(window: int) -> Fraction:
-    """Return the units held back to answer a test that finds a jump."""
-    return min(Fraction(window, 10), Fraction(1))
 
 
 def _whole_grains(epsilon: Fraction, unit: Fraction) -> Fraction:

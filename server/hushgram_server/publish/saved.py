@@ -9,7 +9,7 @@ import numpy as np
 from hushgram_server.publish.guide import NoisyShares
 from hushgram_server.publish.lane import Lane, Previous
 from hushgram_server.publish.ledger import Ledger
-from hushgram_server.publish.pace import Average, Pace
+from hushgram_server.publish.pace import Pace
 
 
 def save_lane(lane: Lane) -> bytes:
@@ -35,6 +35,5 @@ def load_lane(saved: bytes | None) -> Lane:
     if not arrays:
         return Lane(ledger)
     rows = np.frombuffer(arrays, "<f8").reshape(5, -1)
-    first_turn, last_turn, last_epsilon, drift, trend = head["pace"]
-    pace = Pace(first_turn, last_turn, last_epsilon, Average(*drift), Average(*trend))
+    pace = Pace(*head["pace"])
     return Lane(ledger, Previous(rows[0], NoisyShares(*rows[1:3]), NoisyShares(*rows[3:]), pace))

@@ -76,5 +76,5 @@ def test_changing_a_release_changes_no_later_one():
 def test_threads_share_one_budget():
     publisher = Publisher(size=2, epsilon=1.0, window=200)
     with ThreadPoolExecutor(8) as pool:
-        releases = list(pool.map(publisher.publish, [[5, 5]] * 200))
+        releases = list(pool.map(publisher.publish, [[50_000, 50_000]] * 200))
     assert sum(release.epsilon_spent for release in releases) == 1

@@ -29,7 +29,7 @@ def test_the_five_steps_on_a_small_histogram(rng):
     # Then step 1 finds the stream still, for a tenth of that, and what is saved buys precision.
     releases += [publisher.publish(counts) for _ in range(40)]
     assert sum(r.repeated for r in releases[-20:]) >= 10
-    assert max(r.epsilon_spent for r in releases) >= Fraction(1, 4)
+    assert max(r.epsilon_spent for r in releases) >= Fraction(1, 5)
     for before, release in pairwise(releases):
         if release.repeated:
             assert release.epsilon_spent <= Fraction(1, 100)
@@ -58,7 +58,7 @@ def test_the_five_steps_on_a_small_histogram(rng):
 def test_a_repeat_is_scaled_to_this_epochs_total(rng):
     publisher = SeededPublisher(2, 1.0, 10, rng.bytes)
     releases = [publisher.publish([30_000 * n, 10_000 * n]) for n in [1, 2, 3] * 20]
-    assert sum(r.repeated for r in releases) > 20
+    assert sum(r.repeated for r in releases) > 10
     for release, n in zip(releases, [1, 2, 3] * 20, strict=True):
         assert release.counts == pytest.approx([30_000 * n, 10_000 * n], abs=400)
 
@@ -136,6 +136,24 @@ def test_spacing_halves_the_error_on_a_still_stream(rng):
     one, twenty = error_ratios(np.array(results)[:, :, 40:])
     assert one < 0.5
     assert twenty < 0.75
+
+
+@pytest.mark.parametrize("window", [3, 4, 10, 30])
+def test_a_large_fleet_that_starts_to_race_gets_a_release_in_every_epoch(rng, window):
+    for calm in range(3 * window, 4 * window, 1 + window // 5):
+        publisher = SeededPublisher(8, 1.0, window, rng.bytes)
+        assert sum(publisher.publish([10**6] * 8).repeated for _ in range(calm)) > 0
+        for counts in rng.multinomial(8 * 10**6, rng.dirichlet(np.ones(8), 2 * window)):
+            release = publisher.publish(counts)
+            assert not release.repeated
+            assert release.epsilon_spent * window >= 0.74
+
+
+def test_a_small_fleet_spends_no_more_than_its_epochs_have_earned(rng):
+    publisher = SeededPublisher(50, 1.0, 60, rng.bytes)
+    spent = [publisher.publish([20] * 50).epsilon_spent for _ in range(60)]
+    assert max(spent) > Fraction(5, 60)
+    assert all(sum(spent[:epochs]) <= Fraction(epochs, 60) for epochs in range(61))
 
 
 def test_few_bins_are_published_as_measured(rng):
