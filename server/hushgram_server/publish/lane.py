@@ -111,9 +111,8 @@ class Lane:
         if previous:
             guide, pace = previous.guide.blend(measured), previous.pace
             plain = terms.plain_variance(reports) + float(devices.mean())
-            pace.record(turn, measured, previous.measured, plain)
-            if epsilon > terms.epsilon / terms.window:
-                pace.saved_turn = turn
+            saved = epsilon > terms.epsilon / terms.window
+            pace.record(turn, saved, measured, previous.measured, plain)
         self.previous = Previous(published, measured, guide, pace)
         return published
 

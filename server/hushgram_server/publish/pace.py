@@ -1,7 +1,7 @@
 """How fast a lane's shares move, as its noisy measurements tell it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,8 +18,8 @@ _MOST_DRIFT = 3  # and the drift stays under so many times the variance of plain
 class Pace:
     first_turn: int
     last_turn: int
-    last_gap: int = 0
-    saved_turn: int | None = None  # Of the last release that spent more than one turn's budget.
+    # A release's turn, and the turns that it saved up. Only those wider than all later ones stay.
+    gaps: list[tuple[int, int]] = field(default_factory=list)
     # The mean squared change over k turns is taken as drift * sqrt(k): real streams lie between a
     # scatter that does not grow with k and a random walk. Noise can make the drift negative.
     drift: float = 0.0
@@ -29,13 +29,18 @@ class Pace:
         """Return about one standard error of the drift, as measured on that many bins."""
         return 1.2 / math.sqrt(self.precision * size) if self.precision else math.inf
 
-    def saved_within(self, turn: int, window: int) -> bool:
-        return self.saved_turn is not None and turn < self.saved_turn + window
+    def widest_gap(self, since: int) -> int:
+        return max((gap for turn, gap in self.gaps if turn >= since), default=1)
 
-    def record(self, turn: int, new: NoisyShares, last: NoisyShares, plain: float) -> None:
+    def record(
+        self, turn: int, saved: bool, new: NoisyShares, last: NoisyShares, plain: float
+    ) -> None:
         """Learn from the change between two measurements. Precise ones count for more."""
-        self.last_gap, self.last_turn = turn - self.last_turn, turn
-        scale, known = math.sqrt(self.last_gap), max(self.drift, 0)
+        turns, self.last_turn = turn - self.last_turn, turn
+        gap = turns if saved else 1
+        self.gaps = [*(each for each in self.gaps if each[1] > gap), (turn, gap)]
+
+        scale, known = math.sqrt(turns), max(self.drift, 0)
         # At a huge budget the noise rounds to zero.
         noise = max(float(np.mean(new.variance + last.variance)) / scale, 1e-100)
         sample = float(np.mean((new.shares - last.shares) ** 2)) / scale - noise

@@ -43,15 +43,16 @@ def make_offer(
     plain = terms.plain_variance(reports)
     best = _best_spacing(pace, shares.size, plain, device_variance, watchful)
     # A thin release must not stand for long, so the spacing at most doubles from one to the next.
-    spacing = min(int(min(best, longest) + _dither(pace.last_turn)), max(2 * pace.last_gap, 1))
+    most = min(longest, 2 * pace.widest_gap(since=pace.last_turn)) if pace.gaps else 1
+    spacing = int(min(best, most) + _dither(pace.last_turn))
     waited = min(turn - pace.last_turn, spacing + spacing // 2)
 
     earned, test = Fraction(waited), Fraction(0)
-    if watchful and (spacing > 1 or pace.saved_within(turn, window)):
-        # A window that opens on a saved-up release pays for up to w + longest - 1 turns. Earning
-        # this much less, every turn can still afford a release, however the stream jumps.
-        earned *= Fraction(window, window + longest - 1)
-        earned -= _TEST * (waited - 1)
+    if watchful:
+        # A window that opens on a release that saved up k turns pays for w + k - 1. Earning that
+        # much less, every turn can still afford a release, however the stream jumps.
+        widest = min(max(spacing, pace.widest_gap(since=turn - window + 1)), longest)
+        earned = earned * window / (window + widest - 1) - _TEST * (waited - 1)
         test = _TEST * unit
 
     if waited >= spacing:
@@ -76,7 +77,7 @@ def _best_spacing(
     doubt = pace.doubt(size)
     if watchful:
         # The test catches a wrong guess, so hope for calm. But with its cost, saving gains less.
-        drift = 4 * max(pace.drift - 2 * doubt, 0)
+        drift = 2 * max(pace.drift - 2 * doubt, 0)
     else:
         drift = max(pace.drift, 0) + min(doubt, plain / 3)
     spacing = float((0.9 * plain / drift) ** 0.45) if drift else math.inf
