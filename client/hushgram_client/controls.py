@@ -51,7 +51,7 @@ class Controls:
         lines = [
             "You have opted out. Nothing is collected."
             if self.opted_out
-            else "This device sends randomized answers to the questions below, never plain ones."
+            else "When this device reports, it sends randomized answers, never plain ones."
         ]
         for name, spending in self.spending().items():
             lines += ["", *_describe(self._metrics[name], spending)]

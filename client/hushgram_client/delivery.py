@@ -1,13 +1,26 @@
 """Takes a device's outbox to the server."""
 
 import os
-from collections.abc import Sequence
+import threading
+from collections.abc import Mapping, Sequence
 
 from hushgram_client.connection import Connection
 from hushgram_client.outcome import Status
 from hushgram_client.state import Queued
 from hushgram_client.uplink import DELIVERED, RETRYABLE, send_uploads
+from hushgram_common.fingerprint import accepted_fingerprints
+from hushgram_common.metrics import Metric
 from hushgram_common.v1.collector_pb2 import Upload
+
+_TRIES = 3
+_STATUS_OF = dict.fromkeys(DELIVERED, Status.SENT) | dict.fromkeys(RETRYABLE, Status.QUEUED)
+
+
+def own_reports(outbox: Sequence[Queued], metrics: Mapping[str, Metric]) -> list[Queued]:
+    """Leave out those of another app that shares the folder. They belong to another server."""
+    names = {report.metric for report in outbox}
+    known = {name: set(accepted_fingerprints(metrics[name])) for name in names}
+    return [r for r in outbox if bytes.fromhex(r.fingerprint) in known[r.metric]]
 
 
 def deliver(
@@ -17,10 +30,11 @@ def deliver(
     token: str | None,
     *,
     deadline: float,
-    tries: int,
 ) -> dict[Queued, tuple[Status, str]]:
     """Return each report's fate and its reason. The channel does not outlive the call, so it
     never crosses a fork or links one turn to the next."""
+    # Where no thread can start, as in an atexit handler before Python 3.12.3, gRPC would hang.
+    threading.Thread().start()
     uploads = [
         Upload(
             metric=report.metric,
@@ -33,9 +47,8 @@ def deliver(
         for report in outbox
     ]
     with Connection(server, ca, token) as connection:
-        receipts = send_uploads(connection, uploads, deadline=deadline, tries=tries)
-    statuses = dict.fromkeys(DELIVERED, Status.SENT) | dict.fromkeys(RETRYABLE, Status.QUEUED)
+        receipts = send_uploads(connection, uploads, deadline=deadline, tries=_TRIES)
     return {
-        report: (statuses.get(receipt.status, Status.REFUSED), receipt.detail)
+        report: (_STATUS_OF.get(receipt.status, Status.REFUSED), receipt.detail)
         for report, receipt in zip(outbox, receipts, strict=True)
     }

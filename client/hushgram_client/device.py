@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Self
 
+from hushgram_client.forks import no_fork
 from hushgram_client.outcome import Outcome, Status
 from hushgram_client.schedule import Schedule
 from hushgram_client.state import Queued, StateDir
@@ -18,8 +19,6 @@ from hushgram_common.metrics_file import MetricsSource, find_metric, load_metric
 
 if TYPE_CHECKING:
     from hushgram_client.controls import Controls
-
-_TRIES_IN_A_FLUSH = 3
 
 
 class Device:
@@ -107,14 +106,18 @@ class Device:
 
     def _run(self) -> None:
         schedule = Schedule(self._metrics.values(), self._clock())
+        failed: list[Metric] = []
         while not self._closed:
             now = self._clock()
             due = schedule.due(now)
             if due or schedule.retry_is_due(now):
-                outcomes = self._flush(due)
-                if not self._unfinished or Status.QUEUED in (o.status for o in outcomes.values()):
+                outcomes = self._flush({metric.name: metric for metric in due + failed}.values())
+                failed = [
+                    self._metrics[n] for n, o in outcomes.items() if o.status is Status.FAILED
+                ]
+                if due or not (self._unfinished or failed):
                     schedule.stop_retrying()
-                if self._unfinished:
+                if self._unfinished or failed:
                     schedule.retry_later(self._clock())
             if self._wake.wait(schedule.sleep(self._clock())):
                 self._wake.clear()
@@ -124,17 +127,18 @@ class Device:
         if reason := self._why_disabled():
             return {metric.name: Outcome(Status.DISABLED, detail=reason) for metric in due}
         deadline = time.monotonic() + self._timeout
-        try:
-            outcomes, now, outbox = self._queue(due, deadline)
-        except Exception as error:  # A guest must not crash its host, whatever the disk does.
-            detail = f"cannot use the state in {self._state_dir.path}: {error}"
-            return {metric.name: Outcome(Status.FAILED, detail=detail) for metric in due}
-        results = self._send(outbox, now, deadline) if outbox else {}
-        self._unfinished = any(status is Status.QUEUED for status, _ in results.values())
-        for report, (status, detail) in results.items():
-            outcome = outcomes.get(report.metric)
-            if outcome and report.epoch == self._metrics[report.metric].epochs.at(now):
-                outcomes[report.metric] = outcome._replace(status=status, detail=detail)
+        with no_fork():
+            try:
+                outcomes, now, outbox = self._queue(due, deadline)
+            except Exception as error:  # A guest must not crash its host, whatever the disk does.
+                detail = f"cannot use the state in {self._state_dir.path}: {error}"
+                return {metric.name: Outcome(Status.FAILED, detail=detail) for metric in due}
+            fates = self._send(outbox, deadline) if outbox else {}
+        self._unfinished = any(status is Status.QUEUED for status, _ in fates.values())
+        for report, fate in fates.items():
+            if outcome := outcomes.get(report.metric):
+                is_current = report.epoch == self._metrics[report.metric].epochs.at(now)
+                outcomes[report.metric] = outcome.after(*fate, is_current=is_current)
         return outcomes
 
     def _queue(
@@ -151,13 +155,9 @@ class Device:
             return outcomes, now, [report for report in state.outbox if self._sends(report, now)]
 
     def _sends(self, report: Queued, now: float) -> bool:
-        """Not one made while the clock was ahead, nor another app's in a shared folder."""
+        """A report that was made while the clock was ahead waits for its epoch."""
         metric = self._metrics.get(report.metric)
-        if metric is None or report.epoch > metric.epochs.at(now):
-            return False
-        from hushgram_common.fingerprint import accepted_fingerprints
-
-        return bytes.fromhex(report.fingerprint) in accepted_fingerprints(metric)
+        return metric is not None and report.epoch <= metric.epochs.at(now)
 
     def _snapshot(self) -> tuple[float, dict[str, float]]:
         """Return values that were held in the returned second, and so in its epochs."""
@@ -166,25 +166,19 @@ class Device:
             if int(before) == int(after):
                 return after, values
 
-    def _send(
-        self, outbox: list[Queued], now: float, deadline: float
-    ) -> dict[Queued, tuple[Status, str]]:
-        results = dict.fromkeys(outbox, (Status.QUEUED, ""))
+    def _send(self, outbox: list[Queued], deadline: float) -> dict[Queued, tuple[Status, str]]:
+        fates = {}
         try:
-            from hushgram_client.delivery import deliver  # This imports gRPC.
+            from hushgram_client.delivery import deliver, own_reports  # This imports gRPC.
 
-            results = deliver(outbox, *self._server, deadline=deadline, tries=_TRIES_IN_A_FLUSH)
-            settled = {
-                report.id for report, (status, _) in results.items() if status is not Status.QUEUED
-            }
-            if settled:
+            if outbox := own_reports(outbox, self._metrics):
+                fates = deliver(outbox, *self._server, deadline=deadline)
+            if settled := {r.id for r, (status, _) in fates.items() if status is not Status.QUEUED}:
                 with self._state_dir.transaction(deadline - time.monotonic()) as state:
                     state.forget(settled)
         except Exception as error:  # What stays in the outbox is sent again, and counted once.
-            for report, (status, _) in results.items():
-                if status is Status.QUEUED:
-                    results[report] = status, str(error)
-        return results
+            return fates or dict.fromkeys(outbox, (Status.QUEUED, str(error)))
+        return fates
 
     def _why_disabled(self) -> str:
         if os.environ.get("DO_NOT_TRACK", "").lower() not in ("", "0", "false"):

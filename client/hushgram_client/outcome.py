@@ -22,6 +22,15 @@ class Outcome(NamedTuple):
     status: Status
     next_turn: datetime | None = None  # The start of the next epoch in which it will report.
     detail: str = ""
+    undelivered: int = 0  # Reports, earlier ones included, that are still queued or were refused.
+
+    def after(self, fate: Status, cause: str, *, is_current: bool) -> "Outcome":
+        """Add what became of one report in the outbox."""
+        missed = fate is not Status.SENT
+        outcome = self._replace(undelivered=self.undelivered + missed)
+        if is_current:
+            return outcome._replace(status=fate, detail=cause or self.detail)
+        return outcome._replace(detail=f"an earlier report is {fate}: {cause}") if missed else self
 
     def __str__(self) -> str:
         detail = f" ({self.detail})" if self.detail else ""

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import date
 from typing import Self, TypedDict, Unpack
 
 import grpc
@@ -27,8 +27,8 @@ class Range(TypedDict, total=False):
     last: int | None  # Only this many, the newest.
     first_epoch: int | None
     last_epoch: int | None  # Included.
-    start: datetime | str | None  # From the epoch that holds this time. UTC unless it has a zone.
-    end: datetime | str | None  # Up to the last epoch that starts before this time.
+    start: date | str | None  # From the epoch that holds this time. UTC unless it has a zone.
+    end: date | str | None  # Up to the last epoch that starts before this time.
 
 
 class Reader:
@@ -80,8 +80,11 @@ class Reader:
         self, metric: str, fractions: Sequence[float] = (0.25, 0.5, 0.75), **epochs: Unpack[Range]
     ) -> list[Quantile]:
         """Return quantiles of a `buckets` metric over a `Range`."""
-        selection = self._select(metric, **epochs)
-        request = pb.GetQuantilesRequest(metric=metric, selection=selection, fractions=fractions)
+        request = pb.GetQuantilesRequest(metric=metric, selection=self._select(metric, **epochs))
+        try:
+            request.fractions.extend(fractions)
+        except TypeError:
+            raise InputError("fractions must be a list of numbers, like [0.5, 0.9]") from None
         with self._explained():
             response = self._stub.GetQuantiles(request, **self._options)
         return [Quantile(q.fraction, q.estimate, q.low, q.high) for q in response.quantiles]
@@ -93,6 +96,7 @@ class Reader:
         """
         # Asking now fixes where to resume, and makes a wrong name or address fail at once.
         following = self.metric(metric).last_epoch + 1
+        self._select(metric, first_epoch=from_epoch)
         return self._follow(metric, following if from_epoch is None else from_epoch)
 
     def close(self) -> None:
@@ -118,9 +122,6 @@ class Reader:
                             yield release
             except UnavailableError:
                 failures += 1
-            except ValueError:  # What gRPC raises when another thread has just closed the channel.
-                if not self._closed:
-                    raise
             if not self._closed:
                 time.sleep(backoff(failures, 0.05, 2.0))
 
@@ -130,8 +131,8 @@ class Reader:
         last: int | None = None,
         first_epoch: int | None = None,
         last_epoch: int | None = None,
-        start: datetime | str | None = None,
-        end: datetime | str | None = None,
+        start: date | str | None = None,
+        end: date | str | None = None,
     ) -> pb.Selection:
         if start is not None or end is not None:
             if start is not None and end is not None and to_unix_time(start) > to_unix_time(end):
@@ -154,3 +155,7 @@ class Reader:
             yield
         except grpc.RpcError as error:
             raise self._connection.explain(error) from None
+        except ValueError:
+            if self._closed:
+                raise UnavailableError("this reader is closed; open a new one") from None
+            raise

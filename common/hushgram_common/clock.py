@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
 from hushgram_common.errors import InputError
@@ -72,8 +72,8 @@ def format_time(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
-def to_unix_time(moment: datetime | str) -> float:
-    """Read a datetime or ISO 8601 text. One without a zone is in UTC."""
+def to_unix_time(moment: date | str) -> float:
+    """Read a datetime, a date or ISO 8601 text. One without a zone is in UTC."""
     if isinstance(moment, str):
         try:
             moment = datetime.fromisoformat(moment)
@@ -81,4 +81,8 @@ def to_unix_time(moment: datetime | str) -> float:
             raise InputError(
                 f"{moment!r} is not a time; use ISO 8601, like 2013-01-07 or 2013-01-07T09:30Z"
             ) from None
+    if not isinstance(moment, datetime):
+        if not isinstance(moment, date):
+            raise InputError(f"{moment!r} is not a time; give a datetime, a date or ISO 8601 text")
+        moment = datetime(moment.year, moment.month, moment.day)
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

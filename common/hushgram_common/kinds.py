@@ -5,7 +5,7 @@ quote the value. `size` is the number of bins that the oracle sees, and `slots` 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import SupportsFloat
@@ -43,8 +43,10 @@ class Category:
         self._slot_of = {label: slot for slot, label in enumerate(labels)}
 
     def encode(self, value: object) -> float:
-        if value is None:
+        if value is None or (isinstance(value, float) and math.isnan(value)):
             return self.capacity + 1
+        if isinstance(value, Collection) and not isinstance(value, str):
+            raise InputError(f"the value must be a label or None, not this {type(value).__name__}")
         return self._slot_of.get(value if isinstance(value, str) else str(value), self.capacity)
 
 

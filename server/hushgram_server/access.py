@@ -47,8 +47,10 @@ class Tokens:
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
-        self._roles = _read_tokens(path) if path else {}
-        self._problem = ""
+        self._last_read, self._problem = _read_tokens(path) if path else ({}, "")
+        if self._problem:
+            raise InputError(self._problem)
+        self._roles = self._last_read
 
     @property
     def required(self) -> bool:
@@ -58,31 +60,29 @@ class Tokens:
         return self._roles.get(hashed, frozenset()) if self._path else _EVERY_ROLE
 
     def reload(self) -> None:
-        """Follow the file. While it is broken or half written, the last good one stands."""
-        try:
-            self._roles = _read_tokens(self._path) if self._path else {}
-            self._problem = ""
-        except InputError as error:
-            if str(error) != self._problem:
-                self._problem = str(error)
-                _log.error("keeping the old tokens", exc_info=error)
+        """Follow the file. A token goes once two reads lack it, as one may catch a save midway."""
+        read, problem = _read_tokens(self._path) if self._path else ({}, "")
+        if problem and problem != self._problem:
+            _log.error("the file of tokens has a problem", extra={"fields": {"error": problem}})
+        self._roles, self._last_read, self._problem = self._last_read | read, read, problem
 
 
-def _read_tokens(path: Path) -> dict[str, frozenset[Role]]:
+def _read_tokens(path: Path) -> tuple[dict[str, frozenset[Role]], str]:
+    """Return the tokens that can be read, and what is wrong with the file, if anything."""
     try:
         lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; `hushgram init` writes tokens") from None
-    roles = {}
+        return {}, f"{path}: {error.strerror}; `hushgram init` writes tokens"
+    roles, problems = {}, []
     for number, line in enumerate(lines, start=1):
-        if entry := line.partition("#")[0].strip():
-            match = re.fullmatch(rf"({'|'.join(Role)})\s+sha256:([0-9a-f]{{64}})", entry)
-            if not match:  # Not quoted: it may be a token that was pasted in plain.
-                raise InputError(f"{path}: line {number} is not `ROLE sha256:HASH`; remove it")
+        entry = line.partition("#")[0].strip()
+        if match := re.fullmatch(rf"({'|'.join(Role)})\s+sha256:([0-9a-f]{{64}})", entry):
             roles[match[2]] = frozenset({Role(match[1])})
+        elif entry:  # Not quoted: it may be a token that was pasted in plain.
+            problems.append(f"{path}: line {number} is not `ROLE sha256:HASH`; remove it")
     if not roles:
-        raise InputError(f"{path} lists no token; add one with `hushgram token`")
-    return roles
+        problems.append(f"{path} lists no token; add one with `hushgram token`")
+    return roles, problems[0] if problems else ""
 
 
 class Gate(grpc.aio.ServerInterceptor):

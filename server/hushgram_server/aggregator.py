@@ -30,7 +30,7 @@ from hushgram_server.upkeep.keeper import Keeper
 
 _SERVICES = ("hushgram.v1.Collector", "hushgram.v1.Histograms")
 _TICK_SECONDS = 0.2
-_STOP_SECONDS = 1.0  # For calls under way. Watches never end, and their readers resume.
+_STOP_SECONDS = 1.0  # For calls under way.
 
 
 class Aggregator:
@@ -48,7 +48,6 @@ class Aggregator:
         self._tls = settings.tls_context()
         self._tokens = Tokens(settings.tokens)
         self._health = health.HealthServicer()
-        self._stopping = False
         self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -64,7 +63,7 @@ class Aggregator:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self._stopping = True
+        self._context.begin_to_stop()
         await self._health.enter_graceful_shutdown()
         await self._stack.aclose()
 
@@ -121,7 +120,7 @@ class Aggregator:
 
         from hushgram_server.web.app import build_app
 
-        app = build_app(histograms, self._tokens, lambda: self._ready)
+        app = build_app(histograms, self._tokens, lambda: self._context.ready)
         runner = web.AppRunner(
             app,
             access_log=None,
@@ -136,16 +135,14 @@ class Aggregator:
         scheme = "https" if self._tls else "http"
         self.http_url = f"{scheme}://{address._replace(port=held.getsockname()[1])}"
 
-    @property
-    def _ready(self) -> bool:
-        return self._context.ready and not self._stopping
-
     async def _tick(self) -> None:
         self._tokens.reload()
         await self._context.refresh()
         states = health_pb2.HealthCheckResponse
         for service in ("", *_SERVICES):
-            await self._health.set(service, states.SERVING if self._ready else states.NOT_SERVING)
+            await self._health.set(
+                service, states.SERVING if self._context.ready else states.NOT_SERVING
+            )
 
     async def _tick_forever(self) -> None:
         while True:

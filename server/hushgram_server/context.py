@@ -25,6 +25,7 @@ class Context:
         self.served: dict[str, Served] = {}  # As of the last refresh.
         self.has_database = False
         self.has_room = True
+        self._stopping = False
         self._news: dict[str, asyncio.Event] = {}
         self._looking = asyncio.Lock()
         self._looks_begun = self._looks_ended = 0
@@ -34,7 +35,13 @@ class Context:
 
     @property
     def ready(self) -> bool:
-        return self.has_database and self.has_room
+        return self.has_database and self.has_room and not self._stopping
+
+    def begin_to_stop(self) -> None:
+        """Fail the readiness check, and send the watchers to another replica."""
+        self._stopping = True
+        while self._news:
+            self._news.popitem()[1].set()
 
     async def refresh(self) -> None:
         """Learn what this and other replicas have committed, and wake the watchers."""
@@ -48,6 +55,8 @@ class Context:
     async def readable(self, name: str, epoch: int) -> None:
         """Return once readers can get this epoch."""
         while self.served[name].readable < epoch:
+            if self._stopping:
+                raise UnavailableError("the server is stopping")
             await self._news.setdefault(name, asyncio.Event()).wait()
 
     def failed(self, step: str, error: Exception) -> None:

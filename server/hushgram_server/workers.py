@@ -121,4 +121,8 @@ async def _serve_until_stopped(metrics: Mapping[str, Metric] | None, settings: S
         await stop.wait()
         if parent:
             loop.remove_reader(parent.sentinel)
+    # gRPC does not wait for the handlers that it aborts, and prints a traceback for each that the
+    # loop's end cancels.
+    if aborted := asyncio.all_tasks() - {asyncio.current_task()}:
+        await asyncio.wait(aborted, timeout=1)
     _log.info("stopped")

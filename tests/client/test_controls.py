@@ -30,7 +30,7 @@ def test_the_apps_cap_stops_the_metric_at_exactly_its_budget():
         device = server.device()
         assert run(server, device, 5) == ["sent"] * 3 + ["budget spent"] * 2
         device.controls.set_cap("browser", 100)
-        assert device.flush()["browser"] == ("budget spent", None, "its lifetime cap is reached")
+        assert device.flush()["browser"] == ("budget spent", None, "its lifetime cap is reached", 0)
 
 
 def test_the_owners_cap_holds_until_it_is_lifted(server):

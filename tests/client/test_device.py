@@ -238,6 +238,51 @@ def test_the_children_of_one_fork_send_different_bits_and_ids(tmp_path):
     assert a.payload != b.payload
 
 
+@pytest.mark.parametrize("module", ["numpy", "grpc"])
+def test_a_child_forked_in_the_middle_of_a_flush_can_report(server, tmp_path, module):
+    program = f"""
+        import os, signal, sys, threading, time
+        from hushgram_client import Device
+        def flush():
+            return Device(*sys.argv[1:], clock=lambda: {START}, timeout=60).close()["browser"]
+        threading.Thread(target=flush).start()
+        while "{module}" not in sys.modules:
+            time.sleep(0.001)
+        if not os.fork():
+            signal.alarm(100)
+            print(flush().status, flush=True)
+            os._exit(0)
+        os.wait()"""
+    metrics = write_toml(tmp_path / "m.toml", server.metrics)
+    command = [sys.executable, "-c", textwrap.dedent(program), metrics, server.address, tmp_path]
+    assert subprocess.check_output(command, text=True) == "already reported\n"
+
+
+def test_the_fate_of_an_earlier_report_is_told(server, tmp_path):
+    clock = ManualClock(START - HOUR)
+    status(offline(tmp_path, clock))
+    clock.now = START
+    assert offline(tmp_path, clock).flush()["browser"].undelivered == 2
+    outcome = server.device(state_dir=tmp_path).flush()["browser"]
+    assert (outcome.status, outcome.undelivered) == ("sent", 1)
+    assert "an earlier report is refused" in outcome.detail
+
+
+def test_a_turn_whose_state_failed_is_tried_again(server, tmp_path):
+    (tmp_path / "folder").touch()
+    state, readings = tmp_path / "folder" / "state", []
+
+    def clock():
+        """Past any moment of the turn at once, and on from there at a real pace."""
+        readings.append(time.monotonic())
+        return START if len(readings) < 3 else START + 0.9 * HOUR + readings[-1] - readings[2]
+
+    with Device(server.metrics, server.address, state, clock=clock):
+        wait_until(lambda: len(readings) > 6)
+        (tmp_path / "folder").unlink()
+        wait_until((state / "device.db").exists)
+
+
 def test_its_files_are_private(server, tmp_path):
     status(server.device(state_dir=tmp_path / "s"))
     assert os.listdir(tmp_path / "s") == ["device.db"]

@@ -27,8 +27,8 @@ def test_a_flag_without_a_value_is_false():
 
 
 def test_an_unknown_label_is_other_and_no_value_is_none():
-    found = bins_of(table(capacity=9), "safari", "lynx", "none", 7, None)
-    assert found == ["safari", "other", "other", "other", "none"]
+    found = bins_of(table(capacity=9), "safari", "lynx", "none", 7, None, math.nan)
+    assert found == ["safari", "other", "other", "other", "none", "none"]
 
 
 def test_a_bucket_holds_its_lower_edge_and_the_ends_hold_the_rest():
@@ -45,7 +45,14 @@ def test_a_mean_is_clamped_and_rounded_without_bias(value, share):
 
 
 @pytest.mark.parametrize(
-    ("kind", "value"), [("flag", 73), ("flag", "73"), ("buckets", "73"), ("mean", np.str_("73x"))]
+    ("kind", "value"),
+    [
+        ("category", b"73"),
+        ("flag", 73),
+        ("flag", "73"),
+        ("buckets", "73"),
+        ("mean", np.str_("73x")),
+    ],
 )
 def test_a_value_of_the_wrong_type_is_refused_without_being_quoted(kind, value):
     with pytest.raises(InputError) as caught:

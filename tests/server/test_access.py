@@ -144,10 +144,7 @@ def test_tokens_rotate_without_a_restart_or_a_lost_report(tmp_path):
             assert next(stream).status == collector_pb2.Receipt.ACCEPTED
 
             lines = tokens.read_text().splitlines()
-            tokens.write_text("a line that was pasted by mistake")
-            wait_until(lambda: site.events("keeping the old tokens"))
-            assert send(site.address, site.upload(), **old) == ["ACCEPTED"]
-            tokens.write_text("\n".join(lines[2:]))
+            tokens.write_text("\n".join(["a line that was pasted by mistake", *lines[2:]]))
             wait_until(lambda: site.get("/", f"Bearer {old['token'].strip()}")[0] == 401)
             outgoing.put(site.upload())
             assert stream.code() == grpc.StatusCode.UNAUTHENTICATED
@@ -157,6 +154,7 @@ def test_tokens_rotate_without_a_restart_or_a_lost_report(tmp_path):
             for access in (old, new)
         ]
     assert [outcome.status for outcome in outcomes] == ["queued", "sent"]
+    assert "line 1 is not" in site.log
     assert "pasted by mistake" not in site.log
 
 

@@ -59,6 +59,16 @@ def test_after_an_outage_devices_get_one_more_grace(serving):
         assert [release.reports for release in reader.releases("browser")] == [2]
 
 
+def test_restarts_more_frequent_than_grace_cannot_hold_an_epoch_open_for_ever(serving):
+    found = []
+    for hours in range(12):
+        with serving(hours, grace="2h") as (server, reader):
+            send(server.address, upload(BROWSER, EPOCH + hours))
+            server.elapse(HOUR)
+            found.append(len(reader.releases("browser")))
+    assert found == [0] * 8 + [1, 2, 3, 4]
+
+
 @pytest.mark.parametrize("jump", [3600, -3600])
 def test_a_jump_of_the_clock_is_an_outage_and_its_ticking_is_not(jump):
     clock = ManualClock(START)

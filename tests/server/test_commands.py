@@ -156,6 +156,14 @@ def test_query_prints_ranges_spans_and_quantiles():
             assert cause in error_of("query", *options, "--server", server.address)
 
 
+def test_an_epoch_without_values_has_blank_quantiles():
+    with LocalServer(every_kind(epsilon=100, publish_epsilon=500)) as server:
+        run_epochs(server, [float("nan")] * 9, [5] * 9, name="startup")
+        options = ["--last=2", "--quantiles=0.5", "--format=json", "--server", server.address]
+        rows = json.loads(run("query", "startup", *options)[1])
+    assert [row["high"] for row in rows] == [None, 10]
+
+
 def test_query_follows_new_releases(server):
     run_epochs(server, [0], [0])
     command = [

@@ -1,6 +1,7 @@
 """Limits, overload, and what grpcio does unless it is told otherwise."""
 
 import itertools
+import json
 import os
 import queue
 import socket
@@ -157,6 +158,20 @@ def test_a_quiet_watch_survives_its_own_pings(monkeypatch):
         time.sleep(3)  # A server that allowed fewer pings would hang up after three.
         run_epochs(server, [0])
         assert next(quiet).releases[0].epoch == EPOCH
+
+
+def test_sigterm_with_open_streams_leaves_a_clean_log(tmp_path):
+    metrics, outgoing = declared(browser=table(grace="1h")), queue.Queue()
+    served = Served(write_toml(tmp_path / "m.toml", metrics))
+    with served, Connection(served.address) as connection:
+        watches = [watch(connection) for _ in range(5)]
+        stream = CollectorStub(connection.channel).UploadReports(iter(outgoing.get, None))
+        outgoing.put(upload(metrics["browser"], int(time.time() // 3600)))
+        assert next(stream).status == Receipt.ACCEPTED
+        assert served.stop() == 0
+        outgoing.put(None)
+        assert {each.details() for each in watches} == {"the server is stopping"}
+    assert {json.loads(line)["level"] for line in served.log.splitlines()} == {"info"}
 
 
 def test_a_stop_under_load_loses_no_confirmed_report(database):

@@ -36,21 +36,23 @@ class Printer:
                 if self._follow:
                     sys.stdout.flush()
 
-    def quantiles(self, found: Iterable[tuple[Release, list[Quantile]]]) -> None:
+    def quantiles(
+        self, fractions: Sequence[float], found: Iterable[tuple[Release, list[Quantile]]]
+    ) -> None:
+        unknown = [{"fraction": f} | dict.fromkeys(("estimate", "low", "high")) for f in fractions]
         rows: Iterable[dict[str, Any]] = (
             {"epoch": release.epoch, "start": format_time(release.start)}
-            | {"reports": release.reports, **asdict(quantile)}
+            | {"reports": release.reports, **cells}
             for release, quantiles in found
-            for quantile in quantiles
+            for cells in [*map(asdict, quantiles)] or unknown
         )
         if self._layout != "table":
             self._data(_QUANTILE_COLUMNS, rows)
             return
         for row in rows:
-            click.echo(
-                "{start}  quantile {fraction:<5g} {estimate:>10.4g}   "
-                "95% interval {low:.4g} to {high:.4g}".format(**row)
-            )
+            value = "{estimate:>10.4g}   95% interval {low:.4g} to {high:.4g}"
+            value = "no device seems to have a value" if row["estimate"] is None else value
+            click.echo(("{start}  quantile {fraction:<5g} " + value).format(**row))
 
     def metrics(self, infos: Sequence[MetricInfo]) -> None:
         rows = [_metric_row(info) for info in infos]

@@ -2,17 +2,18 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import click
 
-from hushgram_common.errors import InputError
+from hushgram_common.errors import InputError, NotFoundError
 from hushgram_server.cli.options import Server, example, server_options
 
 if TYPE_CHECKING:
     from hushgram_client.reader import Range, Reader
-    from hushgram_common.releases import MetricInfo, Release
+    from hushgram_common.releases import MetricInfo, Quantile, Release
 
 
 def _span(_: object, __: object, text: str | None) -> int | str | None:
@@ -24,10 +25,11 @@ def _span(_: object, __: object, text: str | None) -> int | str | None:
 
 
 def _fractions(_: object, __: object, text: str | None) -> list[float]:
-    try:
-        return [float(part) for part in text.split(",")] if text else []
-    except ValueError:
-        raise click.BadParameter("use fractions from 0 to 1, like 0.5,0.9") from None
+    with suppress(ValueError):
+        fractions = [float(part) for part in text.split(",")] if text else []
+        if all(0 <= fraction <= 1 for fraction in fractions):
+            return fractions
+    raise click.BadParameter("use fractions from 0 to 1, like 0.5,0.9")
 
 
 @click.command(
@@ -86,6 +88,8 @@ def command(
             printer.metrics(reader.metrics())
             return
         info = reader.metric(metric)
+        if quantiles and info.kind != "buckets":
+            raise InputError(f'metric "{metric}" is a {info.kind}; quantiles need buckets')
         chosen: Range = {"last": last, "start": start, "end": end}
         if not (last or start or end or span == "all"):
             chosen["last"] = 1
@@ -95,12 +99,16 @@ def command(
         if info.last_epoch < info.first_epoch:
             printer.nothing_yet(info)
         if quantiles:
-            printer.quantiles(
-                (release, reader.quantiles(metric, quantiles, start=release.start, end=release.end))
-                for release in releases
-            )
+            printer.quantiles(quantiles, ((r, _quantiles(reader, r, quantiles)) for r in releases))
         else:
             printer.releases(releases, info.kind)
+
+
+def _quantiles(reader: "Reader", release: "Release", fractions: list[float]) -> list["Quantile"]:
+    try:
+        return reader.quantiles(release.metric, fractions, start=release.start, end=release.end)
+    except NotFoundError:  # Among few reports, noise can hide every value.
+        return []
 
 
 def _releases(

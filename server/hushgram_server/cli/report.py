@@ -33,8 +33,7 @@ def command(metrics: str, values: tuple[str, ...], server: Server, state_dir: st
     outcomes = device.close()
     for name, outcome in outcomes.items():
         click.echo(safe_text(f"{name}: {outcome}"))
-    failures = (Status.QUEUED, Status.REFUSED, Status.FAILED)
-    if failed := [outcome for outcome in outcomes.values() if outcome.status in failures]:
+    if failed := [o for o in outcomes.values() if o.undelivered or o.status is Status.FAILED]:
         raise HushgramError(f"not delivered: {failed[0].detail}")
 
 

@@ -1,5 +1,7 @@
 """`hushgram restore`"""
 
+import shlex
+
 import click
 
 from hushgram_server.cli.options import example
@@ -19,5 +21,8 @@ def command(copy: str, database: str) -> None:
     When a server starts on it, the epochs since the backup are lost, and fully charged.
     """
     from hushgram_server.store.backup import copy_store
+    from hushgram_server.store.schema import is_url
 
-    click.echo(f"Restored {copy_store(copy, database):,} releases. Now start `hushgram serve`.")
+    releases = copy_store(copy, database)
+    where = "URL" if is_url(database) else shlex.quote(database)  # A URL may hold a password.
+    click.echo(f"Restored {releases:,} releases. Now start `hushgram serve --database {where}`.")

@@ -12,7 +12,7 @@ from hushgram_server.cli.options import example
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option(
     "--tokens",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
     default="tokens.txt",
     show_default=True,
     help="The server's file of hashed tokens.",

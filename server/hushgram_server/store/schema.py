@@ -1,10 +1,13 @@
 """The tables, their format version, and opening a database that has them."""
 
+import logging
 import re
 
 from hushgram_common.errors import HushgramError, InputError
 from hushgram_server.store.database import Database, Session
 from hushgram_server.store.sqlite import Sqlite
+
+_log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 CATALOG_LOCK = 0  # A metric's lock is its id, from 1 on.
@@ -27,6 +30,9 @@ TABLES = {
     "id_keys": """(
         metric BIGINT, epoch BIGINT, padding BLOB NOT NULL, secret BLOB NOT NULL,
         PRIMARY KEY (metric, epoch))""",
+    "postponed": """(
+        metric BIGINT, epoch BIGINT, waited DOUBLE PRECISION NOT NULL,
+        counted_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (metric, epoch))""",
     "uploads": """(
         metric BIGINT, epoch BIGINT, id BLOB, PRIMARY KEY (metric, epoch, id)) WITHOUT ROWID""",
     "releases": """(
@@ -53,6 +59,8 @@ def is_url(location: str) -> bool:
 
 def connect(location: str) -> Database:
     """Return the database at a path or a postgresql:// URL, whatever it holds."""
+    if re.match(r"(host|dbname|user|password|port|service) *=", location):
+        raise InputError("give the database as a URL: postgresql://USER@HOST:PORT/DATABASE")
     if not is_url(location):
         return Sqlite(location)
     if not location.startswith(("postgresql://", "postgres://")):
@@ -77,6 +85,7 @@ def open_database(location: str) -> Database:
                 session.lock(CATALOG_LOCK, exclusive=True)
                 if not holds_store(session, database.name):
                     create_tables(session, is_backup=False)
+                    _log.info("starting a new store", extra={"fields": {"database": database.name}})
         database.prepare()
     except BaseException:
         database.close()

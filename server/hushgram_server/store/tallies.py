@@ -66,8 +66,24 @@ def oldest(session: Session, metric_id: int) -> OpenTally | None:
     return _sum(rows[0][0], [row[1:] for row in rows]) if rows else None
 
 
+def postpone(
+    session: Session, metric_id: int, overdue: int, up_since: float, now: float
+) -> dict[int, float]:
+    """Return how long each overdue epoch has been served since it fell due, by any replica."""
+    session.rows(
+        """INSERT INTO postponed SELECT DISTINCT metric, epoch, 0, CAST(? AS DOUBLE PRECISION)
+            FROM tallies WHERE metric = ? AND epoch <= ?
+            ON CONFLICT (metric, epoch) DO UPDATE SET counted_at = excluded.counted_at,
+                waited = postponed.waited + excluded.counted_at
+                    - CASE WHEN postponed.counted_at > ? THEN postponed.counted_at ELSE ? END
+            WHERE excluded.counted_at > postponed.counted_at""",
+        *(now, metric_id, overdue, up_since, up_since),
+    )
+    return dict(session.rows("SELECT epoch, waited FROM postponed WHERE metric = ?", metric_id))
+
+
 def remove(session: Session, metric_id: int, epoch: int) -> None:
-    for table in ("tallies", "id_keys"):
+    for table in ("tallies", "id_keys", "postponed"):
         session.rows(f"DELETE FROM {table} WHERE metric = ? AND epoch = ?", metric_id, epoch)
 
 

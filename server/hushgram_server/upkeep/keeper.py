@@ -1,16 +1,17 @@
 """Finds the work that is due, and does it. Every replica runs one; the store's locks decide."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hushgram_common.metrics import Metric
 from hushgram_server.context import Context
 from hushgram_server.store import tallies
 from hushgram_server.store.catalog import Served
 from hushgram_server.upkeep.closing import close_oldest
 from hushgram_server.upkeep.tracking import Tracking
 
+_MOST_GRACES_WAITED = 3
 _CLOSING_SECONDS = 1.0  # Then a metric with a backlog lets the others have their turn.
 
 
@@ -20,6 +21,7 @@ class Keeper:
         self._database = context.database
         self._tracking = Tracking(context.database, context.catalog)
         self._needs_scrub = True  # The last run may have died before its own.
+        self._postponed_at: dict[int, float] = {}
         self.failure: Exception | None = None  # Of the last sweep.
 
     def sweep(self, *, skip_grace: bool = False) -> bool:
@@ -39,25 +41,33 @@ class Keeper:
         with self._database.read() as session:
             oldest = tallies.oldest_epochs(session)
         for served in self._context.served.values():
-            due = self._newest_due(served.metric, skip_grace)
-            if due is None or oldest.get(served.id, due + 1) > due:
-                continue
-            closed = self._needs_scrub = True
-            deadline = time.monotonic() + _CLOSING_SECONDS
             with self._guard("close"):
-                while close_oldest(self._database, catalog, served.id, due):
+                due = self._newest_due(served, oldest.get(served.id), skip_grace)
+                deadline = time.monotonic() + _CLOSING_SECONDS
+                while due is not None and close_oldest(self._database, catalog, served.id, due):
+                    closed = self._needs_scrub = True
                     if time.monotonic() > deadline:
                         break
         return closed
 
-    def _newest_due(self, metric: Metric, skip_grace: bool) -> int | None:
+    def _newest_due(self, served: Served, oldest: int | None, skip_grace: bool) -> int | None:
         """An epoch closes a grace after its end, and a grace after the last outage."""
-        now = self._context.clock()
-        if skip_grace:
-            return metric.epochs.at(now) - 1
-        if now - self._context.uptime.since(now) < metric.grace:
+        metric, now = served.metric, self._context.clock()
+        overdue = metric.epochs.at(now if skip_grace else now - metric.grace) - 1
+        if oldest is None or oldest > overdue:
             return None
-        return metric.epochs.at(now - metric.grace) - 1
+        up_since = self._context.uptime.since(now)
+        if skip_grace or now - up_since >= metric.grace:
+            return overdue
+        # Restarts that come more often than a grace must not hold it open for ever.
+        if abs(now - self._postponed_at.get(served.id, -math.inf)) < min(metric.grace / 8, 60):
+            return None
+        self._postponed_at[served.id] = now
+        with self._database.write() as session:
+            session.lock(served.id, exclusive=True)
+            waited = tallies.postpone(session, served.id, overdue, up_since, now)
+        enough = _MOST_GRACES_WAITED * metric.grace
+        return max((epoch for epoch in waited if waited[epoch] >= enough), default=None)
 
     def _erase(self, behind: list[Served]) -> bool:
         for served in behind:
