@@ -77,10 +77,10 @@ def command(
         _setting_sentence(setting, *stream.counts.shape),
         *_error_sentences(first_window, later),
     ]
-    click.echo("\n".join(sentences))
     if html:
         summary = " ".join(sentences)
         write_report(html, path.name, kept, "category", summary, dated=bool(stream.starts))
+    click.echo("\n".join(sentences))  # After the files, so that a closed pipe loses none.
     for written in filter(None, (out, html)):
         click.echo(f"Wrote {safe_text(str(written))}")
 

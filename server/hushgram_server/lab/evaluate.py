@@ -42,8 +42,7 @@ def evaluate(stream: Stream, setting: Setting, seed: int | None = None) -> Itera
 
 def _releases(stream: Stream, devices: int, model: "_Fleet | _Curator") -> Iterator[Release]:
     size = len(stream.bins)
-    # The epoch's length is withheld: it is guessed from all the rows, the future ones too.
-    tracker = Tracker(size, model.noise, epoch_seconds=None)
+    tracker = Tracker(size, model.noise, _first_gap(stream))
     newest, newest_epoch = Estimate.unknown(size), 0
     for epoch, row in enumerate(stream.counts):
         truth = row / row.sum() if row.any() else np.empty(0)
@@ -53,6 +52,13 @@ def _releases(stream: Stream, devices: int, model: "_Fleet | _Curator") -> Itera
             newest, newest_epoch = tracker.update(epoch, publication.measurement), epoch
         estimate = newest if publication else newest.after(epoch - newest_epoch)
         yield _release(stream, epoch, reports, publication, estimate, truth)
+
+
+def _first_gap(stream: Stream) -> int | None:
+    """The tracker's epoch length. The stream's own comes from all its rows, future ones too."""
+    if not stream.starts or len(stream.starts) < 2:
+        return None
+    return round((stream.starts[1] - stream.starts[0]).total_seconds())
 
 
 def apportion(shares: Floats, devices: int) -> Ints:

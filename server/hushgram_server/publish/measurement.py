@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from hushgram_common.arrays import Floats
-from hushgram_common.kinds import Mean
+from hushgram_common.kinds import Flag, Mean
 from hushgram_common.metrics import Metric
 
 
@@ -30,13 +30,14 @@ class NoiseModel:
     p: float
     q: float
     sampling: float  # How much of a multinomial draw's variance the reporters' bins carry.
+    mirrored: bool = False  # The publisher's noise on two shares is one draw and its opposite.
 
     @classmethod
     def of(cls, metric: Metric) -> Self:
         # Discretization is a draw too. With it, a mean reaches the whole multinomial variance when
         # all devices hold one value, and never exceeds it.
         sampling = 1.0 if isinstance(metric.kind, Mean) else 1 - 1 / metric.stride
-        return cls(metric.oracle.p, metric.oracle.q, sampling)
+        return cls(metric.oracle.p, metric.oracle.q, sampling, isinstance(metric.kind, Flag | Mean))
 
     @classmethod
     def exact(cls) -> Self:

@@ -30,7 +30,7 @@ class Estimate:
 
     @classmethod
     def of(cls, shares: Floats, signed: Floats, variance: Floats, drift: Floats) -> Self:
-        """Put intervals around `signed`, whose errors are nearly normal, and stretch to `shares`."""
+        """Put intervals around `signed`, whose errors are nearly normal. They hold `shares`."""
         centre, margin = np.clip(signed, 0, 1), Z95 * np.sqrt(variance)
         low, high = np.clip(centre - margin, 0, shares), np.clip(centre + margin, shares, 1)
         return cls(shares, low, high, drift)

@@ -6,7 +6,7 @@ Arrays have a row for each wave's cosine, then one for each sine, and a column f
 import numpy as np
 
 from hushgram_common.arrays import Floats
-from hushgram_server.track.filters import Correction
+from hushgram_server.track.filters import Surprise
 
 # Periods in epochs, with how many harmonics of each: a week of days, a year of months, a day of
 # hours and a year of weeks.
@@ -14,8 +14,8 @@ _USUAL = {7.0: 3, 12.0: 6, 24.0: 7, 365.25 / 7: 3}
 _DAY, _WEEK = 86_400, 604_800
 _MEMORY = 0.998
 _CLIP = 3.5  # In standard deviations. A jump or a holiday says little about a season.
-_TURNS = 1.5  # A wave is not believed until it has been watched for this many turns.
-_KINSHIP = 2.7  # What evidence for the other harmonics of its period counts for.
+_TURNS = 2  # A wave is not believed until it has been watched for this many turns.
+_KINSHIP = 2.8  # What evidence for the other harmonics of its period counts for.
 _MOST_ALIKE = 0.9  # The largest part of the seasons that one pattern across the bins may explain.
 _MOST_POWER = 0.03  # Of a wave, relative to its bin's scale.
 _TINY = 1e-30
@@ -25,7 +25,7 @@ class Seasons:
     def __init__(self, size: int, epoch_seconds: int | None) -> None:
         periods, harmonics = _waves(epoch_seconds)
         self._cycles = harmonics / periods  # In one epoch.
-        self._doubt = 2 + 4.5 * np.log(harmonics)  # The log of the odds against each wave.
+        self._doubt = 2 + 7 * np.log(harmonics)  # The log of the odds against each wave.
         kin = periods[:, None] == periods
         self._kinship = np.where(np.eye(periods.size), 1, _KINSHIP * kin / np.sqrt(kin.sum(0)))
         rows = 2 * periods.size
@@ -43,14 +43,14 @@ class Seasons:
         """Return the mean square of a season's change from one epoch to any other."""
         return np.asarray(np.sum(self._amplitudes**2, axis=0))
 
-    def learn(self, age: int, count: int, correction: Correction, scale: Floats) -> None:
+    def learn(self, age: int, count: int, surprise: Surprise, scale: Floats) -> None:
         """Take in the `count`th measurement."""
-        surprise, variance = correction.surprise
+        variance = surprise.variance
         # The filters' levels follow a wave too, so only the rest of it shows in a surprise.
         shown = self._phases(age) - self._absorbed
-        self._absorbed += correction.gain @ scale / scale.sum() * shown
+        self._absorbed += surprise.gain @ scale / scale.sum() * shown
         limit, weight = _CLIP * np.sqrt(variance), 1 / variance.mean()
-        target = shown @ self._amplitudes + np.clip(surprise, -limit, limit)
+        target = shown @ self._amplitudes + np.clip(surprise.size, -limit, limit)
         self._gram[:] = _MEMORY * self._gram + np.outer(weight * shown, shown)
         self._moments[:] = _MEMORY * self._moments + np.outer(weight * shown, target)
         self._noise += (weight * variance - self._noise) * (1 - _MEMORY) / (1 - _MEMORY**count)
@@ -111,8 +111,8 @@ class Seasons:
 def _waves(epoch_seconds: int | None) -> tuple[Floats, Floats]:
     """Return the period and the harmonic of each wave, with no frequency twice."""
     periods = dict(_USUAL)
-    for seconds in (_DAY, _WEEK) if epoch_seconds else ():
-        periods.setdefault(seconds / (epoch_seconds or 1), 4)
+    if epoch_seconds:
+        periods = {**periods, _DAY / epoch_seconds: 4, _WEEK / epoch_seconds: 4, **_USUAL}
     waves: dict[float, tuple[float, int]] = {}
     for period, harmonics in periods.items():
         for harmonic in range(1, min(harmonics, int(period / 2)) + 1):

@@ -12,11 +12,12 @@ from hushgram_common.arrays import Floats
 from hushgram_common.errors import HushgramError
 from hushgram_server.publish.measurement import Measurement, NoiseModel
 from hushgram_server.track.estimate import Estimate, device_variance, project
-from hushgram_server.track.filters import Filters, Moments
+from hushgram_server.track.filters import Belief, Filters
 from hushgram_server.track.prior import shrink
 from hushgram_server.track.seasons import Seasons
 from hushgram_server.track.together import Together
 
+_CAUTION = 1.1  # Widens the intervals, since no filter's model is exactly a real stream's.
 _FORMAT = 1
 # The format, bins, first and last epoch, measurements, and the reports of the last one.
 _HEAD = struct.Struct("<6q")
@@ -40,7 +41,11 @@ class Tracker:
             self._first, self._last = epoch, epoch - 1
         if epoch <= self._last:
             raise ValueError(f"epoch {epoch} does not follow epoch {self._last}")
+        turnover = 0.0
         if measurement:
+            # If the number of reports changed, at least that part of the devices is different.
+            fewer, more = sorted([self._reports or measurement.reports, measurement.reports])
+            turnover = 1 - fewer / more
             self._count, self._reports = self._count + 1, measurement.reports
 
         scale, grain = self._proneness()
@@ -48,45 +53,48 @@ class Tracker:
         self._last = epoch
         season = self._seasons.at(epoch - self._first)
         if measurement:
-            signed, variance = self._correct(measurement, season, scale, grain)
+            belief = self._correct(measurement, season, scale, grain)
         else:
-            level, variance = self._filters.forecast(scale, grain)
-            signed = level + season
+            belief = self._filters.forecast(scale, grain)
 
-        shares = project(*shrink(signed, variance))
-        drift = self._filters.drift(scale, grain) + self._seasons.drift()
-        estimate = Estimate.of(shares, signed, variance, drift)
+        signed = belief.mean + season
+        likely, doubt = shrink(signed, belief.variance)
+        # The bins' errors are not independent, so they take the excess a little more evenly.
+        shares = project(likely, doubt**0.7)
+        drift = belief.drift + self._seasons.drift()
+        estimate = Estimate.of(shares, signed, _CAUTION * belief.variance + turnover * grain, drift)
         if not measurement:
             estimate = estimate.no_narrower_than(self._widths)
-        self._latest[:] = shares, variance, estimate.high - estimate.low
+        self._latest[:] = shares, belief.variance, estimate.high - estimate.low
         return estimate
 
     def _proneness(self) -> tuple[Floats, Floats]:
         """Return the filters' `scale` and `grain`. Large shares move more than small ones."""
         spread = self._shares * (1 - self._shares)
-        scale = (spread + np.sqrt(self._variance) / 2 + 0.02 / self.size) ** 1.5
+        scale = (spread + np.sqrt(np.minimum(self._variance, 0.25)) + 0.02 / self.size) ** 1.5
         return scale, spread * (1 - self._noise.sampling) / self._reports
 
     def _correct(
         self, measurement: Measurement, season: Floats, scale: Floats, grain: Floats
-    ) -> Moments:
-        noise = self._noise_of(measurement)
-        # The true shares sum to one, so any excess is noise.
+    ) -> Belief:
+        """Learn from a measurement. The belief is of the shares less their `season`."""
+        # The true shares sum to one, so any excess is noise. Taking it off leaves less of that.
+        added = measurement.added_variance * (1 if self._noise.mirrored else 1 - 1 / self.size)
+        noise = self._device_variance(measurement) + added
         measured = measurement.shares - (measurement.shares.sum() - 1) * noise / noise.sum()
-        correction = self._filters.correct(measured - season, noise, scale, grain)
-        self._seasons.learn(self._last - self._first, self._count, correction, scale)
-        common = self._together.learn(correction.surprise, noise)
-        return Moments(measured - correction.noise.mean + common, correction.noise.variance)
+        surprise, belief = self._filters.correct(measured - season, noise, added, scale, grain)
+        self._seasons.learn(self._last - self._first, self._count, surprise, scale)
+        return belief._replace(mean=belief.mean + self._together.learn(surprise, noise))
 
-    def _noise_of(self, measurement: Measurement) -> Floats:
-        """Noise depends on the true shares. Take the last estimate for them, unless it is ruled out.
+    def _device_variance(self, measurement: Measurement) -> Floats:
+        """It depends on the true shares. Take the last estimate for them, unless ruled out.
 
         Taking the measured shares would trust low measurements more than high ones.
         """
         reports, shares, added = measurement.reports, measurement.shares, measurement.added_variance
         reach = 4 * np.sqrt(device_variance(self._noise, shares, reports) + added)
         likely = np.clip(self._shares, shares - reach, shares + reach)
-        return device_variance(self._noise, likely, reports) + added
+        return device_variance(self._noise, likely, reports)
 
     def insert_bins(self, position: int, count: int) -> None:
         """Add bins of which nothing is known yet."""

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+from hushgram_common.oracles import oracle
+from hushgram_server.lab.tallies import draw_tally
+from hushgram_server.publish.measurement import Measurement, NoiseModel
+from hushgram_server.track.estimate import project
+from hushgram_server.track.span import Span
+from tests.support.stats import fits_binomial
+
+
+def test_a_span_weighs_each_epoch_by_its_reports():
+    span = Span(2, NoiseModel.exact())
+    assert span.estimate() is None
+    span.add(Measurement(300, np.array([1.5, -0.5]), np.full(2, 0.01)))
+    span.add(Measurement(100, np.array([0.3, 0.7]), np.full(2, 0.07)))
+    signed, estimate = span.estimate()
+    assert signed == pytest.approx([1.2, -0.2])
+    assert estimate.shares.tolist() == [1, 0]
+    # The variance is 0.01 * (3/4)^2 + 0.07 * (1/4)^2, which is 0.01.
+    assert estimate.high == pytest.approx([1, 0.196], abs=1e-4)
+
+
+def test_the_intervals_of_a_span_hold_the_truth_95_times_in_100():
+    rng, oue, truth = np.random.default_rng(0), oracle("oue", 5, 1.0), np.full(5, 0.2)
+    held = 0
+    for _ in range(1_000):
+        span = Span(5, NoiseModel(oue.p, oue.q, sampling=1.0))
+        for reports in (50, 4_000):
+            tally = draw_tally(oue, rng.multinomial(reports, truth), rng) + rng.normal(0, 20, 5)
+            gain = reports * (oue.p - oue.q)
+            shares = (tally - reports * oue.q) / gain
+            span.add(Measurement(reports, shares, np.full(5, (20 / gain) ** 2)))
+        _, estimate = span.estimate()
+        held += np.sum((estimate.low <= truth) & (truth <= estimate.high))
+    assert fits_binomial(held, 5_000, 0.95)
+    assert not fits_binomial(held, 5_000, 0.9)
+
+
+def test_one_nearly_exact_report_proves_little_about_a_fleet():
+    span = Span(2, NoiseModel(p=1.0, q=0.0, sampling=0.9))
+    span.add(Measurement(1, np.array([1.0, 0.0]), np.zeros(2)))
+    assert span.estimate()[1].high[1] > 0.8
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_projection_is_the_nearest_histogram(seed):
+    rng = np.random.default_rng(seed)
+    signed, variance = rng.normal(0.15, 0.4, 6), rng.uniform(0.1, 2, 6)
+    nearest = minimize(
+        lambda shares: np.sum((shares - signed) ** 2 / variance),
+        np.full(6, 1 / 6),
+        bounds=[(0, 1)] * 6,
+        constraints={"type": "eq", "fun": lambda shares: shares.sum() - 1},
+        tol=1e-12,
+    )
+    assert project(signed, variance) == pytest.approx(nearest.x, abs=1e-5)

@@ -1,0 +1,246 @@
+"""The tracker, on seeded streams: what it gains, and that its intervals are honest."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hushgram_common.errors import HushgramError
+from hushgram_common.oracles import oracle
+from hushgram_server.lab.evaluate import Setting
+from hushgram_server.lab.tallies import draw_tally
+from hushgram_server.publish.measurement import Measurement, NoiseModel
+from hushgram_server.track import blocks
+from hushgram_server.track.filters import Filters
+from hushgram_server.track.tracker import Tracker
+from tests.support.publishing import zipf
+from tests.support.tracking import column, errors_after_a_jump, run
+
+EXACT = NoiseModel.exact()
+FLEET = Setting(devices=200_000, epsilon=1.0, window=20)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def measured(shares, deviation, rng):
+    noise = rng.normal(0, deviation, len(shares))
+    return Measurement(10**6, shares + noise, np.full(len(shares), deviation**2))
+
+
+def error_over_noise(truths, deviation, rng, epoch_seconds=None):
+    """Return the tracker's RMSE in the second half of a stream, over that of a measurement."""
+    tracker = Tracker(truths.shape[1], EXACT, epoch_seconds)
+    found = [tracker.update(t, measured(x, deviation, rng)).shares for t, x in enumerate(truths)]
+    return np.sqrt(np.mean((found - truths)[len(truths) // 2 :] ** 2)) / deviation
+
+
+def waving(period, epochs):
+    return 0.25 + np.outer(np.sin(2 * np.pi * np.arange(epochs) / period), [0.04, -0.04, 0, 0])
+
+
+def inside(estimate, truth):
+    return (estimate.low <= truth) & (truth <= estimate.high)
+
+
+def as_bytes(estimate):
+    return np.array([estimate.shares, estimate.low, estimate.high, estimate.drift]).tobytes()
+
+
+def test_a_still_stream_is_averaged(rng):
+    assert error_over_noise(np.tile(zipf(8), (300, 1)), 0.02, rng) < 0.15
+
+
+def test_a_trend_is_followed_without_lag(rng):
+    # The best running mean would have an error of 0.44 here.
+    truths = 0.5 + np.outer(np.linspace(-0.3, 0.3, 400), [1, -1])
+    assert error_over_noise(truths, 0.015, rng) < 0.25
+
+
+def test_a_stream_that_outruns_the_noise_is_taken_as_measured(rng):
+    assert error_over_noise(rng.dirichlet(np.ones(6), 200), 0.002, rng) < 1
+
+
+@pytest.mark.parametrize("period", [4, 7, 12, 24, 365.25 / 7])
+def test_a_season_is_found_without_the_length_of_an_epoch(rng, period):
+    assert error_over_noise(waving(period, 400), 0.03, rng) < 0.25
+
+
+def test_the_length_of_an_epoch_suggests_a_season(rng):
+    day_of_ninety_minutes = waving(16, 300)
+    assert error_over_noise(day_of_ninety_minutes, 0.03, rng, epoch_seconds=5_400) < 0.25
+    assert error_over_noise(day_of_ninety_minutes, 0.03, rng) > 0.35
+
+
+def test_bins_that_move_together_help_each_other(rng):
+    signs = np.resize([1, -1], 20)
+    apart = 0.05 + 0.01 * rng.normal(size=(500, 20))
+    together = 0.05 + 0.01 * np.outer(rng.normal(size=500), signs)
+    errors = [error_over_noise(x / x.sum(1, keepdims=True), 0.01, rng) for x in (together, apart)]
+    assert errors[0] < 0.8 * errors[1]
+
+
+def test_one_moving_bin_is_followed_among_a_thousand_empty_ones(rng):
+    truths = np.zeros((40, 1_000))
+    truths[:, 0] = 0.5 + rng.normal(0, 0.02, 40).cumsum()
+    truths[:, 1] = 1 - truths[:, 0]
+    tracker = Tracker(1_000, EXACT, None)
+    estimates = [tracker.update(t, measured(x, 0.01, rng)) for t, x in enumerate(truths)]
+    errors = (column(estimates, "shares") - truths)[10:]
+    assert np.sqrt(np.mean(errors[:, :2] ** 2)) < 0.015
+    assert np.sqrt(np.mean(errors[:, 2:] ** 2)) < 0.0005
+
+
+@pytest.mark.parametrize("bins", [2, 16, 200])
+def test_a_jump_of_ten_standard_errors_is_followed_within_three_epochs(bins):
+    errors = [errors_after_a_jump(zipf(bins, 2.0), FLEET, 60, seed) for seed in range(4)]
+    assert np.max(errors, axis=0)[2] < 3
+
+
+@pytest.mark.parametrize(("bins", "epsilon"), [(2, 1.0), (2, 12.0), (8, 4.0)])
+@pytest.mark.parametrize("reports", [1, 30, 10_000])
+def test_intervals_hold_the_truth_from_the_first_report(rng, bins, epsilon, reports):
+    chosen, held = oracle("auto", bins, epsilon), []
+    for _ in range(25):
+        truth = rng.dirichlet(np.ones(bins))
+        tracker = Tracker(bins, NoiseModel(chosen.p, chosen.q, sampling=1.0), None)
+        for epoch in range(4):
+            tally = draw_tally(chosen, rng.multinomial(reports, truth), rng)
+            shares = chosen.recover(tally, reports) / reports
+            estimate = tracker.update(epoch, Measurement(reports, shares, np.zeros(bins)))
+            held.append(inside(estimate, truth))
+    assert np.mean(held) > 0.9
+
+
+@pytest.mark.parametrize("step", [0, 0.005, 0.05])
+@pytest.mark.parametrize("bins", [2, 12])
+def test_intervals_are_neither_too_narrow_nor_needlessly_wide(rng, bins, step):
+    releases = run(zipf(bins) * np.exp(rng.normal(0, step, (400, bins)).cumsum(0)), FLEET)
+    truth, low, high = (column(releases, name) for name in ("truth", "low", "high"))
+    assert np.mean((low <= truth) & (truth <= high)) > 0.9
+    error = np.sqrt(np.mean((column(releases, "estimate") - truth) ** 2))
+    assert np.mean(high - low) < 2 * 4 * error
+
+
+def test_intervals_allow_for_the_scatter_of_a_few_changing_devices(rng):
+    tracker, held = Tracker(4, EXACT, None), []
+    for epoch in range(300):
+        reports = (2, 400, 400)[rng.integers(3)]
+        truth = rng.multinomial(reports, zipf(4)) / reports
+        noisy = truth + rng.normal(0, 1 / np.sqrt(reports), 4)
+        estimate = tracker.update(epoch, Measurement(reports, noisy, np.full(4, 1 / reports)))
+        held.append(inside(estimate, truth))
+    assert np.mean(held) > 0.9
+
+
+@pytest.mark.parametrize("gap", [1, 30, 1_000])
+def test_intervals_stay_honest_through_a_gap(rng, gap):
+    truths = np.exp(rng.normal(0, 0.01, (101 + gap, 200)).cumsum(0))
+    truths /= truths.sum(1, keepdims=True)
+    tracker = Tracker(200, EXACT, None)
+    for epoch in range(100):
+        estimate = tracker.update(epoch, measured(truths[epoch], 0.0001, rng))
+    assert inside(estimate.after(gap), truths[-2]).mean() > 0.85
+    assert inside(tracker.update(99 + gap, None), truths[-2]).mean() > 0.85
+    estimate = tracker.update(100 + gap, measured(truths[-1], 0.0001, rng))
+    assert inside(estimate, truths[-1]).mean() > 0.85
+
+
+def test_empty_and_repeated_epochs_widen_the_intervals(rng):
+    tracker = Tracker(4, EXACT, None)
+    for epoch, truth in enumerate(waving(7, 60) + np.array([0.25, 0, 0, -0.25])):
+        last = tracker.update(epoch, measured(truth, 0.01, rng))
+    empty = [last.after(epochs) for epochs in range(30)]
+    repeated = [last, *(tracker.update(epoch, None) for epoch in range(60, 90))]
+    for estimates in (empty, repeated):
+        widths = column(estimates, "high") - column(estimates, "low")
+        assert np.all(np.diff(widths, axis=0) >= -1e-15)
+        assert np.all(widths[-1] > widths[0])
+
+
+def test_before_any_measurement_nothing_is_known():
+    estimate = Tracker(4, EXACT, None).update(7, None)
+    assert (estimate.low.tolist(), estimate.high.tolist()) == ([0] * 4, [1] * 4)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(
+    bins=st.sampled_from([2, 3, 40]),
+    epsilon=st.sampled_from([1e-4, 1.0, 1_000.0]),
+    added=st.sampled_from([0.0, 8.0, 1e9]),
+    seconds=st.sampled_from([None, 1, 3_600, 43_200, 10**9]),
+    events=st.lists(
+        st.tuples(st.sampled_from([1, 1, 1, 7, 10**10]), st.sampled_from([0, 1, 50, 10**8])),
+        min_size=12,
+        max_size=30,
+    ),
+)
+def test_every_estimate_is_a_histogram_inside_its_intervals(bins, epsilon, added, seconds, events):
+    rng, chosen, epoch = np.random.default_rng(0), oracle("oue", bins, epsilon), 0
+    tracker = Tracker(bins, NoiseModel(chosen.p, chosen.q, 0.5) if added else EXACT, seconds)
+    for gap, reports in events:
+        epoch, measurement = epoch + gap, None
+        if reports:
+            held = rng.multinomial(reports, rng.dirichlet(np.full(bins, 0.05)))
+            gain = reports * (chosen.p - chosen.q)
+            shares = held / reports
+            if added:
+                shares = chosen.recover(draw_tally(chosen, held, rng), reports) / reports
+                shares += rng.normal(0, np.sqrt(added), bins) / gain
+            measurement = Measurement(reports, shares, np.full(bins, added / gain**2))
+        with np.errstate(all="raise", under="ignore"):
+            latest = tracker.update(epoch, measurement)
+            for estimate in (latest, latest.after(gap)):
+                assert estimate.shares.sum() == pytest.approx(1)
+                ladder = [np.zeros(bins), estimate.low, estimate.shares, estimate.high, [1] * bins]
+                assert np.all(np.diff(ladder, axis=0) >= 0)
+
+
+def test_a_restart_changes_no_bit_of_any_estimate(rng):
+    steady, restarted = Tracker(4, EXACT, 900), Tracker(4, EXACT, 900)
+    for epoch, truth in enumerate(waving(7, 90)):
+        restarted = Tracker.from_bytes(restarted.to_bytes(), EXACT, 900)
+        measurement = measured(truth, 0.01, rng) if epoch % 5 else None
+        if epoch % 11:
+            estimates = (each.update(epoch, measurement) for each in (steady, restarted))
+            assert len(set(map(as_bytes, estimates))) == 1
+
+
+def test_a_newer_format_is_refused():
+    newer = b"\x02" + Tracker(2, EXACT, None).to_bytes()[1:]
+    with pytest.raises(HushgramError, match="format 2"):
+        Tracker.from_bytes(newer, EXACT, None)
+
+
+def test_the_state_is_a_few_kilobytes_for_each_bin():
+    assert len(Tracker(1_000, EXACT, 3_600).to_bytes()) < 4_200 * 1_000
+
+
+def test_an_appended_label_is_learned_and_the_others_are_remembered(rng):
+    tracker = Tracker(3, EXACT, None)
+    for epoch in range(100):
+        tracker.update(epoch, measured(np.array([0.5, 0.4, 0.1]), 0.01, rng))
+    tracker.insert_bins(1, 2)
+    truth = np.array([0.5, 0.3, 0.0, 0.1, 0.1])  # The first new label was part of `other`.
+    for epoch in range(100, 103):
+        estimate = tracker.update(epoch, measured(truth, 0.01, rng))
+    assert estimate.shares == pytest.approx(truth, abs=0.02)
+    widths = estimate.high - estimate.low
+    assert widths[4] < widths[1] / 1.5
+
+
+def test_a_gap_ages_the_filters_as_its_epochs_would_one_by_one(rng):
+    at_once, one_by_one, scale = Filters(2), Filters(2), np.array([0.1, 0.01])
+    at_once.each[:] = one_by_one.each[:] = rng.random(at_once.each.shape)
+    at_once.advance(37, scale)
+    for _ in range(37):
+        one_by_one.advance(1, scale)
+    assert at_once.each == pytest.approx(one_by_one.each)
+
+
+def test_blocks_change_no_estimate(monkeypatch):
+    whole = column(run([zipf(10)] * 20, FLEET), "estimate")
+    monkeypatch.setattr(blocks, "_BLOCK", 3)
+    assert column(run([zipf(10)] * 20, FLEET), "estimate") == pytest.approx(whole)

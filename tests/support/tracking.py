@@ -1,0 +1,35 @@
+"""Made-up streams, run through `evaluate`, for the tracker's tests and its benchmark."""
+
+import numpy as np
+
+from hushgram_common.oracles import oracle
+from hushgram_server.lab.evaluate import evaluate
+from hushgram_server.lab.streams import Stream
+from hushgram_server.publish.measurement import NoiseModel
+
+
+def stream_of(rows):
+    rows = np.asarray(rows, float)
+    return Stream(tuple(f"bin {i}" for i in range(rows.shape[1])), rows, None, None)
+
+
+def run(rows, setting, seed=0):
+    return list(evaluate(stream_of(rows), setting, seed))
+
+
+def column(releases, name):
+    return np.array([getattr(release, name) for release in releases])
+
+
+def errors_after_a_jump(shares, setting, calm, seed):
+    """After `calm` epochs, bin 1 gains ten standard errors of one epoch, from bin 0.
+
+    Return bin 1's error in the next three epochs, in standard errors.
+    """
+    chosen = oracle("auto", len(shares), setting.epsilon)
+    noise = NoiseModel(chosen.p, chosen.q, sampling=1 - 1 / setting.window)
+    error = np.sqrt(noise.variance(shares, setting.devices // setting.window)[1])
+    jumped = np.array(shares)
+    jumped[:2] += -10 * error, 10 * error
+    releases = run([shares] * calm + [jumped] * 3, setting, seed)[calm:]
+    return np.abs(column(releases, "estimate")[:, 1] - jumped[1]) / error
