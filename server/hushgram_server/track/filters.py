@@ -1,6 +1,6 @@
 """For each bin, a bank of small Kalman filters, weighted by how well each has predicted.
 
-Arrays have a row for each filter and a column for each bin. models.py says what each filter assumes.
+Arrays have a row for each filter and a column for each bin. models.py says what each assumes.
 """
 
 from functools import partial

@@ -33,6 +33,7 @@ class Seasons:
         self.shared = np.zeros((rows + 1, rows))
         self._amplitudes, self._moments = self.each[:rows], self.each[rows:-2]
         self._noise, self._pattern = self.each[-2:]
+        self._noise[:] = 1  # Of each bin, relative to the mean.
         self._gram, self._absorbed = self.shared[:-1], self.shared[-1]
 
     def at(self, age: int) -> Floats:
@@ -111,8 +112,9 @@ class Seasons:
 def _waves(epoch_seconds: int | None) -> tuple[Floats, Floats]:
     """Return the period and the harmonic of each wave, with no frequency twice."""
     periods = dict(_USUAL)
-    if epoch_seconds:
-        periods = {**periods, _DAY / epoch_seconds: 4, _WEEK / epoch_seconds: 4, **_USUAL}
+    for period in (_DAY / epoch_seconds, _WEEK / epoch_seconds) if epoch_seconds else ():
+        if period < 1 / (1 - _MEMORY):  # To the filters, a longer one is a trend that bends.
+            periods.setdefault(period, 4)
     waves: dict[float, tuple[float, int]] = {}
     for period, harmonics in periods.items():
         for harmonic in range(1, min(harmonics, int(period / 2)) + 1):
