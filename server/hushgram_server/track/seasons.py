@@ -22,6 +22,8 @@ _TINY = 1e-30
 
 
 class Seasons:
+    """Keeps the fading sums of a least-squares fit: `gram` for all bins, `moments` for each."""
+
     def __init__(self, size: int, epoch_seconds: int | None) -> None:
         periods, harmonics = _waves(epoch_seconds)
         self._cycles = harmonics / periods  # In one epoch.
@@ -55,7 +57,7 @@ class Seasons:
         self._gram[:] = _MEMORY * self._gram + np.outer(weight * shown, shown)
         self._moments[:] = _MEMORY * self._moments + np.outer(weight * shown, target)
         self._noise += (weight * variance - self._noise) * (1 - _MEMORY) / (1 - _MEMORY**count)
-        if count > 4:
+        if count > 4:  # Until then, the surprises show only that the levels were unknown.
             self._refit(age, scale)
 
     def _refit(self, age: int, scale: Floats) -> None:
@@ -78,10 +80,10 @@ class Seasons:
         """
         size, total, squares = clarity.size, clarity.sum(), clarity @ clarity
         excess = np.maximum(_paired(scores**2 @ clarity) / total - 1, 0)
+        # A log-likelihood ratio, over the number of bins that effectively count.
         evidence = total**2 / squares * (1 - 1 / size) * (excess - np.log1p(excess))
-        belief = (age * self._cycles >= _TURNS) / (
-            1 + np.exp(self._doubt - self._kinship @ evidence)
-        )
+        odds_against = np.exp(self._doubt - self._kinship @ evidence)
+        belief = (age * self._cycles >= _TURNS) / (1 + odds_against)
         power = np.minimum(excess * total / squares, most)
 
         strength = power * total

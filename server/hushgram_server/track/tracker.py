@@ -35,18 +35,11 @@ class Tracker:
 
     def update(self, epoch: int, measurement: Measurement | None) -> Estimate:
         """Return the estimate for `epoch`, which is later than the last. `None` is a repeat."""
+        turnover = self._count_in(epoch, measurement) if measurement else 0.0
         if not self._count:
-            if measurement is None:
-                return Estimate.unknown(self.size)
-            self._first, self._last = epoch, epoch - 1
+            return Estimate.unknown(self.size)
         if epoch <= self._last:
             raise ValueError(f"epoch {epoch} does not follow epoch {self._last}")
-        turnover = 0.0
-        if measurement:
-            # If the number of reports changed, at least that part of the devices is different.
-            fewer, more = sorted([self._reports or measurement.reports, measurement.reports])
-            turnover = 1 - fewer / more
-            self._count, self._reports = self._count + 1, measurement.reports
 
         scale, grain = self._proneness()
         self._filters.advance(epoch - self._last, scale)
@@ -54,25 +47,37 @@ class Tracker:
         season = self._seasons.at(epoch - self._first)
         if measurement:
             belief = self._correct(measurement, season, scale, grain)
+            estimate = self._estimate(belief, season, turnover * grain)
         else:
             belief = self._filters.forecast(scale, grain)
+            estimate = self._estimate(belief, season, 0.0).no_narrower_than(self._widths)
+        self._latest[:] = estimate.shares, belief.variance, estimate.high - estimate.low
+        return estimate
 
+    def _count_in(self, epoch: int, measurement: Measurement) -> float:
+        """Return the part of the devices that must have changed, since their number did."""
+        if not self._count:
+            self._first, self._last, self._reports = epoch, epoch - 1, measurement.reports
+        fewer, more = sorted([self._reports, measurement.reports])
+        self._count, self._reports = self._count + 1, measurement.reports
+        return 1 - fewer / more
+
+    def _proneness(self) -> tuple[Floats, Floats]:
+        """Return each bin's `scale` of change, which grows with its share, and its `grain`.
+
+        That is the variance of its share from epoch to epoch, were the devices never the same.
+        """
+        spread = self._shares * (1 - self._shares)
+        scale = (spread + np.sqrt(np.minimum(self._variance, 0.25)) + 0.02 / self.size) ** 1.5
+        return scale, spread * (1 - self._noise.sampling) / self._reports
+
+    def _estimate(self, belief: Belief, season: Floats, scatter: Floats | float) -> Estimate:
         signed = belief.mean + season
         likely, doubt = shrink(signed, belief.variance)
         # The bins' errors are not independent, so they take the excess a little more evenly.
         shares = project(likely, doubt**0.7)
-        drift = belief.drift + self._seasons.drift()
-        estimate = Estimate.of(shares, signed, _CAUTION * belief.variance + turnover * grain, drift)
-        if not measurement:
-            estimate = estimate.no_narrower_than(self._widths)
-        self._latest[:] = shares, belief.variance, estimate.high - estimate.low
-        return estimate
-
-    def _proneness(self) -> tuple[Floats, Floats]:
-        """Return the filters' `scale` and `grain`. Large shares move more than small ones."""
-        spread = self._shares * (1 - self._shares)
-        scale = (spread + np.sqrt(np.minimum(self._variance, 0.25)) + 0.02 / self.size) ** 1.5
-        return scale, spread * (1 - self._noise.sampling) / self._reports
+        variance = _CAUTION * belief.variance + scatter
+        return Estimate.of(shares, signed, variance, belief.drift + self._seasons.drift())
 
     def _correct(
         self, measurement: Measurement, season: Floats, scale: Floats, grain: Floats
@@ -87,9 +92,9 @@ class Tracker:
         return belief._replace(mean=belief.mean + self._together.learn(surprise, noise))
 
     def _device_variance(self, measurement: Measurement) -> Floats:
-        """It depends on the true shares. Take the last estimate for them, unless ruled out.
+        """Return the devices' noise at the last estimate, unless the measurement rules that out.
 
-        Taking the measured shares would trust low measurements more than high ones.
+        Taking it at the measured shares would trust low measurements more than high ones.
         """
         reports, shares, added = measurement.reports, measurement.shares, measurement.added_variance
         reach = 4 * np.sqrt(device_variance(self._noise, shares, reports) + added)
