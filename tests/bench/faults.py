@@ -56,7 +56,7 @@ FAULTS = {
         "            return outcomes, now, [report for report in state.outbox if",
         "            from hushgram_client.delivery import deliver\n"
         "            if state.outbox:\n"
-        "                deliver(state.outbox, *self._server, deadline=deadline, tries=1)\n"
+        "                deliver(state.outbox, *self._server, deadline=deadline)\n"
         "            return outcomes, now, [report for report in state.outbox if",
         DEVICE,
     ),
