@@ -59,13 +59,13 @@ class Controls:
 
     def spending(self) -> dict[str, Spending]:
         with self._clear_errors(), self._dir.transaction(_TIMEOUT) as state:
-            choices, outbox = self._dir.choices(_TIMEOUT), state.outbox
+            choices = self._dir.choices(_TIMEOUT)
             ledgers = {name: state.ledger(name) for name in self._metrics}
             return {
                 name: Spending(
                     reports=sum(run.reports for run in ledger.runs),
                     epsilon=ledger.spent(),
-                    queued=sum(report.metric == name for report in outbox),
+                    queued=len(state.queued(name)),
                     cap=lifetime_cap(choices, self._metrics[name]),
                     stopped=is_capped(ledger, choices, self._metrics[name]),
                     complete=not state.was_damaged,

@@ -52,6 +52,9 @@ class State:
     def outbox(self) -> list[Queued]:
         return [Queued(*fields) for fields in self._document["outbox"]]
 
+    def queued(self, name: str) -> list[Queued]:
+        return [Queued(*fields) for fields in self._document["outbox"] if fields[0] == name]
+
     def spend(self, ledger: Ledger, report: Queued) -> None:
         """Save the ledger that paid for a report, and queue the report."""
         self._document["ledgers"][report.metric] = ledger.runs

@@ -23,6 +23,8 @@ def take_turn(state: State, choices: Choices, metric: Metric, now: float, value:
     else:
         status = Status.QUEUED
         ledger.record(metric, epoch)
+        if outdated := _outdated(state, metric):
+            state.forget(outdated)
         state.spend(ledger, _report(metric, epoch, value))
     if is_capped(ledger, choices, metric):
         return Outcome(status, detail="its lifetime cap is reached")
@@ -38,6 +40,14 @@ def lifetime_cap(choices: Choices, metric: Metric) -> float | None:
 def is_capped(ledger: Ledger, choices: Choices, metric: Metric) -> bool:
     cap = lifetime_cap(choices, metric)
     return cap is not None and not ledger.fits_under(cap, metric)
+
+
+def _outdated(state: State, metric: Metric) -> set[str]:
+    """Reports under an earlier definition are never sent, and would wait for ever."""
+    from hushgram_common.fingerprint import accepted_fingerprints
+
+    known = {each.hex() for each in accepted_fingerprints(metric)}
+    return {r.id for r in state.queued(metric.name) if r.fingerprint not in known}
 
 
 def _report(metric: Metric, epoch: int, value: float) -> Queued:

@@ -143,6 +143,7 @@ def test_a_changed_definition_waits_for_a_whole_window(tmp_path):
         assert outcome.next_turn == to_datetime(START + 3 * HOUR)
     clock.now += HOUR
     assert status(changed) == "queued"
+    assert [report.epoch for report in outbox(tmp_path)] == [clock.now // HOUR]
 
 
 def test_the_outbox_keeps_only_the_newest_reports(tmp_path):

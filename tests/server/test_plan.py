@@ -1,5 +1,6 @@
 """`hushgram plan`, against simulation through the real oracle and publisher."""
 
+import os
 import re
 
 import numpy as np
@@ -35,6 +36,12 @@ epoch = "1d"
 """
 
 
+@pytest.fixture(autouse=True)
+def _seeded_oracles(monkeypatch):
+    """A margin of 10% is about six deviations here, which is too few for real randomness."""
+    monkeypatch.setattr(os, "urandom", np.random.default_rng(1).bytes)
+
+
 def simulate(metric, fleets):
     """Publish one epoch for each fleet of encoded values, of which a random stride-th reports."""
     rng = np.random.default_rng(0)
@@ -49,8 +56,6 @@ def rmse(errors):
     return np.sqrt(np.mean(np.square(errors)))
 
 
-# An RMSE of n independent errors has a deviation of 1 / sqrt(2 n), so 10% is over six deviations
-# from n = 2,000. The publisher's heavier-tailed noise is seeded.
 @pytest.mark.parametrize(
     ("keys", "devices", "epochs"),
     [

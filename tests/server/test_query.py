@@ -1,5 +1,6 @@
 import itertools
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 
 import numpy as np
 import pandas
@@ -11,6 +12,8 @@ from hushgram_common import InputError, limits
 from hushgram_common.clock import to_datetime
 from hushgram_common.errors import NotFoundError, UnavailableError
 from hushgram_server import LocalServer
+from hushgram_server.publish import lane
+from hushgram_server.publish.policy import Offer
 from tests.support.metrics import EPOCH, HOUR, START, declared, every_kind, table
 from tests.support.processes import free_port
 from tests.support.uploads import run_epochs
@@ -93,20 +96,14 @@ def test_a_span_weighs_epochs_by_their_reports():
     assert span.published == pytest.approx([0.75, 0.25, 0, 0, 0], abs=1e-6)
 
 
-def test_repeats_add_nothing_to_a_span():
-    metrics = declared(browser=table(window=10, stride=1, epsilon=20))
-    with LocalServer(metrics) as server, Reader(server.address) as reader:
-        run_epochs(server, *[np.repeat([0, 1], 500)] * 30)
-        found = reader.releases("browser")
-        last_fresh = max(
-            r.epoch
-            for r, after in itertools.pairwise(found)
-            if r.status == "fresh" and after.status == "repeated"
-        )
-        one, with_repeat = (
-            reader.span("browser", first_epoch=last_fresh, last_epoch=last_fresh + n)
-            for n in (0, 1)
-        )
+def test_repeats_add_nothing_to_a_span(monkeypatch):
+    offers = iter([Offer(release=Fraction(1, 2)), Offer()])
+    monkeypatch.setattr(lane, "make_offer", lambda *_: next(offers))
+    metrics = declared(browser=table(window=2, stride=1))
+    with LocalServer(metrics, start=START) as server, Reader(server.address) as reader:
+        run_epochs(server, [0] * 500, [1] * 500)
+        assert [release.status for release in reader.releases("browser")] == ["fresh", "repeated"]
+        one, with_repeat = (reader.span("browser", last_epoch=EPOCH + n) for n in (0, 1))
     assert (with_repeat.published, with_repeat.high) == (one.published, one.high)
 
 

@@ -171,8 +171,10 @@ def test_a_replay_in_which_no_device_has_its_turn_says_so(run, monkeypatch):
 
 
 def test_a_lost_report_fails_the_run(run, monkeypatch):
-    send = Gateway.send
-    monkeypatch.setattr(Gateway, "send", lambda *given, **_: send(*given[:3], given[3][:1]))
+    def send_one_of_each(gateway, metric, epochs, timeout, send=Gateway.send_epochs):
+        return send(gateway, metric, [(epoch, values[:1]) for epoch, values in epochs], timeout)
+
+    monkeypatch.setattr(Gateway, "send_epochs", send_one_of_each)
     result = run(SMALL, "")
     assert result.exit_code == 1
     assert "3 reports were sent and 2 were released" in result.stderr
