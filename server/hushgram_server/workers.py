@@ -116,7 +116,9 @@ async def _serve_until_stopped(metrics: Mapping[str, Metric] | None, settings: S
         loop.add_reader(parent.sentinel, stop.set)
     async with Aggregator(metrics, settings, time.time) as server:
         fields = {"listen": str(server.address), "http": server.http_url, "pid": os.getpid()}
-        gc.freeze()  # Otherwise each full collection walks all that was imported.
+        # Otherwise the collector walks all that was imported, and each upload in flight, often.
+        gc.freeze()
+        gc.set_threshold(20_000)
         _log.info("serving", extra={"fields": fields})
         await stop.wait()
         if parent:

@@ -19,6 +19,7 @@ import numpy as np
 from hushgram_common.limits import MAX_PAYLOAD_BYTES
 from hushgram_common.v1.collector_pb2 import Receipt
 from tests.bench.peers import fastest_peer_tally_rate
+from tests.bench.senders import send_small
 from tests.support.metrics import declared, table, write_toml
 from tests.support.processes import HUSHGRAM, Postgres, Served, free_port
 from tests.support.uploads import upload
@@ -40,7 +41,7 @@ def uploads(count, reports):
     return found
 
 
-async def send_all(address, messages, streams):
+async def send_large(address, messages, streams):
     """Each stream has its own connection, and waits for a receipt before its next upload."""
 
     async def stream(own):
@@ -64,7 +65,10 @@ def measure(server, count, reports=1, streams=STREAMS):
     """Return reports a second, by the wall clock and by the server's own processor time."""
     messages = uploads(count, reports)
     cpu, wall = cpu_seconds(server.process.pid), time.perf_counter()
-    asyncio.run(send_all(server.address, messages, streams))
+    if reports == 1:
+        send_small(server.address, messages, streams)
+    else:
+        asyncio.run(send_large(server.address, messages, streams))
     wall, cpu = time.perf_counter() - wall, cpu_seconds(server.process.pid) - cpu
     return count * reports / wall, count * reports / max(cpu, 0.01)
 
@@ -100,14 +104,14 @@ def peak_megabytes(pid):
 
 def against_the_limits():
     with Idle() as idle, hushgram(launcher=FIRST_CORE + HUSHGRAM) as ours:
-        for title, count, streams in [("200 streams", 20_000, STREAMS), ("20 streams", 8_000, 20)]:
+        for count, streams in [(30_000, 1_000), (30_000, STREAMS), (10_000, 20)]:
             rounds = [
                 (*measure(ours, count, 1, streams), *measure(idle, count, 1, streams))
                 for _ in range(ROUNDS)
             ]
             wall, cpu, idle_wall, idle_cpu = medians(rounds)
             print(
-                f"single reports, {title}: {wall:,.0f}/s, {wall / idle_wall:.0%} of the idle "
+                f"single reports, {streams} streams: {wall:,.0f}/s, {wall / idle_wall:.0%} of the idle "
                 f"server's {idle_wall:,.0f}/s; by processor time, {cpu / idle_cpu:.0%}"
             )
         batch = MAX_PAYLOAD_BYTES // METRIC.oracle.report_bytes

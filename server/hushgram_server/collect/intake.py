@@ -16,6 +16,8 @@ from hushgram_server.collect.verdicts import Verdict
 from hushgram_server.context import Context
 
 _UPLOAD_OVERHEAD_BYTES = 1_000  # About what Python holds for an upload, beside its own bytes.
+_CROWD = 32
+_GATHER_SECONDS = 0.05
 
 Answer = asyncio.Future[Receipt | None]
 
@@ -74,7 +76,16 @@ class Intake:
             results = await self._loop.run_in_executor(self._writer, self._commit, uploads)
             self._bytes -= size
             _answer(uploads, answers, results)
+            if len(uploads) + len(self._uploads) >= _CROWD:
+                await self._let_a_crowd_gather()
         self._committing = None
+
+    async def _let_a_crowd_gather(self) -> None:
+        """A commit costs as much as a dozen uploads, so wait a little while more keep coming."""
+        deadline, gathered = time.monotonic() + _GATHER_SECONDS, -1
+        while gathered < len(self._uploads) and time.monotonic() < deadline:
+            gathered = len(self._uploads)
+            await asyncio.sleep(0.001)
 
     def _commit(self, uploads: list[Upload]) -> list[Verdict]:
         context = self._context

@@ -89,7 +89,10 @@ class _Session(Session):
         each = """WITH RECURSIVE each (at, id) AS (
             SELECT 17, substr(?3, 1, 16)
             UNION ALL SELECT at + 16, substr(?3, at, 16) FROM each WHERE at < length(?3))"""
-        parameters = (metric, epoch, b"".join(ids))
+        parameters = (metric, epoch, b"".join(sorted(ids)))
+        with suppress(sqlite3.IntegrityError):  # Which undoes the statement, and no more.
+            self.rows(f"{each} INSERT INTO uploads SELECT ?1, ?2, id FROM each", *parameters)
+            return set()
         known = self.rows(
             f"""{each} SELECT id FROM each WHERE EXISTS (
                 SELECT 1 FROM uploads WHERE metric = ?1 AND epoch = ?2 AND id = each.id)""",

@@ -1,0 +1,78 @@
+"""Many streams of small uploads, over bare HTTP/2.
+
+A grpcio client costs more than a grpcio server, so with one, a benchmark would measure the client.
+"""
+
+import selectors
+import socket
+
+from hushgram_common.addresses import Address
+from hushgram_common.v1.collector_pb2 import Receipt
+
+DATA, HEADERS, SETTINGS, PING, WINDOW_UPDATE = 0, 1, 4, 6, 8
+ACK, END_HEADERS = 1, 4
+CALL = {
+    **{":method": "POST", ":scheme": "http", ":path": "/hushgram.v1.Collector/UploadReports"},
+    **{":authority": "localhost", "content-type": "application/grpc", "te": "trailers"},
+}
+
+
+def frame(kind, flags, stream, body=b""):
+    return len(body).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + body
+
+
+OPENING = b"".join(
+    [
+        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+        frame(SETTINGS, 0, 0),
+        frame(
+            HEADERS,
+            END_HEADERS,
+            1,
+            "".join(f"\0{len(k):c}{k}{len(v):c}{v}" for k, v in CALL.items()).encode(),
+        ),
+        *(frame(WINDOW_UPDATE, 0, stream, (2**30).to_bytes(4)) for stream in (0, 1)),
+    ]
+)
+
+
+class Stream:
+    """It has its own connection, and waits for each receipt before its next upload."""
+
+    def __init__(self, address, messages):
+        self.socket = socket.create_connection(Address.parse(address))
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._unsent = [frame(DATA, 0, 1, len(m).to_bytes(5) + m) for m in messages]
+        self._received = b""
+        self.socket.sendall(OPENING + self._unsent.pop())
+
+    def go_on(self):
+        """Return False after the last receipt."""
+        data = self.socket.recv(65_536)
+        assert data, "the server hung up"
+        data = self._received + data
+        while len(data) >= (end := 9 + int.from_bytes(data[:3])):
+            kind, flags, body, data = data[3], data[4], data[9:end], data[end:]
+            if kind == DATA:
+                assert Receipt.FromString(body[5:]).status == Receipt.ACCEPTED
+                if not self._unsent:
+                    return False
+                self.socket.sendall(self._unsent.pop())
+            elif kind in (SETTINGS, PING) and not flags & ACK:
+                self.socket.sendall(frame(kind, ACK, 0, body if kind == PING else b""))
+        self._received = data
+        return True
+
+
+def send_small(address, messages, streams):
+    with selectors.DefaultSelector() as selector:
+        for n in range(streams):
+            stream = Stream(address, messages[n::streams])
+            selector.register(stream.socket, selectors.EVENT_READ, stream)
+        while selector.get_map():
+            ready = selector.select(60)
+            assert ready, "the server stopped answering"
+            for key, _ in ready:
+                if not key.data.go_on():
+                    selector.unregister(key.fileobj)
+                    key.fileobj.close()
