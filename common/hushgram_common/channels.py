@@ -47,6 +47,8 @@ def new_server(
         ("grpc.server.max_pending_requests", limits.MAX_STREAMS),
         ("grpc.server.max_pending_requests_hard_limit", 2 * limits.MAX_STREAMS),
         ("grpc.max_concurrent_streams", limits.MAX_STREAMS_PER_CONNECTION),
+        # By default each sender may fill 4 MiB or more of our memory with what is not yet read.
+        ("grpc.http2.bdp_probe", 0),
         ("grpc.http2.min_ping_interval_without_data_ms", _WATCH_PING_MS // 2),
         # Connections that are idle, or whose other end has gone, give their places back.
         ("grpc.max_connection_idle_ms", 60_000),

@@ -111,6 +111,7 @@ def closing(folder):
         file = write_toml(folder / f"{busy}.toml", metrics)
         with Served(file) as served, Gateway(served.address) as gateway:
             waits, small, end = [], metrics["small"], time.time() + (20 if busy else 5)
+            gateway.send(small, small.epochs.at(end), [0])  # Connect first.
             while (now := time.time()) < end:  # Twenty epochs include a checkpoint of the tracker.
                 if busy and len(waits) % 20 == 0:
                     gateway.send(metrics["browser"], int(now), [0])

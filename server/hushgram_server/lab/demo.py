@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hushgram_client.fleet import Gateway
 from hushgram_common.metrics_file import load_metrics
+from hushgram_common.randomness import uniform_fractions
 from hushgram_server.lab.local import LocalServer
 from hushgram_server.lab.population import Population
 
@@ -31,6 +32,6 @@ class Demo:
         running = 0.75 + 0.25 * math.sin(math.tau * epoch / _EPOCHS_IN_A_DAY)
         for metric in self.server.metrics.values():
             values = self._population.values(metric, epoch)
-            gateway.send(metric, epoch, values[: round(running * len(values))])
+            gateway.send(metric, epoch, values[uniform_fractions(len(values)) < running])
         time.sleep(max(self._epochs.end(epoch) - time.time(), 0))
         self.server.advance()

@@ -6,7 +6,6 @@ from hushgram_client.fleet import draw_devices
 from hushgram_common.arrays import Floats
 from hushgram_common.kinds import Buckets, Category, Mean
 from hushgram_common.metrics import Metric
-from hushgram_common.randomness import uniform_fractions
 
 _SEASON = 24
 _DRIFT = 170
@@ -17,7 +16,8 @@ class Population:
     def __init__(self, devices: int) -> None:
         self._draws = draw_devices(devices)
         # A device keeps its rank, so its value changes only when the fleet's histogram does.
-        self._ranks = uniform_fractions(devices)
+        # In order, they are much quicker to look up.
+        self._ranks = np.arange(0.5, devices) / devices
 
     def values(self, metric: Metric, epoch: int) -> Floats:
         """Return the encoded values of the devices whose turn it is."""
@@ -30,7 +30,7 @@ class Population:
             return np.searchsorted(bounds, ranks).astype(np.float64)
         swing = float(_swing(epoch, np.zeros(1))[0])
         # A logistic law, squeezed into 0 to 1.
-        level: Floats = ranks**0.6 / (ranks**0.6 + (1 - ranks) ** 0.6 * np.exp(0.5 - swing))
+        level: Floats = 1 / (1 + (1 / ranks - 1) ** 0.6 * np.exp(0.5 - swing))
         if isinstance(kind, Buckets):
             return np.interp(level, np.linspace(0, 1, len(kind.edges)), kind.edges)
         if isinstance(kind, Mean):
