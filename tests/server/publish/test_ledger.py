@@ -109,7 +109,8 @@ def test_the_ledger_stops_a_policy_that_overspends(monkeypatch):
 @pytest.mark.parametrize(("epsilon", "window"), [("0.3", 7), ("1", 20), ("0.1", 3)])
 def test_an_even_split_adds_up_to_the_budget_exactly(epsilon, window):
     publisher = Publisher(2, float(epsilon), window)
-    assert sum(publisher.publish([5, 5]).epsilon_spent for _ in range(window)) == Fraction(epsilon)
+    releases = [publisher.publish([10**7, 10**7]) for _ in range(window)]
+    assert sum(release.epsilon_spent for release in releases) == Fraction(epsilon)
 
 
 def test_a_long_run_grows_neither_denominators_nor_the_saved_lane():

@@ -57,10 +57,10 @@ def test_counts_may_be_of_any_numeric_type(counts):
 def test_an_epoch_with_no_people_is_free_but_takes_its_place_in_the_window():
     publisher = Publisher(size=2, epsilon=1.0, window=4)
     for _ in range(4):
-        publisher.publish([10, 10])
+        publisher.publish([10**6, 10**6])
     empty = publisher.publish([0, 0])
     assert (empty.counts.tolist(), empty.epsilon_spent, empty.repeated) == ([0, 0], 0, True)
-    assert publisher.publish([10, 10]).epsilon_spent >= Fraction(1, 4)
+    assert publisher.publish([10**6, 10**6]).epsilon_spent >= Fraction(1, 4)
 
 
 def test_changing_a_release_changes_no_later_one():
