@@ -15,8 +15,8 @@ from hushgram_server.track.models import LOG_PRIOR, scatter, transition
 _JUMP = 4.5  # A surprise of more standard deviations than this widens the filter to take it in.
 _LASTING = 0.25  # The part of a jump that is expected to last.
 # A filter has a record of log-likelihoods in its own bin, and one pooled over all the bins.
-_OWN_MEMORY, _OWN_SAY = 0.99, 0.5
-_POOLED_MEMORY, _POOLED_SAY = 0.993, 0.5
+_OWN_MEMORY, _OWN_SAY = 0.99, 0.55
+_POOLED_MEMORY, _POOLED_SAY = 0.993, 0.55
 _MOST_POOLED = 4.0  # So that a bin unlike all the others can still choose its own filter.
 _HORIZON = 10  # Epochs over which a steady drift must cover what a trend does.
 

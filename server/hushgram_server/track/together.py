@@ -17,7 +17,7 @@ class Together:
         self.each = np.zeros(size)  # The direction, not yet of unit length.
         self.shared = np.zeros(2)  # Fading sums: of the excess variance along it, and of epochs.
 
-    def learn(self, surprise: Surprise, noise: Floats) -> Floats:
+    def learn(self, surprise: Surprise, noise: Floats, season: Floats) -> Floats:
         """Return the part of each surprise that the filters took for noise, but is likely real."""
         deviation = np.sqrt(surprise.variance)
         scores = np.clip(surprise.size / deviation, -_CLIP, _CLIP)
@@ -31,5 +31,6 @@ class Together:
 
         usual = scores @ scores / (scores.size - 1)  # They sum to zero.
         self.shared[:] = _MEMORY * self.shared + np.array([along**2 - usual, 1])
-        self.each[:] = _MEMORY * self.each + along * scores
+        seasonal = season / deviation  # It points the way too: a holiday looks like a Sunday.
+        self.each[:] = _MEMORY * self.each + along * scores + (direction @ seasonal) * seasonal
         return np.asarray(noise / deviation * direction * (along * excess / (1 + excess)))

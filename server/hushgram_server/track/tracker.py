@@ -89,7 +89,7 @@ class Tracker:
         measured = measurement.shares - (measurement.shares.sum() - 1) * noise / noise.sum()
         surprise, belief = self._filters.correct(measured - season, noise, added, scale, grain)
         self._seasons.learn(self._last - self._first, self._count, surprise, scale)
-        return belief._replace(mean=belief.mean + self._together.learn(surprise, noise))
+        return belief._replace(mean=belief.mean + self._together.learn(surprise, noise, season))
 
     def _device_variance(self, measurement: Measurement) -> Floats:
         """Return the devices' noise at the last estimate, unless the measurement rules that out.
