@@ -111,8 +111,8 @@ def against_the_limits():
             ]
             wall, cpu, idle_wall, idle_cpu = medians(rounds)
             print(
-                f"single reports, {streams} streams: {wall:,.0f}/s, {wall / idle_wall:.0%} of the idle "
-                f"server's {idle_wall:,.0f}/s; by processor time, {cpu / idle_cpu:.0%}"
+                f"single reports, {streams} streams: {wall:,.0f}/s, {wall / idle_wall:.0%} of "
+                f"the idle server's {idle_wall:,.0f}/s; by processor time, {cpu / idle_cpu:.0%}"
             )
         batch = MAX_PAYLOAD_BYTES // METRIC.oracle.report_bytes
         wall, _ = medians(measure(ours, 200, batch, 8) for _ in range(ROUNDS))
