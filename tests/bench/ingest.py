@@ -121,7 +121,7 @@ def against_the_limits():
 
 
 def memory():
-    for title, count, reports in [("single", 20_000, 1), ("batched", 100, 10_000)]:
+    for title, count, reports in [("single", 20_000, 1), ("batched", 1_000, 10_000)]:
         with hushgram() as ours:
             measure(ours, count, reports, 50)
             before = peak_megabytes(ours.process.pid)

@@ -180,6 +180,12 @@ def test_a_lost_report_fails_the_run(run, monkeypatch):
     assert "3 reports were sent and 2 were released" in result.stderr
 
 
+def test_numbers_taken_as_labels_get_a_hint(run):
+    for prefix, hinted in [("", True), ("v", False)]:
+        rows = "".join(f"2024-01-01,{prefix}{number}\n" for number in range(40))
+        assert ("--edges or --mean" in run(f"t,x\n{rows}", "").stdout) == hinted
+
+
 def test_too_many_cells_are_refused(run):
     rows = (f"{2000 + 20 * (number % 2)}-01-01,{number}" for number in range(1_000))
     assert "over the limit of 5,000,000 cells" in run("t,x\n" + "\n".join(rows), "").stderr

@@ -1,5 +1,6 @@
 """`hushgram replay`: what readers would have seen, had a file's events come from devices."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -90,6 +91,9 @@ def _show(result: "Replay", *written: Path | None) -> None:
     click.echo(f"{_rows_sentence(result)}\n{_reports_sentence(result)}\n")
     click.echo(f"{format_release(result.overall, result.metric.kind.name)}\n")
     click.echo(_error_sentences(result, "\n"))
+    labels = result.overall.bins[:-2] if result.metric.kind.name == "category" else ()
+    if len(labels) > 30 and all(re.fullmatch(r"-?[0-9.,]+", label) for label in labels):
+        click.echo("Each number became a label of its own. You may want --edges or --mean.")
     for path in filter(None, written):
         click.echo(f"Wrote {safe_text(str(path))}")
 
