@@ -8,12 +8,20 @@ from hushgram_client.connection import Connection
 from hushgram_client.outcome import Status
 from hushgram_client.state import Queued
 from hushgram_client.uplink import DELIVERED, RETRYABLE, send_uploads
+from hushgram_common.addresses import Address
+from hushgram_common.channels import open_channel
 from hushgram_common.fingerprint import accepted_fingerprints
 from hushgram_common.metrics import Metric
 from hushgram_common.v1.collector_pb2 import Upload
 
 _TRIES = 3
 _STATUS_OF = dict.fromkeys(DELIVERED, Status.SENT) | dict.fromkeys(RETRYABLE, Status.QUEUED)
+
+# When its last channel goes, gRPC shuts down in a thread of its own, and a child that is forked
+# just then can never start it again. This channel never connects; it only keeps gRPC up, so that
+# its own fork handlers apply. A host that has turned those off is safer with the shutdown.
+if os.environ.get("GRPC_ENABLE_FORK_SUPPORT", "1").lower() not in ("0", "false", "no"):
+    _KEEPS_GRPC_UP = open_channel(Address("127.0.0.1", 0), ca=None)
 
 
 def own_reports(outbox: Sequence[Queued], metrics: Mapping[str, Metric]) -> list[Queued]:

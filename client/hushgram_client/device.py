@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Self
 
-from hushgram_client.forks import no_fork
+from hushgram_client.forks import no_fork, prepare_for_grpc
 from hushgram_client.outcome import Outcome, Status
 from hushgram_client.schedule import Schedule
 from hushgram_client.state import Queued, StateDir
@@ -127,13 +127,13 @@ class Device:
         if reason := self._why_disabled():
             return {metric.name: Outcome(Status.DISABLED, detail=reason) for metric in due}
         deadline = time.monotonic() + self._timeout
-        with no_fork():
-            try:
+        try:
+            with no_fork():
                 outcomes, now, outbox = self._queue(due, deadline)
-            except Exception as error:  # A guest must not crash its host, whatever the disk does.
-                detail = f"cannot use the state in {self._state_dir.path}: {error}"
-                return {metric.name: Outcome(Status.FAILED, detail=detail) for metric in due}
-            fates = self._send(outbox, deadline) if outbox else {}
+        except Exception as error:  # A guest must not crash its host, whatever the disk does.
+            detail = f"cannot use the state in {self._state_dir.path}: {error}"
+            return {metric.name: Outcome(Status.FAILED, detail=detail) for metric in due}
+        fates = self._send(outbox, deadline) if outbox else {}
         self._unfinished = any(status is Status.QUEUED for status, _ in fates.values())
         for report, fate in fates.items():
             if outcome := outcomes.get(report.metric):
@@ -169,13 +169,15 @@ class Device:
     def _send(self, outbox: list[Queued], deadline: float) -> dict[Queued, tuple[Status, str]]:
         fates = {}
         try:
-            from hushgram_client.delivery import deliver, own_reports  # This imports gRPC.
+            prepare_for_grpc()
+            with no_fork():
+                from hushgram_client.delivery import deliver, own_reports  # This imports gRPC.
 
-            if outbox := own_reports(outbox, self._metrics):
-                fates = deliver(outbox, *self._server, deadline=deadline)
-            if settled := {r.id for r, (status, _) in fates.items() if status is not Status.QUEUED}:
-                with self._state_dir.transaction(deadline - time.monotonic()) as state:
-                    state.forget(settled)
+                if outbox := own_reports(outbox, self._metrics):
+                    fates = deliver(outbox, *self._server, deadline=deadline)
+                if settled := {r.id for r, fate in fates.items() if fate[0] is not Status.QUEUED}:
+                    with self._state_dir.transaction(deadline - time.monotonic()) as state:
+                        state.forget(settled)
         except Exception as error:  # What stays in the outbox is sent again, and counted once.
             return fates or dict.fromkeys(outbox, (Status.QUEUED, str(error)))
         return fates

@@ -239,11 +239,12 @@ def test_the_children_of_one_fork_send_different_bits_and_ids(tmp_path):
     assert a.payload != b.payload
 
 
-@pytest.mark.parametrize("module", ["numpy", "grpc"])
+@pytest.mark.parametrize("module", ["numpy", "grpc", "grpc._cython"])
 def test_a_child_forked_in_the_middle_of_a_flush_can_report(server, tmp_path, module):
     program = f"""
         import os, signal, sys, threading, time
         from hushgram_client import Device
+        import logging  # Its own hook holds a lock that gRPC's import needs.
         def flush():
             return Device(*sys.argv[1:], clock=lambda: {START}, timeout=60).close()["browser"]
         threading.Thread(target=flush).start()
@@ -256,7 +257,10 @@ def test_a_child_forked_in_the_middle_of_a_flush_can_report(server, tmp_path, mo
         os.wait()"""
     metrics = write_toml(tmp_path / "m.toml", server.metrics)
     command = [sys.executable, "-c", textwrap.dedent(program), metrics, server.address, tmp_path]
-    assert subprocess.check_output(command, text=True) == "already reported\n"
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.stdout in ("already reported\n", "sent\n"), result.stderr
+    server.advance()
+    assert Reader(server.address).releases("browser")[0].reports == 1
 
 
 def test_the_fate_of_an_earlier_report_is_told(server, tmp_path):
