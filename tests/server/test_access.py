@@ -17,8 +17,8 @@ from hushgram_common.metrics_file import load_metrics
 from hushgram_common.v1 import collector_pb2, histograms_pb2
 from hushgram_common.v1.collector_pb2_grpc import CollectorStub
 from hushgram_server import LocalServer
-from hushgram_server.access import Tokens
-from hushgram_server.credentials import new_ca, new_certificate
+from hushgram_server.access.credentials import new_ca, new_certificate
+from hushgram_server.access.tokens import Tokens
 from hushgram_server.web.app import build_app
 from tests.support.metrics import declared, table, write_toml
 from tests.support.processes import Served, http_get, hushgram, wait_until

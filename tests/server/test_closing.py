@@ -10,12 +10,12 @@ from hushgram_common import InputError
 from hushgram_common.clock import ManualClock
 from hushgram_common.errors import UnavailableError
 from hushgram_server import LocalServer
+from hushgram_server.process.uptime import Uptime
 from hushgram_server.publish.measurement import NoiseModel
 from hushgram_server.store import checkpoints, releases
 from hushgram_server.store.catalog import Catalog
 from hushgram_server.store.schema import open_database
 from hushgram_server.track.tracker import Tracker
-from hushgram_server.uptime import Uptime
 from tests.support.metrics import EPOCH, HOUR, START, declared, table
 from tests.support.uploads import run_epochs, send, upload
 

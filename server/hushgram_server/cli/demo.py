@@ -39,7 +39,7 @@ def command(http: str | None, listen: str | None, epochs: int | None, no_browser
 
 def _or_any_port(text: str) -> str:
     """A demo should start even beside another server."""
-    from hushgram_server.settings import bind
+    from hushgram_server.run.settings import bind
 
     address = Address.parse(text)
     try:

@@ -38,7 +38,7 @@ def command(folder: Path, hosts: tuple[str, ...]) -> None:
     It never overwrites a file, and writes only what is missing. So to renew the certificate under
     the same CA, move server.pem and server.key away and run it again.
     """
-    from hushgram_server.credentials import write_new
+    from hushgram_server.access.credentials import write_new
 
     files = _missing_files(folder, hosts)
     folder.mkdir(parents=True, exist_ok=True)
@@ -52,8 +52,8 @@ def command(folder: Path, hosts: tuple[str, ...]) -> None:
 
 
 def _missing_files(folder: Path, hosts: tuple[str, ...]) -> dict[str, str]:
-    from hushgram_server.access import Role
-    from hushgram_server.credentials import new_ca, new_certificate, new_token
+    from hushgram_server.access.credentials import new_ca, new_certificate, new_token
+    from hushgram_server.access.tokens import Role
 
     def lacks(main: str, *others: str) -> bool:
         """Files that belong together are written together, or not at all."""

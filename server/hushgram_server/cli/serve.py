@@ -63,8 +63,8 @@ def command(
     Beyond loopback it needs TLS and tokens, which `hushgram init` writes.
     """
     from hushgram_common.metrics_file import load_metrics
-    from hushgram_server.settings import Settings
-    from hushgram_server.workers import serve
+    from hushgram_server.run.settings import Settings
+    from hushgram_server.run.workers import serve
 
     declared = load_metrics(metrics)
     settings = Settings(

@@ -22,8 +22,8 @@ def command(role: str, file: Path, tokens: Path) -> None:
 
     A running server takes it at once. The old tokens work until their lines are deleted.
     """
-    from hushgram_server.access import Role
-    from hushgram_server.credentials import new_token, write_new
+    from hushgram_server.access.credentials import new_token, write_new
+    from hushgram_server.access.tokens import Role
 
     token, line = new_token(Role(role))
     with tokens.open("a+", encoding="utf-8") as listing:

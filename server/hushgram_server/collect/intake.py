@@ -9,11 +9,11 @@ from google.protobuf.message import DecodeError
 
 from hushgram_common.limits import MAX_PENDING_BYTES
 from hushgram_common.v1.collector_pb2 import Receipt, Upload
-from hushgram_server import monitoring
 from hushgram_server.collect import verdicts
 from hushgram_server.collect.counting import count_uploads
 from hushgram_server.collect.verdicts import Verdict
-from hushgram_server.context import Context
+from hushgram_server.observe import monitoring
+from hushgram_server.process.context import Context
 
 _UPLOAD_OVERHEAD_BYTES = 1_000  # About what Python holds for an upload, beside its own bytes.
 _CROWD = 32

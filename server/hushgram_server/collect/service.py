@@ -7,7 +7,8 @@ from typing import Any
 import grpc
 
 from hushgram_common.v1.collector_pb2 import Receipt
-from hushgram_server.access import Role, Tokens, bearer_token
+from hushgram_server.access.gate import caller_hash
+from hushgram_server.access.tokens import SENDERS, Role, Tokens
 from hushgram_server.collect.intake import Answer, Intake
 
 # A sender that is this far ahead of its receipts is not read from until it catches up.
@@ -64,12 +65,13 @@ class _Stream:
 
     async def _read(self) -> bool:
         """Return False if the stream was cut short because its token was revoked."""
-        token, answers = bearer_token(self._call.invocation_metadata()), self._answers
+        token, answers = caller_hash(self._call.invocation_metadata()), self._answers
         try:
             while isinstance(message := await self._call.read(), bytes):
-                if not (roles := self._tokens.roles(token)):
+                if self._tokens.denial(token, SENDERS):
                     return False
-                self._intake.submit(message, answers[-1], may_batch=Role.GATEWAY in roles)
+                may_batch = Role.GATEWAY in self._tokens.roles(token)
+                self._intake.submit(message, answers[-1], may_batch=may_batch)
                 answers.append(self._loop.create_future())
                 if len(answers) > _MAX_UNANSWERED:
                     self._caught_up.clear()

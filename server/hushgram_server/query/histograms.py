@@ -11,8 +11,8 @@ from hushgram_common.clock import to_datetime
 from hushgram_common.errors import InputError, UnavailableError
 from hushgram_common.metrics_file import find_metric
 from hushgram_common.releases import MetricInfo, Quantile, Release
-from hushgram_server import monitoring
-from hushgram_server.context import Context
+from hushgram_server.observe import monitoring
+from hushgram_server.process.context import Context
 from hushgram_server.query.history import read_page
 from hushgram_server.query.quantiles import bucket_edges, quantiles
 from hushgram_server.query.spans import check_range, read_span

@@ -11,7 +11,8 @@ from hushgram_common.errors import InputError, NotFoundError, UnavailableError
 from hushgram_common.releases import Release
 from hushgram_common.v1 import histograms_pb2 as pb
 from hushgram_common.v1.histograms_pb2_grpc import HistogramsServicer
-from hushgram_server.access import Role, Tokens, bearer_token
+from hushgram_server.access.gate import caller_hash
+from hushgram_server.access.tokens import READERS, Tokens
 from hushgram_server.query.histograms import Histograms, Selection
 
 _Call = grpc.aio.ServicerContext[Any, Any]
@@ -55,10 +56,10 @@ class HistogramsService(HistogramsServicer):
         )
 
     async def _send(self, pages: AsyncGenerator[list[Release], None], call: _Call) -> None:
-        token = bearer_token(call.invocation_metadata())
+        token = caller_hash(call.invocation_metadata())
         async with _status_codes(call), aclosing(pages):
             async for page in pages:
-                if Role.READER not in self._tokens.roles(token):
+                if self._tokens.denial(token, READERS):
                     await call.abort(grpc.StatusCode.UNAUTHENTICATED, "the token was revoked")
                 if page is not self._last_page[0]:  # Watchers share a page, and so its message.
                     self._last_page = page, wire.page_to_wire(page)

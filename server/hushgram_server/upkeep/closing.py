@@ -2,7 +2,7 @@
 
 import logging
 
-from hushgram_server import monitoring
+from hushgram_server.observe import monitoring
 from hushgram_server.publish.lanes import charge_lost, publish_tally
 from hushgram_server.store import catalog, releases, tallies
 from hushgram_server.store.catalog import Catalog, Served

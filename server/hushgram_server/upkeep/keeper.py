@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hushgram_server.context import Context
+from hushgram_server.process.context import Context
 from hushgram_server.store import tallies
 from hushgram_server.store.catalog import Served
 from hushgram_server.upkeep.closing import close_oldest

@@ -10,8 +10,8 @@ from aiohttp.typedefs import Handler, Middleware
 
 from hushgram_common.addresses import is_loopback
 from hushgram_common.errors import InputError, NotFoundError, UnavailableError
-from hushgram_server import monitoring
-from hushgram_server.access import Role, Tokens, hash_token
+from hushgram_server.access.tokens import READERS, Tokens, token_hash
+from hushgram_server.observe import monitoring
 from hushgram_server.query.histograms import Histograms
 from hushgram_server.web.dashboard import add_dashboard
 
@@ -55,14 +55,13 @@ def _gate(tokens: Tokens) -> Middleware:
         # Otherwise any web page could read a loopback server, by pointing its own name at it.
         if not tokens.required and not _names_loopback(request):
             raise web.HTTPForbidden(text="without tokens, only localhost may be asked for\n")
-        roles = tokens.roles(hash_token(_token(request)))
-        if Role.READER in roles:
+        denial = tokens.denial(token_hash(_token(request)), READERS)
+        if denial is None:
             return await handler(request)
-        monitoring.DENIED.inc()
-        if roles:
-            raise web.HTTPForbidden(text="this token has another role; give a reader token\n")
+        if denial.is_known:
+            raise web.HTTPForbidden(text=f"{denial.reason}\n")
         raise web.HTTPUnauthorized(
-            text="give a reader token: as the password with any user name, or as a bearer token\n",
+            text=f"{denial.reason}: as the password with any user name, or as a bearer token\n",
             headers={"WWW-Authenticate": 'Basic realm="hushgram"'},
         )
 

@@ -17,13 +17,14 @@ from hushgram_common.channels import new_server
 from hushgram_common.clock import Clock, ManualClock
 from hushgram_common.metrics import Metric
 from hushgram_common.v1.histograms_pb2_grpc import add_HistogramsServicer_to_server
-from hushgram_server.access import Gate, Tokens
+from hushgram_server.access.gate import Gate
+from hushgram_server.access.tokens import Tokens
 from hushgram_server.collect.intake import Intake
 from hushgram_server.collect.service import collector_handler
-from hushgram_server.context import Context
+from hushgram_server.process.context import Context
 from hushgram_server.query.histograms import Histograms
 from hushgram_server.query.service import HistogramsService
-from hushgram_server.settings import Settings, bind
+from hushgram_server.run.settings import Settings, bind
 from hushgram_server.store.declare import declare
 from hushgram_server.store.schema import open_database
 from hushgram_server.upkeep.keeper import Keeper

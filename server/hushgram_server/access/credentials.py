@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from hushgram_common.errors import InputError
-from hushgram_server.access import Role, hash_token
+from hushgram_server.access.tokens import Role, token_hash
 
 _CA_DAYS = 20 * 365  # Apps ship it, and some are never updated.
 _SERVER_DAYS = 825  # The most that Apple's systems accept.
@@ -27,7 +27,7 @@ Pair = tuple[str, str]
 def new_token(role: Role) -> tuple[str, str]:
     """Return a token, and its line for the server's file."""
     token = f"hushgram_{role}_{secrets.token_hex(32)}"
-    return token, f"{role} sha256:{hash_token(token)}  # made {datetime.now(UTC):%Y-%m-%d}\n"
+    return token, f"{role} sha256:{token_hash(token)}  # made {datetime.now(UTC):%Y-%m-%d}\n"
 
 
 def write_new(path: Path, text: str, *, secret: bool) -> None:

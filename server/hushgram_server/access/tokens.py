@@ -1,17 +1,14 @@
-"""Who may do what: roles, the file of hashed tokens, and the gate in front of every RPC."""
+"""Roles, the file of hashed tokens, and the one check of a token's role."""
 
 import hashlib
 import logging
 import re
-from collections.abc import Awaitable, Callable, Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
-
-import grpc
+from typing import NamedTuple
 
 from hushgram_common.errors import InputError
-from hushgram_server import monitoring
+from hushgram_server.observe import monitoring
 
 _log = logging.getLogger(__name__)
 
@@ -22,24 +19,19 @@ class Role(StrEnum):
     READER = "reader"
 
 
+SENDERS = frozenset({Role.DEVICE, Role.GATEWAY})
+READERS = frozenset({Role.READER})
 _EVERY_ROLE = frozenset(Role)
-_OPEN_SERVICE = "grpc.health.v1.Health"  # Load balancers have no token.
-_ROLES_FOR_SERVICE = {
-    "hushgram.v1.Collector": frozenset({Role.DEVICE, Role.GATEWAY}),
-    "hushgram.v1.Histograms": frozenset({Role.READER}),
-    "grpc.reflection.v1alpha.ServerReflection": _EVERY_ROLE,
-}
 
 
-def hash_token(token: str) -> str:
+class Denial(NamedTuple):
+    is_known: bool  # The token is listed, but for another role.
+    reason: str
+
+
+def token_hash(token: str) -> str:
     """A token is 256 random bits, so a fast hash with no salt is enough."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
-
-
-def bearer_token(metadata: Iterable[tuple[str, str | bytes]] | None) -> str:
-    """Return the hash of a call's token."""
-    value = str(dict(metadata or ()).get("authorization", ""))
-    return hash_token(value[7:] if value[:7].lower() == "bearer " else "")
 
 
 class Tokens:
@@ -58,6 +50,15 @@ class Tokens:
 
     def roles(self, hashed: str) -> frozenset[Role]:
         return self._roles.get(hashed, frozenset()) if self._path else _EVERY_ROLE
+
+    def denial(self, hashed: str, allowed: frozenset[Role]) -> Denial | None:
+        """Return why a token is refused, unless it has one of the allowed roles."""
+        roles = self.roles(hashed)
+        if not roles.isdisjoint(allowed):
+            return None
+        monitoring.DENIED.inc()
+        problem = "this token has another role" if roles else "the token is missing or wrong"
+        return Denial(bool(roles), f"{problem}; give a {' or '.join(sorted(allowed))} token")
 
     def reload(self) -> None:
         """Follow the file. A token goes once two reads lack it, as one may catch a save midway."""
@@ -83,33 +84,3 @@ def _read_tokens(path: Path) -> tuple[dict[str, frozenset[Role]], str]:
     if not roles:
         problems.append(f"{path} lists no token; add one with `hushgram token`")
     return roles, problems[0] if problems else ""
-
-
-class Gate(grpc.aio.ServerInterceptor):
-    """Refuses a call unless its service is listed for its token's role."""
-
-    def __init__(self, tokens: Tokens) -> None:
-        self._tokens = tokens
-
-    async def intercept_service(
-        self,
-        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
-        handler_call_details: grpc.HandlerCallDetails,
-    ) -> Any:
-        service = handler_call_details.method.removeprefix("/").partition("/")[0]
-        handler = await continuation(handler_call_details)
-        if handler is None or service == _OPEN_SERVICE:
-            return handler
-        roles = self._tokens.roles(bearer_token(handler_call_details.invocation_metadata))
-        allowed = _ROLES_FOR_SERVICE.get(service, frozenset())
-        if roles & allowed:
-            return handler
-        monitoring.DENIED.inc()
-        code = grpc.StatusCode.PERMISSION_DENIED if roles else grpc.StatusCode.UNAUTHENTICATED
-        problem = "this token has another role" if roles else "the token is missing or wrong"
-
-        async def refuse(_: object, call: grpc.aio.ServicerContext[Any, Any]) -> None:
-            wanted = " or ".join(sorted(allowed))
-            await call.abort(code, f"{problem}; give a {wanted} token (--token-file)")
-
-        return grpc.stream_stream_rpc_method_handler(refuse)

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from hushgram_common.clock import Clock
 from hushgram_common.errors import UnavailableError
-from hushgram_server import monitoring
+from hushgram_server.observe import monitoring
+from hushgram_server.process.uptime import Uptime
 from hushgram_server.store.catalog import Catalog, Served
 from hushgram_server.store.database import Database
-from hushgram_server.uptime import Uptime
 
 _log = logging.getLogger(__name__)
 _QUIET_SECONDS = 10.0
@@ -86,7 +86,7 @@ class Context:
         self.has_database, self.has_room = True, has_room
         for name, each in served.items():
             if name not in before or each.readable != before[name].readable:
-                monitoring.show_progress(each)
+                monitoring.RELEASED_UNTIL.labels(name).set(each.metric.epochs.end(each.readable))
                 self._news.pop(name, asyncio.Event()).set()
 
     def _look(self) -> tuple[dict[str, Served], bool]:

@@ -21,10 +21,10 @@ from prometheus_client import multiprocess
 from hushgram_common.addresses import Address
 from hushgram_common.errors import HushgramError, InputError
 from hushgram_common.metrics import Metric
-from hushgram_server.access import Tokens
-from hushgram_server.aggregator import Aggregator
-from hushgram_server.logs import log_to_stderr
-from hushgram_server.settings import Settings, bind
+from hushgram_server.access.tokens import Tokens
+from hushgram_server.observe.logs import log_to_stderr
+from hushgram_server.run.aggregator import Aggregator
+from hushgram_server.run.settings import Settings, bind
 from hushgram_server.store.declare import declare
 from hushgram_server.store.schema import open_database
 

@@ -5,8 +5,6 @@ import os
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from hushgram_server.store.catalog import Served
-
 _REGISTRY = CollectorRegistry()
 
 UPLOADS = Counter("hushgram_uploads", "Uploads, by receipt.", ["status"], registry=_REGISTRY)
@@ -20,17 +18,13 @@ COMMIT_SECONDS = Histogram(
 WATCHERS = Gauge(
     "hushgram_watchers", "Open watches.", multiprocess_mode="livesum", registry=_REGISTRY
 )
-_RELEASED_UNTIL = Gauge(
+RELEASED_UNTIL = Gauge(
     "hushgram_released_until_seconds",
     "Unix time at which the newest readable epoch ends.",
     ["metric"],
     multiprocess_mode="max",
     registry=_REGISTRY,
 )
-
-
-def show_progress(served: Served) -> None:
-    _RELEASED_UNTIL.labels(served.metric.name).set(served.metric.epochs.end(served.readable))
 
 
 def exposition() -> bytes:

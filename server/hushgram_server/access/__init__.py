@@ -1,0 +1,1 @@
+"""Who may do what: tokens and their roles, the gate in front of every RPC, and certificates."""

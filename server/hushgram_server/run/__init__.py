@@ -1,0 +1,1 @@
+"""Starts and stops a server: its settings, one process, and several."""
