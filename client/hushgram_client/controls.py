@@ -13,7 +13,6 @@ from hushgram_client.state import StateDir
 from hushgram_client.turns import is_capped, lifetime_cap
 from hushgram_common.clock import Clock, format_duration
 from hushgram_common.errors import HushgramError, InputError
-from hushgram_common.kinds import Buckets, Category, Kind, Mean
 from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import MetricsSource, find_metric, load_metrics, parse_cap
 
@@ -115,7 +114,7 @@ def _describe(metric: Metric, spending: Spending) -> Iterator[str]:
     )
     odds = f"{math.exp(metric.epsilon):,.1f}" if metric.epsilon < 14 else "over a million"
     yield f"{metric.name}: {metric.description}" if metric.description else metric.name
-    yield f"  Asks for {_question(metric.kind)}, at most once in {every}."
+    yield f"  Asks for {metric.kind.question()}, at most once in {every}."
     yield (
         f"  Costs epsilon {metric.epsilon:g} in each {window}: what is sent in that time shifts "
         f"the odds between two possible answers by a factor of at most {odds}."
@@ -128,15 +127,3 @@ def _describe(metric: Metric, spending: Spending) -> Iterator[str]:
     if spending.cap is not None:
         state = "It has stopped for good" if spending.stopped else "It stops"
         yield f"  {state} at its lifetime cap of epsilon {spending.cap:g}."
-
-
-def _question(kind: Kind) -> str:
-    if isinstance(kind, Category):
-        more = f" and {len(kind.labels) - 10:,} more" if len(kind.labels) > 10 else ""
-        return f"one of {', '.join(kind.labels[:10])}{more}, or other, or none"
-    if isinstance(kind, Buckets):
-        low, high = kind.edges[0], kind.edges[-1]
-        return f"which of {kind.size - 1} ranges from {low:g} to {high:g} holds a number"
-    if isinstance(kind, Mean):
-        return f"a number from {kind.lower:g} to {kind.upper:g}, sent as one bit"
-    return "yes or no"

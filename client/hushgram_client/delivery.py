@@ -10,7 +10,7 @@ from hushgram_client.state import Queued
 from hushgram_client.uplink import DELIVERED, RETRYABLE, send_uploads
 from hushgram_common.addresses import Address
 from hushgram_common.channels import open_channel
-from hushgram_common.fingerprint import accepted_fingerprints
+from hushgram_common.fingerprint import fingerprint
 from hushgram_common.metrics import Metric
 from hushgram_common.v1.collector_pb2 import Upload
 
@@ -27,7 +27,7 @@ if os.environ.get("GRPC_ENABLE_FORK_SUPPORT", "1").lower() not in ("0", "false",
 def own_reports(outbox: Sequence[Queued], metrics: Mapping[str, Metric]) -> list[Queued]:
     """Leave out those of another app that shares the folder. They belong to another server."""
     names = {report.metric for report in outbox}
-    known = {name: set(accepted_fingerprints(metrics[name])) for name in names}
+    known = {name: {fingerprint(metrics[name])} for name in names}
     return [r for r in outbox if bytes.fromhex(r.fingerprint) in known[r.metric]]
 
 

@@ -44,9 +44,9 @@ def is_capped(ledger: Ledger, choices: Choices, metric: Metric) -> bool:
 
 def _outdated(state: State, metric: Metric) -> set[str]:
     """Reports under an earlier definition are never sent, and would wait for ever."""
-    from hushgram_common.fingerprint import accepted_fingerprints
+    from hushgram_common.fingerprint import fingerprint
 
-    known = {each.hex() for each in accepted_fingerprints(metric)}
+    known = {fingerprint(metric).hex()}
     return {r.id for r in state.queued(metric.name) if r.fingerprint not in known}
 
 

@@ -11,6 +11,7 @@ MAX_DURATION_SECONDS = 100 * 366 * 86_400
 # For one report or one release. Below the least, rounding the probabilities would drown the signal.
 MIN_EPSILON = 1e-4
 MAX_EPSILON = 1_000.0
+MAX_DECOYS = 0.9  # Which already makes the error ten times as large.
 
 UPLOAD_ID_BYTES = 16
 MAX_PAYLOAD_BYTES = 2**20

@@ -5,9 +5,10 @@ A device with nothing to send loads this module, so whatever is slow to import l
 
 import functools
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from hushgram_common.clock import Epochs
+from hushgram_common.clock import Epochs, format_duration
+from hushgram_common.keys import Table
 from hushgram_common.kinds import Kind
 
 if TYPE_CHECKING:
@@ -20,18 +21,21 @@ class Metric(NamedTuple):
     """Made by `metrics_file.parse_metric`, which checks every field."""
 
     name: str
+    app: str | None
     kind: Kind
     epsilon: float
     window: int
     stride: int
     epochs: Epochs
+    decoys: float
     oracle_name: str
+    k: int | None  # The oracle's, if this is a stored version. Otherwise the best is chosen.
     publish_epsilon: float
     lifetime_epsilon: float | None
     grace: float  # seconds
     retention: int | None  # seconds
     description: str
-    table: dict[str, Any]  # as declared; the store keeps it
+    table: Table  # as declared
 
     @property
     def turns(self) -> int:
@@ -45,6 +49,20 @@ class Metric(NamedTuple):
     @property
     def oracle(self) -> "Oracle":
         return _oracle(self.oracle_name, self.kind.size, self.epsilon, self.turns)
+
+    def resolved(self) -> Table:
+        """Return all that makes this version what it is, with no key left to a default."""
+        return {
+            "kind": self.kind.name,
+            **self.kind.resolved(),
+            "epoch": format_duration(self.epochs.seconds),
+            "epsilon": self.epsilon,
+            "window": self.window,
+            "stride": self.stride,
+            "decoys": self.decoys,
+            "oracle": self.oracle.name,
+            "k": self.oracle.k,
+        }
 
 
 @functools.lru_cache(maxsize=4096)

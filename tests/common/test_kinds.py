@@ -1,20 +1,31 @@
+import enum
 import math
+from decimal import Decimal
+from pathlib import PurePosixPath
 
 import numpy as np
+import pandas
 import pytest
 
 from hushgram_common import InputError
-from hushgram_common.fingerprint import accepted_fingerprints, fingerprint
-from hushgram_common.metrics_file import parse_metric
-from hushgram_common.reports import to_slots
+from hushgram_common.bins import common_places, union
+from hushgram_common.fingerprint import fingerprint
+from hushgram_common.kinds import KINDS, Kind
+from hushgram_common.metrics_file import parse_metric, parse_resolved
 from tests.support.metrics import table
 from tests.support.stats import fits_binomial
+
+EACH_KIND = pytest.mark.parametrize("name", KINDS)
 
 
 def bins_of(declaration, *values):
     kind = parse_metric("m", declaration).kind
-    names = dict(zip(kind.slots, kind.bins, strict=True))
-    return [names[slot] for slot in to_slots(kind, [kind.encode(value) for value in values])]
+    encoded = [kind.encode(value) for value in values]
+    found = [kind.bin_of(each, 0.5) for each in encoded]
+    assert (
+        kind.bins_of(np.array(encoded, float), lambda: np.full(len(values), 0.5)).tolist() == found
+    )
+    return [kind.bins[place] for place in found]
 
 
 def mark(declaration):
@@ -39,7 +50,8 @@ def test_a_bucket_holds_its_lower_edge_and_the_ends_hold_the_rest():
 @pytest.mark.parametrize(("value", "share"), [(30, 0.3), (None, 0.5), (-9, 0), (math.inf, 1)])
 def test_a_mean_is_clamped_and_rounded_without_bias(value, share):
     kind = parse_metric("m", table("mean")).kind
-    ones = to_slots(kind, np.full(100_000, kind.encode(value))).sum()
+    dithers = np.random.default_rng(0).random(100_000)
+    ones = kind.bins_of(np.full(100_000, kind.encode(value)), lambda: dithers).sum()
     assert fits_binomial(ones, 100_000, share)
     assert not fits_binomial(ones, 100_000, abs(share - 0.03))
 
@@ -69,6 +81,7 @@ def test_whatever_gives_the_bits_their_meaning_changes_the_fingerprint():
         ),
         *(table(epsilon=2.5), table(epoch="2h"), table(window=2), table(window=2, stride=1)),
         *(table(oracle="oue"), table(oracle="sue"), table(capacity=4)),
+        *(table(decoys=0.1), table(decoys=0.3)),
         *(table("buckets", edges=[0, 10, 100, 999]), table("mean", default=0)),
     ]
     assert len(set(map(mark, variants))) == len(variants)
@@ -80,6 +93,68 @@ def test_what_only_the_server_needs_leaves_the_fingerprint_alone():
     assert mark(same | {"epsilon": 2, "epoch": "60m"}) == mark(table())
 
 
-def test_each_shorter_list_of_labels_is_still_accepted():
-    accepted = accepted_fingerprints(parse_metric("m", table(labels=list("abc"), capacity=5)))
-    assert accepted == [mark(table(labels=list(s), capacity=5)) for s in ("a", "ab", "abc")]
+@EACH_KIND
+def test_a_kind_says_everything_for_itself(name):
+    kind = parse_metric("m", table(name)).kind
+    assert [each for each in Kind.__annotations__ if not hasattr(kind, each)] == []
+    assert set(kind.fixed_keys) <= set(kind.keys) == set(kind.resolved())
+    assert len(kind.bins) == len(set(kind.bins)) == len(set(kind.slots)) <= kind.size
+    others = [parse_metric("m", table(other)).kind.question() for other in KINDS if other != name]
+    assert kind.question() not in others
+
+
+@EACH_KIND
+def test_a_kinds_made_up_values_are_counted_and_shown(name):
+    kind = parse_metric("m", table(name)).kind
+    counts = kind.true_counts(kind.made_up(np.linspace(0.001, 0.999, 500)))
+    assert (len(counts), counts.sum()) == (len(kind.bins), pytest.approx(500))
+    assert np.count_nonzero(counts) > 1
+    assert len(kind.in_units(counts / 500)) == len(kind.shown_bins(kind.bins))
+
+
+@EACH_KIND
+def test_every_key_of_a_kind_is_in_its_fingerprint(name):
+    resolved = parse_metric("m", table(name)).kind.resolved()
+    for key, value in resolved.items():
+        changed = [*value[:-1], value[-1] * 2] if isinstance(value, list) else value + 1
+        assert mark(table(name, **{key: changed})) != mark(table(name)), key
+
+
+@EACH_KIND
+def test_a_resolved_version_keeps_its_fingerprint_when_a_default_changes(name, monkeypatch):
+    metric = parse_metric("m", table(name, window=6))
+    monkeypatch.setattr("hushgram_common.metrics_file.DEFAULT_DECOYS", 0.7)
+    assert mark(metric.table) != fingerprint(metric)
+    assert fingerprint(parse_resolved("m", metric.resolved())) == fingerprint(metric)
+
+
+class Browser(enum.Enum):
+    FIREFOX = "firefox"
+    safari = 2
+    chrome = ("Google", 2008)
+    LYNX = "lynx"
+
+
+def test_a_label_is_found_however_python_holds_it():
+    labels = ["chrome", "firefox", "safari", "caf\u00e9", "the\u0301", "7", "/bin"]
+    values = [*Browser, "cafe\u0301", "th\u00e9", np.int8(7), PurePosixPath("/bin")]
+    found = bins_of(table(labels=labels), *values)
+    assert found == ["firefox", "safari", "chrome", "other", *labels[3:]]
+
+
+@pytest.mark.parametrize("kind", ["category", "buckets"])
+def test_every_librarys_missing_value_is_none(kind):
+    missing = [np.float32("nan"), Decimal("nan"), pandas.NA, pandas.NaT]
+    assert bins_of(table(kind), *missing) == ["none"] * 4
+
+
+@pytest.mark.parametrize("value", [Browser, KeyError, object(), len, ("chrome",)])
+def test_what_has_no_spelling_is_refused_by_its_type(value):
+    with pytest.raises(InputError, match=f"not this {type(value).__name__}$"):
+        bins_of(table(), value)
+
+
+def test_lists_of_bins_are_lined_up_by_name():
+    old, new = ("a", "b", "other", "none"), ("c", "b", "d", "other", "none")
+    assert union(old, new) == ("a", "c", "b", "d", "other", "none")
+    assert common_places(old, new) == ([1, 2, 3], [1, 3, 4])

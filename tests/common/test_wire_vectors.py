@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from hushgram_common import InputError, oracle
-from hushgram_common.fingerprint import accepted_fingerprints, fingerprint
+from hushgram_common.fingerprint import fingerprint
 from hushgram_common.metrics_file import parse_metric
 from tests.support.report_laws import packed
 
@@ -21,7 +21,6 @@ def test_a_metric_has_its_published_fingerprint(case):
     metric = parse_metric("any-name", case["metric"])
     assert metric.oracle.epsilon == case["report_epsilon"]
     assert fingerprint(metric).hex() == case["fingerprint"]
-    assert [each.hex() for each in accepted_fingerprints(metric)] == case["accepted"]
 
 
 @pytest.mark.parametrize("case", VECTORS["fingerprints"])

@@ -69,7 +69,7 @@ def rmse(errors):
 )
 def test_the_error_of_one_epoch_is_within_a_tenth_of_simulation(keys, devices, epochs):
     metric = metric_of(**keys)
-    slots = metric.kind.slots
+    slots = range(len(metric.kind.bins))
     fleet = np.full(devices, 20.0) if keys.get("kind") == "mean" else np.resize(slots, devices)
     if metric.kind.name == "buckets":
         fleet = np.where(fleet == slots[-1], np.nan, fleet)
@@ -79,8 +79,8 @@ def test_the_error_of_one_epoch_is_within_a_tenth_of_simulation(keys, devices, e
 
 def test_the_fleet_for_an_error_gives_that_error_over_a_span():
     metric = metric_of(**CATEGORY, window=3, stride=3)
-    fleet = np.resize(metric.kind.slots, plan_for_error(metric, 0.02, span=4).devices)
-    truth = np.bincount(fleet)[list(metric.kind.slots)] / fleet.size
+    fleet = np.resize(range(len(metric.kind.bins)), plan_for_error(metric, 0.02, span=4).devices)
+    truth = np.bincount(fleet) / fleet.size
     spans = [Span(16, NoiseModel.of(metric)) for _ in range(200)]
     for epoch, publication in enumerate(simulate(metric, [fleet] * 800)):
         spans[epoch // 4].add(publication.measurement)

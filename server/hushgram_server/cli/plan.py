@@ -7,7 +7,7 @@ import click
 
 from hushgram_common.clock import format_duration
 from hushgram_common.errors import InputError
-from hushgram_common.kinds import Mean
+from hushgram_common.kinds import Reading
 from hushgram_common.limits import MAX_RANGE_EPOCHS
 from hushgram_common.metrics_file import load_metrics
 from hushgram_server.cli.options import example
@@ -78,8 +78,8 @@ def _rows(plan: "Plan", span: int, solved: bool) -> Iterator[tuple[str, str]]:
     for epochs in sorted({1, span}):
         length = "one epoch" if epochs == 1 else f"{epochs:,} epochs"
         error = plan.error(epochs)
-        if isinstance(kind := metric.kind, Mean):
-            in_units = error * (kind.upper - kind.lower)
+        if metric.kind.reading is Reading.NUMBER:
+            in_units = error * (metric.kind.grid[-1] - metric.kind.grid[0])
             yield f"error of {length}", f"{in_units:.4g} ({_percent(error)} of the range)"
         else:
             share = plan.smallest_share(epochs)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hushgram_common.errors import InputError, NotFoundError
+from hushgram_common.kinds import KINDS, Reading
 from hushgram_server.cli.options import Server, example, server_options
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def command(
             printer.metrics(reader.metrics())
             return
         info = reader.metric(metric)
-        if quantiles and info.kind != "buckets":
+        if quantiles and KINDS[info.kind].reading is not Reading.RANGES:
             raise InputError(f'metric "{metric}" is a {info.kind}; quantiles need buckets')
         chosen: Range = {"last": last, "start": start, "end": end}
         if not (last or start or end or span == "all"):

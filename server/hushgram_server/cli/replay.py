@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hushgram_common.errors import InputError
+from hushgram_common.kinds import Reading
 from hushgram_server.cli.file_options import check_outputs, spelling_options
 from hushgram_server.cli.options import example, progress
 
@@ -91,7 +92,7 @@ def _show(result: "Replay", *written: Path | None) -> None:
     click.echo(f"{_rows_sentence(result)}\n{_reports_sentence(result)}\n")
     click.echo(f"{format_release(result.overall, result.metric.kind.name)}\n")
     click.echo(_error_sentences(result, "\n"))
-    labels = result.overall.bins[:-2] if result.metric.kind.name == "category" else ()
+    labels = [] if result.metric.kind.takes_numbers else result.metric.table["labels"]
     if len(labels) > 30 and all(re.fullmatch(r"-?[0-9.,]+", label) for label in labels):
         click.echo("Each number became a label of its own. You may want --edges or --mean.")
     for path in filter(None, written):
@@ -141,7 +142,7 @@ def _reports_sentence(result: "Replay") -> str:
 
 def _error_sentences(result: "Replay", between: str) -> str:
     errors = result.errors
-    is_mean = result.metric.kind.name == "mean"
+    is_mean = result.metric.kind.reading is Reading.NUMBER
     scale, subject, unit = (1, "mean", "") if is_mean else (100, "share", " percentage points")
     published, estimate, theory = (
         _three_digits(scale * error) for error in (errors.published, errors.estimate, errors.theory)

@@ -5,12 +5,9 @@ from collections.abc import Mapping
 import click
 
 from hushgram_common.errors import HushgramError, InputError
-from hushgram_common.kinds import Category, Flag
 from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import find_metric, load_metrics
 from hushgram_server.cli.options import Server, example, server_options, state_dir_option
-
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 @click.command(epilog=example("hushgram report metrics.toml browser=firefox startup_ms="))
@@ -55,11 +52,7 @@ def _parse(metrics: Mapping[str, Metric], pairs: tuple[str, ...]) -> dict[str, o
 
 
 def _value(metric: Metric, text: str) -> object:
-    if isinstance(metric.kind, Category):
-        return text
-    is_flag = isinstance(metric.kind, Flag)
     try:
-        return _FLAGS[text.lower()] if is_flag else float(text)
-    except (KeyError, ValueError):
-        expected = "true or false" if is_flag else "a number, like 12.5"
-        raise InputError(f'metric "{metric.name}": the value must be {expected}') from None
+        return metric.kind.from_text(text)
+    except InputError as error:
+        raise InputError(f'metric "{metric.name}": {error}') from None

@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 from hushgram_common.clock import format_time
+from hushgram_common.kinds import KINDS, Reading
 from hushgram_common.releases import Release, Status
 
 _BAR_CELLS = 24
@@ -34,7 +35,8 @@ def format_release(release: Release, kind: str) -> str:
     ]
     if release.status in _NOTES:
         lines[-1] += f". {_NOTES[release.status]}"
-    body = [_mean_line(release)] if kind == "mean" else _share_lines(release, kind)
+    reading = KINDS[kind].reading
+    body = [_mean_line(release)] if reading is Reading.NUMBER else _share_lines(release, reading)
     return "\n".join([*lines, *body])
 
 
@@ -50,8 +52,8 @@ def _mean_line(release: Release) -> str:
     return f"{line}   truth {release.truth[0]:.{digits}f}" if release.truth else line
 
 
-def _share_lines(release: Release, kind: str) -> list[str]:
-    shown = _shown_bins(release, kind)
+def _share_lines(release: Release, reading: Reading) -> list[str]:
+    shown = _shown_bins(release, reading)
     labels = [safe_text(release.bins[index]) for index in shown]
     width = max((cells for cells in map(_cells, labels) if cells <= _LABEL_CELLS), default=0)
     full_bar = max(release.high) or 1.0
@@ -83,10 +85,10 @@ def _share_lines(release: Release, kind: str) -> list[str]:
     return lines
 
 
-def _shown_bins(release: Release, kind: str) -> list[int]:
+def _shown_bins(release: Release, reading: Reading) -> list[int]:
     """Labels go largest first, without a long tail of noise. Other bins keep their order."""
     order = range(len(release.bins))
-    if kind != "category":
+    if reading is not Reading.LABELS:
         return list(order)
     ranked = sorted(order, key=lambda index: -release.estimate[index])
     tail = ranked[_ROWS_BEFORE_FOLDING:]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hushgram_common.kinds import Mean
+from hushgram_common.kinds import Reading
 from hushgram_common.metrics import Metric
 from hushgram_server.publish.terms import Terms
 from hushgram_server.track.estimate import Z95
@@ -31,7 +31,7 @@ class Plan:
 
     def smallest_share(self, span: int = 1) -> float | None:
         """Return the share whose 95% interval just reaches zero, if there is one."""
-        if isinstance(self.metric.kind, Mean):
+        if self.metric.kind.reading is Reading.NUMBER:
             return None
         share = 0.0
         # A share's noise depends on the share, but so little that this soon settles.

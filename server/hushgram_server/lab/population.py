@@ -4,12 +4,13 @@ import numpy as np
 
 from hushgram_client.fleet import draw_devices
 from hushgram_common.arrays import Floats
-from hushgram_common.kinds import Buckets, Category, Mean
 from hushgram_common.metrics import Metric
 
 _SEASON = 24
 _DRIFT = 170
 _BETWEEN_JUMPS = 90
+# The levels from 0 to 1 are cut into parts, and the fleet moves among those.
+_CUTS = np.array([0, 0.4, 0.6, 0.72, 0.82, 0.9, 0.96, 1])
 
 
 class Population:
@@ -22,24 +23,13 @@ class Population:
     def values(self, metric: Metric, epoch: int) -> Floats:
         """Return the encoded values of the devices whose turn it is."""
         ranks: Floats = self._ranks[self._draws % metric.stride == epoch % metric.stride]
-        kind = metric.kind
-        if isinstance(kind, Category):
-            order = np.arange(len(kind.labels))
-            weights = np.exp(_swing(epoch, order)) / (order + 1)
-            bounds = np.cumsum(weights)[:-1] / weights.sum()
-            return np.searchsorted(bounds, ranks).astype(np.float64)
-        swing = float(_swing(epoch, np.zeros(1))[0])
-        # A logistic law, squeezed into 0 to 1.
-        level: Floats = 1 / (1 + (1 / ranks - 1) ** 0.6 * np.exp(0.5 - swing))
-        if isinstance(kind, Buckets):
-            return np.interp(level, np.linspace(0, 1, len(kind.edges)), kind.edges)
-        if isinstance(kind, Mean):
-            return kind.lower + level * (kind.upper - kind.lower)
-        return (level > 0.5).astype(np.float64)
+        weights = np.diff(_CUTS) * np.exp(_swing(epoch, np.arange(len(_CUTS) - 1)))
+        below = np.append(0, np.cumsum(weights)) / weights.sum()
+        return metric.kind.made_up(np.interp(ranks, below, _CUTS))
 
 
 def _swing(epoch: int, order: np.ndarray) -> Floats:
-    """Return each bin's change in log weight. The golden angle keeps the bins out of step."""
+    """Return each part's change in log weight. The golden angle keeps the parts out of step."""
     offset = 2.4 * order
     season = 0.12 * np.sin(2 * np.pi * (epoch % _SEASON) / _SEASON + offset)
     drift = 0.35 * np.sin(2 * np.pi * (epoch % _DRIFT) / _DRIFT + 2 * offset)

@@ -12,8 +12,8 @@ import numpy as np
 from hushgram_client.fleet import Gateway, draw_phases
 from hushgram_client.reader import Reader
 from hushgram_common.arrays import Floats
+from hushgram_common.bins import NONE, OTHER
 from hushgram_common.errors import HushgramError, InputError
-from hushgram_common.kinds import NONE, OTHER, Category
 from hushgram_common.limits import MAX_NAME_LENGTH
 from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import parse_metric
@@ -96,13 +96,13 @@ def _report(
     """Send the reports, and close each epoch once all of its own are in."""
     truth = Truth(metric)
     phases = draw_phases(events.devices, metric.stride)
-    slots = np.array([metric.kind.encode(label) for label in (*labels, None)])
+    codes = np.array([metric.kind.encode(label) for label in (*labels, None)])
     waiting: list[tuple[int, Floats]] = []
     with Gateway(server.address) as gateway:
         for epoch, encoded, devices in events.batches():
             server.clock.now = metric.epochs.start(epoch)
-            if isinstance(metric.kind, Category):
-                encoded = slots[np.nan_to_num(encoded, nan=len(labels)).astype(np.int64)]
+            if not metric.kind.takes_numbers:
+                encoded = codes[np.nan_to_num(encoded, nan=len(labels)).astype(np.int64)]
             due = encoded[phases[devices] == epoch % metric.stride] if events.devices else encoded
             truth.add(epoch, encoded, reports=len(due))
             waiting.append((epoch, due))

@@ -1,16 +1,14 @@
 """What a replay's devices really held, and how far the releases are from it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hushgram_common.arrays import Floats
-from hushgram_common.kinds import Mean
 from hushgram_common.metrics import Metric
 from hushgram_common.releases import Release
-from hushgram_common.reports import clamped, to_slots
 from hushgram_server.publish.terms import Terms
 
 
@@ -29,20 +27,15 @@ class Truth:
     def __init__(self, metric: Metric) -> None:
         self.reports: Counter[int] = Counter()  # By epoch, as are the next two.
         self._devices: Counter[int] = Counter()
-        # Each bin's count. For a mean, the sums of the values and of their squares, from 0 to 1.
         self._sums: dict[int, Floats] = {}
+        self._rounding: defaultdict[int, float] = defaultdict(float)
         self._metric = metric
-        self._kind = kind = metric.kind
-        self._range = (kind.lower, kind.upper - kind.lower) if isinstance(kind, Mean) else (0, 1)
+        self._kind = metric.kind
 
     def add(self, epoch: int, encoded: Floats, reports: int) -> None:
-        if isinstance(self._kind, Mean):
-            lower, width = self._range
-            scaled = (clamped(self._kind, encoded) - lower) / width
-            sums = np.array([scaled.sum(), np.square(scaled).sum()])
-        else:
-            sums = np.bincount(to_slots(self._kind, encoded), minlength=self._kind.size) * 1.0
+        sums = self._kind.true_counts(encoded)
         self._sums[epoch] = self._sums.get(epoch, 0.0) + sums
+        self._rounding[epoch] += self._kind.rounding_variance(encoded)
         self._devices[epoch] += len(encoded)
         self.reports[epoch] += reports
 
@@ -71,13 +64,12 @@ class Truth:
         shares = self._sums[release.epoch] / self._devices[release.epoch]
         variance = terms.noise.variance(shares, reports)
         variance += terms.added_variance(release.epsilon_spent, reports)
-        if not isinstance(self._kind, Mean):
-            return variance
-        # The model knows only the mean, and so allows for more than values that differ will add.
-        spread = shares[1] - shares[0] ** 2
-        variance = np.maximum(variance[:1] - spread / self._metric.stride / reports, 0.0)
-        return np.asarray(variance * self._range[1] ** 2)
+        if self._kind.rounds:  # The model allows for more than values that differ will add.
+            rounding = self._rounding[release.epoch] / self._devices[release.epoch]
+            spread = shares * (1 - shares) - rounding
+            variance = np.maximum(variance - spread / self._metric.stride / reports, 0.0)
+        origin = np.array(self._kind.in_units(np.zeros_like(variance)))
+        return np.asarray(np.square(self._kind.in_units(np.sqrt(variance)) - origin))
 
     def _shown(self, sums: Floats, devices: int) -> tuple[float, ...]:
-        lower, width = self._range
-        return tuple((lower + width * sums[: len(self._kind.bins)] / devices).tolist())
+        return self._kind.in_units(sums / devices)

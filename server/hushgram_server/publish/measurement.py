@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from hushgram_common.arrays import Floats
-from hushgram_common.kinds import Flag, Mean
 from hushgram_common.metrics import Metric
 
 
@@ -36,8 +35,13 @@ class NoiseModel:
     def of(cls, metric: Metric) -> Self:
         # Discretization is a draw too. With it, a mean reaches the whole multinomial variance when
         # all devices hold one value, and never exceeds it.
-        sampling = 1.0 if isinstance(metric.kind, Mean) else 1 - 1 / metric.stride
-        return cls(metric.oracle.p, metric.oracle.q, sampling, isinstance(metric.kind, Flag | Mean))
+        sampling = 1.0 if metric.kind.rounds else 1 - 1 / metric.stride
+        return cls(
+            metric.oracle.p,
+            metric.oracle.q,
+            sampling,
+            metric.oracle.name == "grr" and metric.oracle.size == 2,
+        )
 
     @classmethod
     def exact(cls) -> Self:

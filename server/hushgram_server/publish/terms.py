@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
-from hushgram_common.kinds import Flag, Mean
 from hushgram_common.metrics import Metric, exact
 from hushgram_server.publish.laplace import laplace_variance
 from hushgram_server.publish.measurement import NoiseModel
@@ -24,7 +23,7 @@ class Terms:
 
     @classmethod
     def of(cls, metric: Metric) -> Self:
-        one_tally = isinstance(metric.kind, Flag | Mean)
+        one_tally = NoiseModel.of(metric).mirrored
         sensitivity = ONE_TALLY_SENSITIVITY if one_tally else HISTOGRAM_SENSITIVITY
         return cls(exact(metric.publish_epsilon), metric.turns, NoiseModel.of(metric), sensitivity)
 

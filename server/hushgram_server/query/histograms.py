@@ -142,7 +142,7 @@ class Histograms:
             name=metric.name,
             description=metric.description,
             kind=metric.kind.name,
-            bins=metric.kind.bins,
+            bins=metric.kind.shown_bins(metric.kind.bins),
             oracle=metric.oracle.name,
             epsilon=metric.epsilon,
             publish_epsilon=metric.publish_epsilon,

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from hushgram_common.arrays import Floats
 from hushgram_common.clock import to_datetime
-from hushgram_common.kinds import Kind, Mean
 from hushgram_common.metrics import Metric
 from hushgram_common.releases import Release, Status
 from hushgram_server.store import releases
@@ -48,7 +47,7 @@ def present(
     spent: tuple[float, float] = (0.0, 0.0),
 ) -> Release:
     """Turn shares of slots into what readers see."""
-    kind, size = metric.kind, len(estimate.shares)
+    kind = metric.kind
     return Release(
         metric=metric.name,
         epoch=epochs.start,
@@ -57,20 +56,14 @@ def present(
         status=status,
         reports=reports,
         # A release keeps the labels that it had, whatever was appended since.
-        bins=kind.bins if size == len(kind.slots) else kind.bins[: size - 2] + kind.bins[-2:],
-        published=() if published is None else in_units(kind, published),
-        estimate=in_units(kind, estimate.shares),
-        low=in_units(kind, estimate.low),
-        high=in_units(kind, estimate.high),
+        bins=kind.shown_bins(kind.bins),
+        published=() if published is None else kind.in_units(published),
+        estimate=kind.in_units(estimate.shares),
+        low=kind.in_units(estimate.low),
+        high=kind.in_units(estimate.high),
         epsilon_spent=spent[0],
         window_spent=spent[1],
     )
-
-
-def in_units(kind: Kind, shares: Floats) -> tuple[float, ...]:
-    if isinstance(kind, Mean):
-        return (kind.lower + float(shares[1]) * (kind.upper - kind.lower),)
-    return tuple(shares.tolist())
 
 
 def estimate_at(session: Session, served: Served, epoch: int) -> Estimate:

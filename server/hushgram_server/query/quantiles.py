@@ -6,16 +6,15 @@ import numpy as np
 
 from hushgram_common.arrays import Floats
 from hushgram_common.errors import InputError, NotFoundError
-from hushgram_common.kinds import Buckets
 from hushgram_common.limits import MAX_QUANTILES
 from hushgram_common.metrics import Metric
 from hushgram_common.releases import Quantile, Release
 
 
 def bucket_edges(metric: Metric) -> tuple[float, ...]:
-    if not isinstance(metric.kind, Buckets):
+    if not metric.kind.quantile_edges:
         raise InputError(f'metric "{metric.name}" is a {metric.kind.name}; quantiles need buckets')
-    return metric.kind.edges
+    return metric.kind.quantile_edges
 
 
 def quantiles(

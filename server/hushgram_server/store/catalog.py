@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from hushgram_common.fingerprint import accepted_fingerprints
+from hushgram_common.fingerprint import fingerprint
 from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import parse_metric
 from hushgram_server.store.database import Session
@@ -60,7 +60,7 @@ class Catalog:
         if parsed is None or parsed[0] != revision:
             ((text,),) = session.rows("SELECT json FROM definitions WHERE metric = ?", metric_id)
             metric = parse_metric(name, json.loads(text))
-            parsed = revision, metric, frozenset(accepted_fingerprints(metric))
+            parsed = revision, metric, frozenset([fingerprint(metric)])
             self._parsed[metric_id] = parsed
         return Served(metric_id, parsed[1], parsed[2], bool(retired), *progress)
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 
 from hushgram_common.errors import InputError
-from hushgram_common.fingerprint import accepted_fingerprints
+from hushgram_common.fingerprint import fingerprint
 from hushgram_common.metrics import Metric
 from hushgram_server.store import catalog, releases
 from hushgram_server.store.catalog import Catalog, Served, newest_open
@@ -54,7 +54,7 @@ def _start_at(session: Session, metric_id: int, epoch: int) -> None:
 
 def _redefine(session: Session, served: Served, metric: Metric) -> None:
     old = served.metric
-    if not served.fingerprints <= set(accepted_fingerprints(metric)):
+    if not served.fingerprints <= {fingerprint(metric)}:
         keys = (old.table.keys() | metric.table.keys()) - _MAY_CHANGE
         changed = sorted(key for key in keys if old.table.get(key) != metric.table.get(key))
         advice = " (labels may only be appended, up to a capacity set from the start)"

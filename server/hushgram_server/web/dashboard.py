@@ -16,6 +16,7 @@ from pathlib import Path
 from aiohttp import web
 
 from hushgram_common.errors import HushgramError, InputError, NotFoundError
+from hushgram_common.kinds import KINDS, Reading
 from hushgram_common.metrics_file import find_metric
 from hushgram_common.releases import CsvWriter, MetricInfo, Quantile, Release
 from hushgram_server.query.histograms import Histograms, Selection
@@ -95,7 +96,7 @@ class _Routes:
         return await self._histograms.span(metric.name, selection)
 
     async def _quantiles(self, metric: MetricInfo, selection: Selection) -> list[Quantile]:
-        if metric.kind == "buckets":
+        if KINDS[metric.kind].reading is Reading.RANGES:
             with suppress(NotFoundError):  # No device has a value.
                 return await self._histograms.quantiles(metric.name, selection, _QUANTILES)
         return []

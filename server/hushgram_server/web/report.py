@@ -12,6 +12,7 @@ from string import Template
 import numpy as np
 
 from hushgram_common.errors import InputError
+from hushgram_common.kinds import KINDS
 from hushgram_common.releases import Release
 from hushgram_server.web.views import MAX_POINTS, Timeline
 
@@ -43,7 +44,8 @@ def write_report(
         raise InputError(f"{path}: there is no release to draw; give data with at least one epoch")
     timeline = Timeline(_bins_that_fit(releases), kind, len(releases))
     timeline.add(releases)
-    data = {"kind": kind, "dated": dated, "bins": len(releases[0].bins), **timeline.view()}
+    data = {"reading": KINDS[kind].reading, "dated": dated, "bins": len(releases[0].bins)}
+    data |= timeline.view()
     style, script = _joined(_STYLES), _joined(_SCRIPTS)
     page = Template((_WEB / "report.html").read_text("utf-8")).substitute(
         title=html.escape(title),

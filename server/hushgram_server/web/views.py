@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hushgram_common.arrays import Floats
+from hushgram_common.kinds import KINDS, Reading
 from hushgram_common.releases import MetricInfo, Quantile, Release, Status
 
 View = dict[str, Any]
@@ -22,6 +23,7 @@ def metric_view(metric: MetricInfo) -> View:
         "name": metric.name,
         "description": metric.description,
         "kind": metric.kind,
+        "reading": KINDS[metric.kind].reading,
         "bins": len(metric.bins),
         "oracle": metric.oracle,
         "epsilon": metric.epsilon,
@@ -145,5 +147,5 @@ class _Point:
 
 def _numbers(values: Floats, kind: str) -> list[float | None]:
     """Six decimals of a share are more than a screen shows. A mean has no such scale."""
-    rounded = values if kind == "mean" else values.round(6)
+    rounded = values if KINDS[kind].reading is Reading.NUMBER else values.round(6)
     return [value if math.isfinite(value) else None for value in rounded.tolist()]

@@ -75,8 +75,8 @@ function showIntro(metric) {
   offer(byId("facts"), facts, () => facts.map((fact) => el("span", {}, fact)));
   const next = metric.nextRelease && `Next release ${when(metric)}, if a device reports`;
   byId("next").textContent = next;
-  byId("cards").dataset.kind = metric.kind;
-  const isMean = metric.kind === "mean";
+  byId("cards").dataset.reading = metric.reading;
+  const isMean = metric.reading === "number";
   byId("histogram").querySelector("h2").textContent = isMean ? "Mean" : "Histogram";
   byId("timeline").querySelector("h2").textContent = `${isMean ? "Mean" : "Shares"} over time`;
 }

@@ -36,7 +36,7 @@ class Histogram {
   }
 
   /** `view` has the fields of `histogram_view`, and may have `truth` and `quantiles`. */
-  show(view, kind, dated = true) {
+  show(view, reading, dated = true) {
     const bins = view.bins.map((name, index) => ({
       name,
       estimate: view.estimate[index],
@@ -44,11 +44,11 @@ class Histogram {
       high: view.high[index],
       truth: view.truth?.[index],
     }));
-    this.kind = kind;
+    this.reading = reading;
     this.bins = bins.filter((bin) => bin.estimate != null);
     this.many = this.bins.length > MAX_ROWS_IN_FULL;
     const widest = this.bins.reduce((most, bin) => Math.max(most, bin.high - bin.low), 0);
-    this.spell = speller(kind, widest);
+    this.spell = speller(reading, widest);
 
     refill(this.caption, [
       `${during(view, dated)} · ${counted(view.reports, "report")} `,
@@ -69,15 +69,19 @@ class Histogram {
   }
 
   drawRows() {
-    if (this.kind === "mean") return refill(this.rows, this.bins.map((bin) => this.figure(bin)));
+    if (this.reading === "number") {
+      return refill(this.rows, this.bins.map((bin) => this.figure(bin)));
+    }
     const wanted = this.many ? this.search.value.toLowerCase() : "";
     const found = this.bins.filter((bin) => bin.name.toLowerCase().includes(wanted));
-    if (this.kind === "category" || this.many) found.sort(largestFirst);
+    if (this.reading === "labels" || this.many) found.sort(largestFirst);
     const shown = this.many ? found.slice(0, this.limit) : found;
-    if (this.kind === "buckets") shown.sort((a, b) => this.bins.indexOf(a) - this.bins.indexOf(b));
+    if (this.reading === "ranges") {
+      shown.sort((a, b) => this.bins.indexOf(a) - this.bins.indexOf(b));
+    }
     const fullBar = Math.max(...shown.map((bin) => Math.max(bin.high, bin.truth ?? 0))) || 1;
     refill(this.rows, [
-      this.kind === "flag" && shown.length && this.figure(shown[1], "are true · "),
+      this.reading === "yes or no" && shown.length && this.figure(shown[1], "are true · "),
       shown.length && columnHeadings(shown[0].truth != null),
       ...shown.map((bin) => this.row(bin, fullBar)),
       wanted && !found.length && el("p.note", {}, "No bin has that in its name."),
@@ -138,7 +142,7 @@ class Histogram {
 
   /** Every bin at once: buckets in their own order, labels from the largest down. */
   drawOverview() {
-    const ranked = this.kind === "category";
+    const ranked = this.reading === "labels";
     const bins = ranked ? [...this.bins].sort(largestFirst) : this.bins;
     const column = (field) => bins.map((bin) => bin[field]);
     const lowerEdge = (place) => bins[place - 1]?.name.match(/^\[(.*),/)?.[1] ?? "";
@@ -157,7 +161,7 @@ class Histogram {
         y: { range: (_, __, most) => [0, most || 1] },
       },
       padding: [18, 24, 0, 0],
-      axes: [axis({ size: 26, values: ticks, ...spacing }), valueAxisOf(this.kind, 28)],
+      axes: [axis({ size: 26, values: ticks, ...spacing }), valueAxisOf(this.reading, 28)],
       series: [
         {},
         EDGE,
@@ -171,7 +175,7 @@ class Histogram {
   }
 
   drawLegend() {
-    this.legend.hidden = this.kind === "mean" || !this.bins.length;
+    this.legend.hidden = this.reading === "number" || !this.bins.length;
     refill(this.legend, [
       key("whisker", "95% interval"),
       this.bins[0]?.truth != null && key("truth", "truth"),
@@ -181,7 +185,7 @@ class Histogram {
 
   drawQuantiles(quantiles) {
     const tile = ({ fraction, estimate, low, high }) => {
-      const spell = speller("mean", high - low);
+      const spell = speller("number", high - low);
       return el(
         "div.quantile",
         {},

@@ -83,10 +83,10 @@ async function updateHistogram(metric, span, signal) {
   const view = await get(wanted, signal);
   page.histogramPath = wanted;
   if (view.bins.length >= page.bins.length) page.bins = view.bins;
-  if (!page.linesSettled) lines.start(view.bins, view.estimate, metric.kind);
+  if (!page.linesSettled) lines.start(view.bins, view.estimate, metric.reading);
   page.linesSettled ||= view.low.some((low) => low > 0); // Until then, the largest are just noise.
   showWaiting();
-  histogram.show(view, metric.kind);
+  histogram.show(view, metric.reading);
 }
 
 async function updateTimeline(metric, period, span, signal) {
@@ -96,7 +96,7 @@ async function updateTimeline(metric, period, span, signal) {
   if (isNew) {
     const view = await get(wanted, signal);
     if (!view.points.length) return; // They expired on the way. The next poll finds newer ones.
-    page.timeline = { ...view, kind: metric.kind, dated: true };
+    page.timeline = { ...view, reading: metric.reading, dated: true };
     page.timelinePath = wanted;
     byId("cards").classList.remove("turning");
     reports.show(page.timeline);
@@ -108,7 +108,7 @@ async function updateTimeline(metric, period, span, signal) {
 
 /** An old release may lack labels that were appended since. They come before these two. */
 function position(name, metric) {
-  const fromEnd = metric.kind === "category" ? ["none", "other"].indexOf(name) : -1;
+  const fromEnd = metric.reading === "labels" ? ["none", "other"].indexOf(name) : -1;
   return fromEnd >= 0 ? metric.bins - 1 - fromEnd : page.bins.indexOf(name);
 }
 

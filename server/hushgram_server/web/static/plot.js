@@ -76,8 +76,8 @@ const valueAxis = (spell, options) =>
   });
 
 const exactly = (number) => number.toLocaleString("en-US", { maximumSignificantDigits: 12 });
-const valueAxisOf = (kind, space = 48) =>
-  valueAxis(kind === "mean" ? exactly : (share) => `${exactly(100 * share)}%`, { space });
+const valueAxisOf = (reading, space = 48) =>
+  valueAxis(reading === "number" ? exactly : (share) => `${exactly(100 * share)}%`, { space });
 
 const WHOLE_STEPS = [...Array(12).keys()].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
 

@@ -25,13 +25,13 @@ function drawMoment() {
     high: column("high"),
     truth: column("truth"),
   };
-  histogram.show(view, data.kind, data.dated);
+  histogram.show(view, data.reading, data.dated);
   timeline.show(data, point);
 }
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const sizes = data.series.map((series) => sum(series.truth ?? series.estimate));
-lines.start(data.series.map((series) => series.bin), sizes, data.kind);
+lines.start(data.series.map((series) => series.bin), sizes, data.reading);
 slider.max = data.points.length - 1;
 // A file often ends in the middle of an epoch, so begin at the last one of a usual size.
 const usual = sum(data.points.map((point) => point.reports)) / data.points.length;
@@ -41,6 +41,6 @@ if (data.series.length < data.bins) {
   const held = `the ${fixed(data.series.length)} largest of ${fixed(data.bins)} bins`;
   byId("left-out").textContent = `This file holds ${held}. The CSV from --out has them all.`;
 }
-byId("cards").dataset.kind = data.kind;
+byId("cards").dataset.reading = data.reading;
 drawMoment();
 new Reports(byId("reports")).show(data);

@@ -34,9 +34,9 @@ const counted = (number, noun) => `${fixed(number)} ${noun}${number === 1 ? "" :
 const decimalsFor = (width) =>
   width > 0 ? Math.min(12, Math.max(0, 1 - Math.floor(Math.log10(width)))) : 2;
 
-/** Returns a function that spells values of this kind, known to about `width`. */
-function speller(kind, width) {
-  if (kind === "mean") return (value) => fixed(value, decimalsFor(width));
+/** Returns a function that spells values that read this way, known to about `width`. */
+function speller(reading, width) {
+  if (reading === "number") return (value) => fixed(value, decimalsFor(width));
   const digits = Math.min(4, Math.max(1, decimalsFor(100 * width) - 1));
   return (share) => `${fixed(100 * share, digits)}%`;
 }

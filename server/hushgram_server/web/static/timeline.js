@@ -3,7 +3,7 @@
 
 const TINTS = 8; // As many as style.css has, and as dashboard.py allows.
 // Neighbouring buckets have like shares, so more of their lines would be a tangle.
-const FIRST_LINES = { category: 5, buckets: 3, flag: 1, mean: 1 };
+const FIRST_LINES = { labels: 5, ranges: 3, "yes or no": 1, number: 1 };
 
 /** The bins that the timeline draws. Each keeps its colour for as long as it is drawn. */
 class Lines {
@@ -13,10 +13,10 @@ class Lines {
   }
 
   /** Begins with the largest bins. A flag's two bins mirror each other, so one is enough. */
-  start(names, sizes, kind) {
+  start(names, sizes, reading) {
     const ranked = [...names.keys()].sort((a, b) => sizes[b] - sizes[a]);
-    const largest = ranked.slice(0, FIRST_LINES[kind]).filter((n, rank) => !rank || sizes[n] > 0);
-    const chosen = kind === "flag" ? ["true"] : largest.map((index) => names[index]);
+    const largest = ranked.slice(0, FIRST_LINES[reading]).filter((n, at) => !at || sizes[n] > 0);
+    const chosen = reading === "yes or no" ? ["true"] : largest.map((index) => names[index]);
     this.tints = new Map(chosen.map((name, index) => [name, `tint${index}`]));
   }
 
@@ -54,7 +54,7 @@ class Timeline {
     card.append(this.legend, this.plot.box, this.note);
   }
 
-  /** `view` is a `Timeline.view()` with `kind` and `dated`. `marked` epochs are highlighted. */
+  /** `view` is a `Timeline.view()` with `reading` and `dated`. `marked` epochs are highlighted. */
   show(view, marked) {
     const series = view.series.filter(({ bin }) => this.lines.tint(bin));
     const tints = series.map(({ bin }) => this.lines.tint(bin));
@@ -69,13 +69,13 @@ class Timeline {
     refill(this.note, [
       view.step > 1 && `Each point averages ${view.step} epochs. `,
       `Bands are 95% intervals. ${this.howToPick}`,
-      view.kind !== "mean" && " Click a bin's row to draw it here.",
+      view.reading !== "number" && " Click a bin's row to draw it here.",
     ]);
     this.plot.draw(() => this.describe(view, series, tints, marked));
   }
 
   describe(view, series, tints, marked) {
-    const { points, kind } = view;
+    const { points, reading } = view;
     const time = timeAxis(view);
     const blank = points.map(() => null);
     const isMarked = (point) => point.last >= marked.first && point.first <= marked.last;
@@ -100,8 +100,8 @@ class Timeline {
     };
     return {
       data: [time.xs, ...series.flatMap((s) => [s.low, s.high, s.truth ?? blank, s.estimate])],
-      scales: { x: time.scale, y: { range: (_, least, most) => valueRange(kind, least, most) } },
-      axes: [time.axis, valueAxisOf(kind)],
+      scales: { x: time.scale, y: { range: (_, least, most) => valueRange(reading, least, most) } },
+      axes: [time.axis, valueAxisOf(reading)],
       series: [{}, ...series.flatMap(lineStyles)],
       bands: tints.map((tint, n) => ({ series: [4 * n + 2, 4 * n + 1], fill: colour(tint, "38") })),
       cursor: { drag: { x: true, setScale: false } },
@@ -123,7 +123,7 @@ class Timeline {
         tint: tints[index],
       }));
       const known = bins.filter((bin) => bin.estimate != null).sort(largestFirst);
-      const spell = speller(kind, Math.max(...known.map((bin) => bin.high - bin.low)));
+      const spell = speller(reading, Math.max(...known.map((bin) => bin.high - bin.low)));
       return known.map((bin) => estimateLine(bin, spell, bin.tint));
     }
   }
@@ -140,9 +140,9 @@ class Timeline {
 }
 
 /** Shares stand on zero, unless that would squeeze them all into the top of the chart. */
-function valueRange(kind, least, most) {
+function valueRange(reading, least, most) {
   if (most == null) return [0, 1];
-  if (kind === "mean") return uPlot.rangeNum(least, most, 0.1, true);
+  if (reading === "number") return uPlot.rangeNum(least, most, 0.1, true);
   return [least > most / 3 ? 0.9 * least : 0, 1.04 * most || 1];
 }
 

@@ -1,0 +1,11 @@
+"""The kinds of metric. To add one, write its module and list it here."""
+
+from hushgram_common.kinds.base import Kind, Reading
+from hushgram_common.kinds.buckets import Buckets
+from hushgram_common.kinds.category import Category
+from hushgram_common.kinds.flag import Flag
+from hushgram_common.kinds.mean import Mean
+
+__all__ = ["KINDS", "Kind", "Reading"]
+
+KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Flag, Category, Buckets, Mean)}

@@ -1,0 +1,63 @@
+"""A flag: true or false. No value counts as false."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Self
+
+from hushgram_common.errors import InputError
+from hushgram_common.keys import Table
+from hushgram_common.kinds.base import Histogram, Reading
+from hushgram_common.kinds.values import to_number
+
+if TYPE_CHECKING:
+    from hushgram_common.arrays import Floats, Ints
+
+_SPELLINGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class Flag(Histogram):
+    name = "flag"
+    keys = fixed_keys = ()
+    oracles = ("auto", "grr")
+    reading = Reading.YES_OR_NO
+    takes_numbers = True
+
+    bins = ("false", "true")
+    size = 2
+    slots = (0, 1)
+    quantile_edges = ()
+
+    @classmethod
+    def parse(cls, table: Table) -> Self:
+        return cls()
+
+    def resolved(self) -> Table:
+        return {}
+
+    def fingerprint_fields(self) -> Sequence[str | float]:
+        return ()
+
+    def question(self) -> str:
+        return "yes or no"
+
+    def encode(self, value: object) -> float:
+        number = to_number(value, "True, False or None")
+        if not (number in (0, 1) or math.isnan(number)):
+            raise InputError("the value must be True, False or None")
+        return float(number == 1)
+
+    def from_text(self, text: str) -> object:
+        if text.lower() not in _SPELLINGS:
+            raise InputError("the value must be true or false")
+        return _SPELLINGS[text.lower()]
+
+    def bin_of(self, encoded: float, dither: float) -> int:
+        return int(encoded)
+
+    def bins_of(self, encoded: Floats, dithers: Callable[[], Floats]) -> Ints:
+        return encoded.astype("int64", copy=False)
+
+    def made_up(self, levels: Floats) -> Floats:
+        return (levels > 0.65).astype("float64")

@@ -1,0 +1,60 @@
+"""Reads the values that apps pass. An error names a value's type, and never quotes it."""
+
+import math
+from collections.abc import Collection
+from contextlib import suppress
+from enum import Enum
+from numbers import Number
+from typing import SupportsFloat
+
+from hushgram_common.errors import InputError
+
+
+def to_number(value: object, expected: str = "a number or None") -> float:
+    """NaN stands for no value."""
+    if isinstance(value, int):
+        return float(max(-(2**1023), min(value, 2**1023)))
+    if isinstance(value, Enum):
+        return to_number(value.value, expected)
+    if isinstance(value, SupportsFloat) and not isinstance(value, str | bytes):
+        with suppress(TypeError, ValueError, OverflowError):  # Their messages quote the value.
+            return float(value)
+    if _is_missing(value):
+        return math.nan
+    raise _wrong_type(value, expected)
+
+
+def to_label(value: object) -> str | None:
+    """Take text, a number, or an object that says how it is spelled, such as a version."""
+    if isinstance(value, Enum):
+        return to_label(value.value)
+    if isinstance(value, str):
+        return value
+    if _is_missing(value):
+        return None
+    spells_itself = isinstance(value, Number) or type(value).__str__ is not object.__str__
+    if isinstance(value, Collection) or not spells_itself:
+        raise _wrong_type(value, "a label or None")
+    return str(value)
+
+
+def number_from_text(text: str) -> float:
+    with suppress(ValueError):
+        return float(text)
+    raise InputError("the value must be a number, like 12.5")
+
+
+def _is_missing(value: object) -> bool:
+    """Every library's NaN differs from itself, and pandas' NA cannot say whether it does."""
+    if isinstance(value, Collection):
+        return False
+    try:
+        return value is None or bool(value != value)
+    except TypeError:
+        return True
+    except ArithmeticError:
+        return False
+
+
+def _wrong_type(value: object, expected: str) -> InputError:
+    return InputError(f"the value must be {expected}, not this {type(value).__name__}")

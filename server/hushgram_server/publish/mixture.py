@@ -1,0 +1,48 @@
+"""One epoch's measurements of several versions of a metric, merged by their devices.
+
+Weighing by precision would be wrong: old and new apps are different people, and the fleet's share
+is the mean over people. A label that a version does not name counts as zero there.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hushgram_common.arrays import Floats
+from hushgram_common.bins import Bins, places, union
+from hushgram_server.publish.measurement import Measurement, NoiseModel
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Part:
+    """What the devices of one version gave."""
+
+    version: int
+    bins: Bins
+    devices: int  # Its reports, times its stride.
+    noise: NoiseModel
+    measurement: Measurement
+
+
+class Mixture:
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.parts = parts
+        self.bins = union(*(part.bins for part in parts))
+        self.devices = sum(part.devices for part in parts)
+        self.reports = sum(part.measurement.reports for part in parts)
+        self.weights = [part.devices / self.devices for part in parts]
+
+    @property
+    def shares(self) -> Floats:
+        """Unbiased, signed and noisy."""
+        terms = zip(self.weights, self.parts, strict=True)
+        return sum_by_name(self.bins, ((p.bins, w * p.measurement.shares) for w, p in terms))
+
+
+def sum_by_name(bins: Bins, terms: Iterable[tuple[Bins, Floats]]) -> Floats:
+    """Add up arrays that each have one number for some of `bins`."""
+    total = np.zeros(len(bins))
+    for own, values in terms:
+        total[slice(None) if own == bins else places(own, bins)] += values
+    return total
