@@ -1,4 +1,4 @@
-"""Cryptographic randomness, and the exact samplers that everything else is built from.
+"""Cryptographic randomness in bulk, and exact samplers in NumPy. A device uses `draws` instead.
 
 No generator state outlives a call, so a forked process repeats nothing, and nothing takes a seed.
 A sampler's law is exact for any probability that is a multiple of 2**-PRECISION.
@@ -6,6 +6,7 @@ A sampler's law is exact for any probability that is a multiple of 2**-PRECISION
 
 import functools
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ from hushgram_common.arrays import Floats, Ints
 from hushgram_common.rounding import PRECISION
 
 Unsigned = NDArray[np.unsignedinteger[Any]]
+
+Source = Callable[[int], bytes | memoryview]
+"""Returns that many uniform bytes. Every live path passes `random_bytes`."""
 
 # Below these sizes, the set-up of a faster way costs more than it saves.
 _FEW_BYTES = 4096
@@ -46,20 +50,17 @@ def uniform_fractions(count: int) -> Floats:
     return (random_words(count) >> (64 - PRECISION)) * 2.0**-PRECISION
 
 
-def uniform_below(bound: int, count: int) -> Ints:
+def uniform_below(bound: int, count: int, source: Source) -> Ints:
     """Return integers that are exactly uniform from 0 to `bound - 1`, for a bound up to 2**63."""
-    bits = 16 if bound <= 2**9 else 32 if bound <= 2**25 else 64
-    # Each result stands for the same number of words. The words left over are drawn again.
-    words_each = (2**bits - 1) // bound
-    draws = random_words(count, f"u{bits // 8}") // words_each
-    again = np.flatnonzero(draws >= bound)
-    if len(again):
-        draws[again] = uniform_below(bound, len(again))
-    return np.asarray(draws, np.int64)
-
-
-def coin(probability: float) -> bool:
-    return int.from_bytes(os.urandom(8)) >> (64 - PRECISION) < probability * 2.0**PRECISION
+    width = 2 if bound <= 2**9 else 4 if bound <= 2**25 else 8
+    words = np.frombuffer(source(width * count), f"<u{width}")
+    runs = words // bound
+    draws = np.asarray(words - runs * bound, np.int64)
+    # Words in the last, incomplete run of `bound` would favour the small draws.
+    uneven = np.flatnonzero(runs >= 256**width // bound)
+    if len(uneven):
+        draws[uneven] = uniform_below(bound, len(uneven), source)
+    return draws
 
 
 def coins(probability: float, count: int) -> NDArray[np.bool_]:

@@ -2,14 +2,17 @@
 
 import itertools
 import math
-import sys
+import random
 from fractions import Fraction
 
 import numpy as np
 import pytest
+from scipy.optimize import linprog
 
 from hushgram_common import oracle
+from hushgram_common.oracles import Oracle
 from tests.support.report_laws import NAMES, packed, report_law, unpacked
+from tests.support.side_work import steps_of
 from tests.support.stats import fits_binomial
 
 EPSILONS = (1e-4, 0.25, 1.0, math.log(3), 4.0, 20.0, 36.7, 37.0, 75.0, 1000.0)
@@ -63,6 +66,8 @@ def test_the_law_supports_the_own_bin_with_p_and_the_others_with_q(name):
 
 
 def perturb_in_batches(each, bins, batch):
+    if batch == 1:
+        return b"".join(map(each.perturb_one, bins.tolist()))
     return b"".join(each.perturb(bins[at : at + batch]) for at in range(0, len(bins), batch))
 
 
@@ -150,52 +155,63 @@ def test_a_device_supports_each_of_many_bins_with_p_or_q(name):
     assert not fits_binomial(seen, reports, pair_chances(wrong, own).diagonal())
 
 
-@pytest.mark.parametrize(("name", "size"), [*zip(NAMES, (4, 3, 3, 5), strict=True), ("grr", 2)])
-def test_swapping_two_bins_in_one_report_pairs_tallies_that_differ_by_two(name, size):
+def can_be_paired_within(each, one, other, distance):
+    """Whether two bins' report laws have a coupling whose noised cells differ by at most that."""
+    laws = report_law(each, one), report_law(each, other)
+    reports = list(laws[0])
+    cells = np.array([each.tally(packed(each, report), 1) for report in reports])
+    noised = cells[:, 1:] if each.mirrored else cells
+    too_far = abs(noised[:, None] - noised).sum(axis=2) > distance
+    # The least probability that any coupling puts on pairs that are too far apart.
+    same, every = np.eye(len(reports)), np.ones(len(reports))
+    least = linprog(
+        too_far.ravel(),
+        A_eq=np.vstack([np.kron(same, every), np.kron(every, same)]),
+        b_eq=[float(law[report]) for law in laws for report in reports],
+    )
+    return least.fun < 1e-9
+
+
+@pytest.mark.parametrize("size", [2, 3, 5])
+@pytest.mark.parametrize("name", NAMES)
+def test_the_declared_sensitivity_is_enough_and_no_lower_one_is(name, size):
     each = oracle(name, size, 0.5)
-    laws = [report_law(each, own) for own in range(size)]
-    bystanders = list(itertools.product(laws[0], laws[1]))
-    moves = set()
-    for a, b in itertools.permutations(range(size), 2):
-        partner = {r: frozenset({a: b, b: a}.get(x, x) for x in r) for r in laws[a]}
-        # The pairing is one to one and keeps probabilities, which leaving reports alone does not.
-        assert {partner[report]: chance for report, chance in laws[a].items()} == laws[b]
-        assert laws[a] != laws[b]
-        for report, rest in itertools.product(partner, bystanders[:: 1 if a + b == 1 else 7]):
-            before, after = (
-                each.tally(b"".join(packed(each, r) for r in (moved, *rest)), 3)
-                for moved in (report, partner[report])
-            )
-            moves.add((abs(after - before).sum(), abs(after - before).max()))
-    # No single tally moves by more than 1, which is the sensitivity of a flag or a mean.
-    assert moves - {(0, 0)} == {(2, 1)}
+    for one, other in itertools.combinations(range(size), 2):
+        assert can_be_paired_within(each, one, other, each.sensitivity)
+    # Independent bits can be changed one at a time, but the proof swaps both, so unary keeps 2.
+    too_low = each.sensitivity - 1 if each.k else 0
+    assert not can_be_paired_within(each, 0, 1, too_low)
 
 
-def steps_of(call):
-    steps = []
+@pytest.mark.parametrize("size", [2, 3, 5])
+@pytest.mark.parametrize("name", NAMES)
+def test_an_oracle_declares_truly_how_its_cells_add_up(name, size):
+    each = oracle(name, size, 0.5)
+    law = report_law(each, own=1)
+    tallies = np.array([each.tally(packed(each, report), 1) for report in law])
+    assert each.mirrored is bool(size == 2 and (tallies.sum(axis=1) == 1).all())
+    expected = np.array(list(law.values()), float) @ tallies
+    assert each.sums_to_one is math.isclose(each.recover(expected, 1).sum(), 1)
 
-    def trace(frame, event, _):
-        if "hushgram_common" in frame.f_code.co_filename:
-            frame.f_trace_opcodes = True
-            steps.append((frame.f_code.co_name, frame.f_lasti, event))
-            return trace
-        return None
 
-    previous = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        result = call()
-    finally:
-        sys.settrace(previous)
-    return tuple(steps), result
+def test_an_oracle_that_declares_nothing_gets_no_default():
+    for declared in ("sensitivity", "sums_to_one", "mirrored"):
+        assert not hasattr(Oracle, declared)
 
 
 @pytest.mark.parametrize("size", [2, 7, 300])
 @pytest.mark.parametrize("name", NAMES)
-def test_a_device_runs_the_same_instructions_and_sends_one_length_whatever_its_bin(name, size):
-    each = oracle(name, size, math.log(size))
-    steps_of(lambda: each.perturb([0]))
-    runs = [steps_of(lambda own=own: each.perturb([own])) for own in (0, 1, size - 1) * 30]
-    assert len({steps for steps, _ in runs}) == 1
-    assert len(runs[0][0]) > 10
-    assert {len(report) for _, report in runs} == {each.report_bytes}
+def test_neither_the_bin_nor_a_lie_changes_a_devices_instructions(name, size, monkeypatch):
+    each = oracle(name, size, 0.5)
+    each.perturb_one(0)
+    for seed in range(3):
+        runs = {}
+        for own, draw in itertools.product((0, 1, size - 1), (0.0, 1 - 2**-53)):
+            monkeypatch.setattr("os.urandom", random.Random(seed).randbytes)
+            monkeypatch.setattr("hushgram_common.draws.fraction", lambda draw=draw: draw)
+            steps, report = steps_of(lambda own=own: each.perturb_one(own))
+            assert len(report) == each.report_bytes
+            assert unpacked(each, report)[0, own] == (draw == 0)
+            runs[own, draw] = steps
+        assert len(set(runs.values())) == 1
+        assert len(steps) > 10

@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -25,8 +27,66 @@ def test_recovered_counts_are_unbiased_with_the_variance_of_theory(name):
     assert not fits_normal(oracle(name, 500, 2.0).recover(tally, reports) - truth, deviations)
 
 
-def test_a_flag_recovers_as_random_response_adjust_does():
-    assert oracle("grr", 2, 1.5).recover([40, 60], 100)[1] == random_response_adjust(60, 100, 1.5)
+def test_a_flag_recovers_through_random_response_adjust(monkeypatch):
+    flag = oracle("grr", 2, 1.5)
+    assert flag.recover([40, 60], 100)[1] == random_response_adjust(60, 100, 1.5)
+    monkeypatch.setattr("hushgram_common.bulk.grr.random_response_adjust", lambda *_: 7)
+    assert flag.recover([60], 100) == [7]
+
+
+@pytest.mark.parametrize("size", [2, 9])
+@pytest.mark.parametrize("name", NAMES)
+def test_recovery_is_linear_in_any_number_of_noisy_cells(name, size):
+    each, cells = oracle(name, size, 1.0), np.array([-1e6, -0.5, 0, 33.3, 100, 101, 1e9])
+    for some in (cells, cells[:1], cells[:0], cells[-1], cells[:6].reshape(2, 3)):
+        assert each.recover(some, 100) == pytest.approx((some - 100 * each.q) / (each.p - each.q))
+    for bad in (math.nan, math.inf):
+        with pytest.raises(InputError, match="finite"):
+            each.recover([1, bad], 100)
+
+
+WITHOUT_NUMPY = """
+import sys
+sys.modules["numpy"] = sys.modules["cryptography"] = None
+from hushgram_common import *
+from hushgram_common.oracles import ORACLES
+
+for name in ("auto", *ORACLES):
+    for size in (2, 300, 65_536):
+        each = oracle(name, size, 1.0)
+        assert len(each.perturb_one(size - 1)) == each.report_bytes
+assert discretization(0.5, 0, 1) in (0, 1) and discretization(0.5, 0, 1, draw=0.4) == 1
+assert perturbation(3, 4.0, 1) in (3, 4) and random_response(True, 1) in (0, 1)
+assert random_response_adjust(5, 10, 1) > epsilon2probability(1, 3.0)
+try:
+    discretization(2, 0, 1)
+except InputError:
+    print("refused")
+"""
+
+
+def test_one_report_and_the_basic_functions_need_no_numpy():
+    run = subprocess.run([sys.executable, "-c", WITHOUT_NUMPY], capture_output=True, text=True)
+    assert (run.stderr, run.stdout) == ("", "refused\n")
+
+
+@pytest.mark.parametrize("k", [1, 2, 7, 8])
+def test_a_pinned_k_holds_on_both_paths_and_keeps_epsilon(k):
+    each = oracle("subset", 9, 1.0, k=k)
+    assert each is oracle("subset", 9, 1.0, k)
+    assert each.p * (9 - k) / ((1 - each.p) * k) == pytest.approx(math.e)
+    payload = each.perturb([4] * 50) + b"".join(each.perturb_one(4) for _ in range(50))
+    assert set(unpacked(each, payload).sum(axis=1)) == {k}
+    each.check(payload, 100)
+
+
+@pytest.mark.parametrize("name", ["auto", *NAMES])
+def test_every_oracle_takes_its_own_k_and_refuses_an_impossible_one(name):
+    usual = oracle(name, 9, 1.0)
+    assert oracle(name, 9, 1.0, usual.k) is usual
+    for bad in (9, -1, 2.5, "3", *([] if name == "subset" else [5])):
+        with pytest.raises(InputError, match="k must be"):
+            oracle(name, 9, 1.0, bad)
 
 
 @pytest.mark.parametrize("size", [2, 8, 9, 65, 256, 257, 1000, 65_536])
@@ -152,7 +212,9 @@ def test_a_bad_bin_is_refused_without_being_quoted(bins):
     for name in NAMES:
         with pytest.raises(InputError, match="bin") as caught:
             oracle(name, 10, 1.0).perturb(bins)
-        assert "7777" not in str(caught.value)
+        with pytest.raises(InputError, match="bin") as alone:
+            oracle(name, 10, 1.0).perturb_one(bins[-1])
+        assert "7777" not in f"{caught.value} {alone.value}"
         assert caught.value.__context__ is None
 
 

@@ -7,8 +7,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from hushgram_common import oracle, randomness
-from hushgram_common.randomness import biased_bytes, coin, coins, random_bytes, uniform_below
+from hushgram_common import draws, oracle, randomness
+from hushgram_common.randomness import biased_bytes, coins, random_bytes, uniform_below
 from tests.support.report_laws import NAMES
 from tests.support.stats import fits_binomial
 
@@ -25,7 +25,7 @@ def draw():
     yield bytes(random_response(1, 0.1) for _ in range(200))
     yield discretization([0.5] * 200, 0, 1).tobytes()
     for name in ("grr", "sue", "oue", "subset"):
-        yield b"".join(oracle(name, 20, 1.0).perturb([3]) for _ in range(50))
+        yield b"".join(oracle(name, 20, 1.0).perturb_one(3) for _ in range(50))
         yield oracle(name, 20, 1.0).perturb([3] * 10_000)
 
 def show():
@@ -52,7 +52,7 @@ def test_seeding_the_usual_generators_changes_nothing(name):
         random.seed(0)
         np.random.seed(0)
         each = oracle(name, 20, 1.0)
-        return b"".join(each.perturb([3]) for _ in range(50)), each.perturb([3] * 10_000)
+        return b"".join(each.perturb_one(3) for _ in range(50)), each.perturb([3] * 10_000)
 
     states = random.getstate(), np.random.get_state()
     try:
@@ -76,8 +76,8 @@ def test_random_bytes_fill_their_length_and_repeat_no_block(count):
 def script(monkeypatch):
     """Have `random_bytes` return the given arrays in turn, so that every case can be walked."""
 
-    def play(*draws):
-        queue = [each.tobytes() for each in draws]
+    def play(*arrays):
+        queue = [each.tobytes() for each in arrays]
 
         def next_draw(count):
             assert count == len(queue[0])
@@ -90,28 +90,27 @@ def script(monkeypatch):
 
 @pytest.mark.parametrize("bound", [1, 2, 3, 7, 255, 256, 511, 512])
 def test_over_every_word_uniform_below_gives_each_result_equally_often(bound, script):
-    left_over = 2**16 - (2**16 - 1) // bound * bound
+    left_over = 2**16 % bound
     script(EVERY_CELL, np.zeros(left_over, np.uint16))
-    seen = np.bincount(uniform_below(bound, 2**16), minlength=bound)
+    seen = np.bincount(uniform_below(bound, 2**16, randomness.random_bytes), minlength=bound)
     seen[0] -= left_over
     assert seen.tolist() == [(2**16 - left_over) // bound] * bound
 
 
 @pytest.mark.parametrize("bound", [513, 3 * 2**23, 3 * 2**24, 3 * 2**61])
 def test_uniform_below_a_large_bound_favours_no_third(bound):
-    draws = uniform_below(bound, 100_000)
-    seen = np.bincount(draws // (bound // 3))
+    seen = np.bincount(uniform_below(bound, 100_000, random_bytes) // (bound // 3))
     assert len(seen) == 3
-    assert fits_binomial(seen, len(draws), 1 / 3)
-    assert not fits_binomial(seen, len(draws), [3 / 8, 3 / 8, 1 / 4])
+    assert fits_binomial(seen, 100_000, 1 / 3)
+    assert not fits_binomial(seen, 100_000, [3 / 8, 3 / 8, 1 / 4])
 
 
 @pytest.mark.parametrize("steps", [1, 2**45 - 1, 2**45 + 1, 0x123456789ABCDE, 2**53 - 1])
 def test_a_coin_turns_exactly_at_its_probability(steps, script, monkeypatch):
     probability, first, rest = steps / 2**53, steps >> 45, steps % 2**45
     for word, heads in ((steps * 2**11 - 1, True), (steps * 2**11, False)):
-        monkeypatch.setattr("os.urandom", lambda count, word=word: word.to_bytes(count))
-        assert coin(probability) is heads
+        monkeypatch.setattr("os.urandom", lambda count, word=word: word.to_bytes(8)[:count])
+        assert draws.coin(probability) is heads
         script(np.array([word], np.uint64))
         assert coins(probability, 1).tolist() == [heads]
     for word, heads in ((rest * 2**19 - 1, True), (rest * 2**19, False)):
@@ -152,3 +151,26 @@ def test_biased_bytes_hold_eight_independent_coins():
     seen = np.bincount(biased_bytes(0.05, 4_000_000), minlength=256)
     assert fits_binomial(seen, 4_000_000, byte_chances(0.05))
     assert not fits_binomial(seen, 4_000_000, byte_chances(0.051))
+
+
+@pytest.mark.parametrize("steps", [1, 2**45 + 1, 0x123456789ABCDE, 2**52, 2**53 - 1])
+def test_each_biased_bit_turns_exactly_at_its_probability(steps, monkeypatch):
+    # A position's fair bits, inverted, spell a uniform number from its last digit to its first.
+    numbers = [0, steps - 1, steps, min(steps + 1, 2**53 - 1), 2**53 - 1]
+    rounds = (
+        sum((~number >> place & 1) << at for at, number in enumerate(numbers))
+        for place in range(53)
+    )
+    monkeypatch.setattr(draws, "random_bits", lambda count: next(rounds))
+    assert draws.biased_bits(steps / 2**53, len(numbers)) == 0b00011
+
+
+@pytest.mark.parametrize("wanted", [0, 1, 2, 5])
+def test_choose_gives_every_subset_of_the_candidates_equally_often(wanted):
+    candidates, trials = 0b11_0110_0010, 10_000
+    seen = np.bincount([draws.choose(candidates, wanted) for _ in range(trials)], minlength=1024)
+    possible = np.array(
+        [n | candidates == candidates and n.bit_count() == wanted for n in range(1024)]
+    )
+    assert fits_binomial(seen, trials, possible / possible.sum())
+    assert not fits_binomial(seen, trials, possible / possible.sum() * 0.6)

@@ -5,7 +5,9 @@ import math
 
 import numpy as np
 
-NAMES = ("grr", "sue", "oue", "subset")
+from hushgram_common.oracles import ORACLES
+
+NAMES = tuple(ORACLES)
 
 
 def report_law(oracle, own):

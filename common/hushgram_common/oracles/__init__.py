@@ -12,9 +12,9 @@ from hushgram_common.oracles.subset import Subset
 from hushgram_common.oracles.unary import Oue, Sue
 from hushgram_common.rounding import check_epsilon
 
-__all__ = ["Oracle", "oracle"]
+__all__ = ["ORACLES", "Oracle", "oracle"]
 
-_ORACLES: dict[str, type[Grr | Sue | Oue | Subset]] = {
+ORACLES: dict[str, type[Grr | Sue | Oue | Subset]] = {
     "grr": Grr,
     "sue": Sue,
     "oue": Oue,
@@ -22,26 +22,38 @@ _ORACLES: dict[str, type[Grr | Sue | Oue | Subset]] = {
 }
 
 
-def oracle(name: str, size: int, epsilon: float) -> Oracle:
+def oracle(name: str, size: int, epsilon: float, k: int | None = None) -> Oracle:
     """Return the oracle of that name for `size` bins, whose every report spends `epsilon`.
+
+    `k` pins how many bins a report of `subset` supports. Any other oracle takes only its own k.
 
     >>> oue = oracle("oue", size=64, epsilon=1.0)
     >>> payload = oue.perturb([3, 3, 7])
     >>> counts = oue.recover(oue.tally(payload, 3), 3)
     """
-    if name not in ("auto", *_ORACLES):
+    if name not in ("auto", *ORACLES):
         raise InputError(f"unknown oracle {name!r}; use auto, grr, sue, oue or subset")
     if not (isinstance(size, Integral) and 2 <= size <= MAX_BINS):
         raise InputError(f"size must be a whole number from 2 to {MAX_BINS}, not {size!r}")
     check_epsilon(epsilon)
-    return _build(name, int(size), float(epsilon))
+    usual = _build(name, int(size), float(epsilon))
+    if k is None or k == usual.k:
+        return usual
+    if name != "subset":
+        raise InputError(f"k must be {usual.k} for {name} with {size} bins, not {k!r}")
+    if not (isinstance(k, Integral) and 1 <= int(k) < size):
+        raise InputError(f"k must be a whole number from 1 to {size - 1}, not {k!r}")
+    return _pinned_subset(int(size), float(epsilon), int(k))
+
+
+_pinned_subset = functools.lru_cache(maxsize=4096)(Subset)
 
 
 @functools.lru_cache(maxsize=4096)
 def _build(name: str, size: int, epsilon: float) -> Oracle:
     if name == "auto":
         return _fastest_accurate(size, epsilon)
-    return _ORACLES[name](size, epsilon)
+    return ORACLES[name](size, epsilon)
 
 
 def _fastest_accurate(size: int, epsilon: float) -> Oracle:

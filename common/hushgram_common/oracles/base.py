@@ -1,28 +1,20 @@
-"""What all oracles share: checking arguments, working in chunks, and recovery."""
+"""What every oracle declares and does. One report needs no NumPy, and many load it on first use."""
 
-import io
+from __future__ import annotations
+
+import functools
 from abc import ABC, abstractmethod
 from fractions import Fraction
-from typing import Any, ClassVar
+from numbers import Integral
+from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
-from hushgram_common.arrays import Floats, Ints
-from hushgram_common.basic import as_numbers, unbiased_count
 from hushgram_common.errors import InputError
 
-Rows = NDArray[np.uint8]
-"""Packed reports, one in each row."""
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
-# A chunk is large enough to hide the cost of calling NumPy, and small enough to stay in cache.
-_CHUNK_REPORTS = 2**16
-_CHUNK_BYTES = 2**19
-
-
-def largest(column: NDArray[Any]) -> int:
-    # On the few reports of a typical upload, this takes a fifth of the time of `max`.
-    return int(column.item(column.argmax()))
+    from hushgram_common.arrays import Floats, Ints
+    from hushgram_common.bulk.base import Bulk
 
 
 class Oracle(ABC):
@@ -35,6 +27,14 @@ class Oracle(ABC):
 
     name: ClassVar[str]
 
+    # Each oracle declares its own tally. A default here could under-noise a new one unnoticed.
+    sensitivity: int
+    """Any two bins' reports can be paired so that the noised cells are this close in L1."""
+    sums_to_one: bool
+    """Whether the true shares behind the tally add up to one."""
+    mirrored: bool
+    """Whether the two cells always add up to the reports, so that only the second is noised."""
+
     def __init__(
         self, size: int, epsilon: float, p: Fraction, q: Fraction, k: int, report_bytes: int
     ) -> None:
@@ -43,70 +43,47 @@ class Oracle(ABC):
         self.size, self.epsilon, self.k, self.report_bytes = size, epsilon, k, report_bytes
         self.exact_p, self.exact_q = p, q
         self.p, self.q = float(p), float(q)
-        self._chunk = min(_CHUNK_REPORTS, _CHUNK_BYTES // report_bytes)
 
     def __repr__(self) -> str:
         return f"oracle({self.name!r}, size={self.size}, epsilon={self.epsilon})"
 
+    def perturb_one(self, slot: int) -> bytes:
+        """Return one randomized report, drawn in plain Python. This is a device's path."""
+        if not isinstance(slot, Integral):
+            raise InputError("a bin must be an integer")
+        self.require_bins(slot, slot)
+        return self._perturb_one(int(slot))
+
     def perturb(self, bins: ArrayLike) -> bytes:
-        """Return one randomized report for each bin, end to end."""
-        bins = as_numbers(bins, "bins")
-        if bins.ndim > 1 or (bins.size and bins.dtype.kind == "f"):
-            raise InputError("bins must be a flat array of integers")
-        if bins.size == 1:
-            own = int(bins.item())
-            self._require_bins(own, own)
-            return self._perturb_one(own)
-        # BytesIO fills this buffer in place and hands it over, so the payload is never held twice.
-        payload = io.BytesIO(bytes(len(bins) * self.report_bytes))
-        for chunk in self._chunks(bins):
-            self._require_bins(chunk.min(), chunk.max())
-            payload.write(self._perturb_many(chunk.astype(np.uint16)).data)
-        return payload.getvalue()
+        """Return one randomized report for each bin, end to end, with the law of `perturb_one`."""
+        return self._bulk.perturb(bins)
 
     def check(self, payload: bytes, count: int) -> None:
         """Refuse a payload with a report that this oracle cannot make, or all but never does."""
-        for chunk in self._chunks(self._rows(payload, count)):
-            self._check(chunk)
+        self._bulk.check(payload, count)
 
     def tally(self, payload: bytes, count: int) -> Ints:
         """Return how many of the reports support each bin. `check` an untrusted payload first."""
-        return self._tally(self._rows(payload, count))
+        return self._bulk.tally(payload, count)
 
     def recover(self, tally: ArrayLike, count: int) -> Floats:
-        """Return the unbiased number of devices in each bin, which may be negative."""
-        counts: Floats = unbiased_count(as_numbers(tally, "tally"), count, self.p, self.q)
-        return counts
+        """Return the unbiased number of devices behind each cell, which may be negative.
 
-    @abstractmethod
-    def _perturb_one(self, own: int) -> bytes:
-        """A device's path. Neither its bin nor whether it lies may change the work done."""
+        There may be any number of cells, and noise may have moved them below 0 or above `count`.
+        """
+        return self._bulk.recover(tally, count)
 
-    @abstractmethod
-    def _perturb_many(self, bins: NDArray[np.uint16]) -> NDArray[Any]:
-        """A fleet's path, with the same law. The result's memory holds the packed reports."""
-
-    @abstractmethod
-    def _check(self, rows: Rows) -> None: ...
-
-    @abstractmethod
-    def _tally(self, rows: Rows) -> Ints: ...
-
-    def _require_bins(self, lowest: int, highest: int) -> None:
+    def require_bins(self, lowest: int, highest: int) -> None:
         if lowest < 0 or highest >= self.size:
             raise InputError(f"every bin must be from 0 to {self.size - 1}")
 
-    def _beyond_last_bin(self) -> InputError:
-        return InputError(f"a report supports a bin beyond the last of {self.size}")
+    @abstractmethod
+    def _perturb_one(self, own: int) -> bytes:
+        """Neither the bin nor whether the report lies may change the work done."""
 
-    def _rows(self, payload: bytes, count: int) -> Rows:
-        flat = np.frombuffer(payload, np.uint8)
-        if len(flat) != count * self.report_bytes:
-            raise InputError(
-                f"the payload has {len(flat)} bytes, but {count} reports "
-                f"of {self.name} with {self.size} bins take {count * self.report_bytes}"
-            )
-        return flat.reshape(-1, self.report_bytes)
+    @abstractmethod
+    def _load_bulk(self) -> Bulk: ...
 
-    def _chunks(self, array: NDArray[Any]) -> list[NDArray[Any]]:
-        return [array[start : start + self._chunk] for start in range(0, len(array), self._chunk)]
+    @functools.cached_property
+    def _bulk(self) -> Bulk:
+        return self._load_bulk()

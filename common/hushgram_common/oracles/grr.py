@@ -1,16 +1,14 @@
 """Generalized randomized response: the own bin with probability p, else any other, all alike."""
 
-import secrets
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from hushgram_common.arrays import Ints
 from hushgram_common.basic import epsilon2probability, keep_or_lie, random_response
-from hushgram_common.oracles.base import Oracle, Rows, largest
-from hushgram_common.randomness import uniform_below
+from hushgram_common.draws import choose_one
+from hushgram_common.oracles.base import Oracle
+
+if TYPE_CHECKING:
+    from hushgram_common.bulk.base import Bulk
 
 
 class Grr(Oracle):
@@ -22,31 +20,20 @@ class Grr(Oracle):
         p = Fraction(epsilon2probability(epsilon, size))
         q = (1 - p) / (size - 1)
         super().__init__(size, epsilon, p, q, k=1, report_bytes=1 if size <= 256 else 2)
-        self._word = np.dtype(f"<u{self.report_bytes}")
+        self.sums_to_one, self.mirrored = True, size == 2
+        self.sensitivity = 1 if self.mirrored else 2
+
+    def respond(self, own: Any, other: Any) -> Any:
+        """`other` is uniform among the bins without the own one, so a lie is never the truth."""
+        return keep_or_lie(own, other + (other >= own), self.p)
 
     def _perturb_one(self, own: int) -> bytes:
         if self.size == 2:
             return bytes([random_response(own, self.epsilon)])
-        answer: int = self._respond(own, secrets.randbelow(self.size - 1))
+        answer: int = self.respond(own, choose_one((1 << self.size - 1) - 1))
         return answer.to_bytes(self.report_bytes, "little")
 
-    def _perturb_many(self, bins: NDArray[np.uint16]) -> NDArray[Any]:
-        if self.size == 2:
-            return np.asarray(random_response(bins, self.epsilon), self._word)
-        others = uniform_below(self.size - 1, len(bins)).astype(np.uint16)
-        return np.asarray(self._respond(bins, others), self._word)
+    def _load_bulk(self) -> "Bulk":
+        from hushgram_common.bulk.grr import BulkGrr, BulkRandomResponse
 
-    def _respond(self, own: Any, other: Any) -> Any:
-        # `other` counts the bins without the own one, so a lie never equals the truth.
-        return keep_or_lie(own, other + (other >= own), self.p)
-
-    def _check(self, rows: Rows) -> None:
-        if largest(rows.view(self._word)) >= self.size:
-            raise self._beyond_last_bin()
-
-    def _tally(self, rows: Rows) -> Ints:
-        counts = np.zeros(self.size, np.int64)
-        for chunk in self._chunks(rows):
-            self._check(chunk)
-            counts += np.bincount(chunk.view(self._word).ravel(), minlength=self.size)
-        return counts
+        return BulkRandomResponse(self) if self.size == 2 else BulkGrr(self)

@@ -1,104 +1,30 @@
 """Reports that hold one bit for each bin: bin i is bit `i % 8` of byte `i // 8`."""
 
-import math
-from abc import abstractmethod
 from fractions import Fraction
 
-import numpy as np
-from numpy.typing import NDArray
-
-from hushgram_common.arrays import Ints
-from hushgram_common.errors import InputError
-from hushgram_common.oracles.base import Oracle, Rows, largest
-
-# A few such blocks fit in a processor's cache together.
-_BLOCK_BYTES = 2**15
+from hushgram_common.oracles.base import Oracle
 
 
 class MaskOracle(Oracle):
-    """A report's weight is the number of bins that it supports."""
-
     def __init__(self, size: int, epsilon: float, p: Fraction, q: Fraction, k: int) -> None:
         super().__init__(size, epsilon, p, q, k, report_bytes=(size + 7) // 8)
-        self._last_byte = 0xFF >> -size % 8
+        self.last_byte = 0xFF >> -size % 8
+        """The bits of the last byte that stand for bins. The rest are always clear."""
 
-    @property
-    @abstractmethod
-    def weights(self) -> range:
-        """The weights that `check` accepts."""
-
-    def _check(self, rows: Rows) -> None:
-        if self._last_byte != 0xFF and largest(rows[:, -1]) > self._last_byte:
-            raise self._beyond_last_bin()
-        allowed = self.weights
-        if len(allowed) > self.size:
-            return
-        for weight in _extreme_weights(rows):
-            if weight not in allowed:
-                expected = self.k or f"{allowed[0]} to {allowed[-1]}"
-                raise InputError(f"a report supports {weight} bins, but must support {expected}")
-
-    def _tally(self, rows: Rows) -> Ints:
-        if rows.size <= _BLOCK_BYTES:
-            counts = _count_bits(rows)
-        else:
-            counts = np.zeros(8 * self.report_bytes, np.int64)
-            for power, level in enumerate(_add_up(rows)):
-                for block in level:
-                    counts += _count_bits(block) << power
-        if np.count_nonzero(counts[self.size :]):
-            raise self._beyond_last_bin()
-        return counts[: self.size]
+    def _pack(self, bins: int) -> bytearray:
+        return bytearray(bins.to_bytes(self.report_bytes, "little"))
 
 
-def pack(bits: NDArray[np.bool_]) -> bytes:
-    return np.packbits(bits, bitorder="little").tobytes()
+# The own bin is touched in a bytearray, since the work on a long int grows with the bit's place.
+def get_bit(report: bytearray, place: int) -> int:
+    return report[place // 8] >> place % 8 & 1
 
 
-def _extreme_weights(rows: Rows) -> tuple[int, int]:
-    if len(rows) <= 16 and rows.size <= 2048:
-        data, width = rows.tobytes(), rows.shape[1]
-        starts = range(0, len(data), width)
-        few = [int.from_bytes(data[start : start + width]).bit_count() for start in starts]
-        return min(few), max(few)
-    word_weights = np.bitwise_count(rows.view(f"u{math.gcd(rows.shape[1], 8)}"))
-    if word_weights.shape[1] < 32:
-        # NumPy sums along a short row slowly, and down long columns quickly.
-        word_weights = np.asfortranarray(word_weights)
-    weights = word_weights.sum(axis=1, dtype=np.uint32)
-    return int(weights.min()), int(weights.max())
+def put_bit(report: bytearray, place: int, bit: int) -> None:
+    report[place // 8] ^= (get_bit(report, place) ^ bit) << place % 8
 
 
-def _add_up(rows: Rows) -> list[list[Rows]]:
-    """Reduce many rows to a few blocks of rows. A set bit in a block of level n counts 2**n times.
-
-    This is addition in binary, on all the bits of a block at once: three blocks of one level
-    become one for their sum, and one of the next level for their carry.
-    """
-    height = _BLOCK_BYTES // rows.shape[1]
-    blocks = len(rows) // height
-    levels: list[list[Rows]] = [[] for _ in range(blocks.bit_length() + 1)]
-    for carry in rows[: blocks * height].reshape(blocks, height, rows.shape[1]):
-        for level in levels:
-            level.append(carry)
-            if len(level) < 3:
-                break
-            a, b, c = level
-            total, carry = a ^ b, a & b
-            carry |= total & c
-            total ^= c
-            level[:] = [total]
-    levels[0].append(rows[blocks * height :])
-    return levels
-
-
-def _count_bits(rows: Rows) -> Ints:
-    """Count each bit down the rows, by unpacking them."""
-    bits = np.unpackbits(rows, bitorder="little").reshape(len(rows), 8 * rows.shape[1])
-    # NumPy adds bytes quickly, and a byte has room for the sum of 255 bits.
-    groups = len(rows) // 255
-    counts: Ints = bits[255 * groups :].sum(axis=0, dtype=np.uint8).astype(np.int64)
-    if groups:
-        sums = bits[: 255 * groups].reshape(255, groups, -1).sum(axis=0, dtype=np.uint8)
-        counts += sums.sum(axis=0, dtype=np.int64)
-    return counts
+def swap_bits(report: bytearray, one: int, other: int) -> None:
+    first, second = get_bit(report, one), get_bit(report, other)
+    put_bit(report, one, second)
+    put_bit(report, other, first)

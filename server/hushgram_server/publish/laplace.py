@@ -5,16 +5,15 @@ method is from Canonne, Kamath and Steinke, "The Discrete Gaussian for Different
 """
 
 import math
-from collections.abc import Callable
 from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hushgram_common.arrays import Ints
+from hushgram_common.randomness import Source, uniform_below
 
-Source = Callable[[int], bytes | memoryview]
-"""Returns that many uniform bytes."""
+__all__ = ["Source", "discrete_laplace", "laplace_variance"]
 
 # A rate is rounded down to a multiple of 1 / _ONE and to at most _MAX_RATE. Both add noise. The
 # first keeps every integer within 64 bits, and the second keeps the variance above zero.
@@ -40,7 +39,7 @@ def _exponential(count: int, source: Source) -> Ints:
     while parts.size < count or np.count_nonzero(~heads) < count:
         # Either half succeeds 63% of the time, so one round nearly always yields enough.
         tries = 7 * count // 4 + 32
-        offered = _uniform_below(_ONE, tries, source)
+        offered = uniform_below(_ONE, tries, source)
         coins = _exp_coins(np.concatenate([offered, np.full(tries, _ONE)]), source)
         parts = np.concatenate([parts, offered[coins[:tries]]])
         heads = np.concatenate([heads, coins[tries:]])
@@ -60,16 +59,6 @@ def _exp_coins(parts: Ints, source: Source) -> NDArray[np.bool_]:
     toss = 1
     while going.size:
         odd[going] = toss % 2 == 1
-        going = going[_uniform_below(toss * _ONE, going.size, source) < parts[going]]
+        going = going[uniform_below(toss * _ONE, going.size, source) < parts[going]]
         toss += 1
     return odd
-
-
-def _uniform_below(bound: int, count: int, source: Source) -> Ints:
-    words = np.frombuffer(source(8 * count), "<u8")
-    draws: Ints = (words % bound).astype(np.int64)
-    # Words in the last, incomplete run of `bound` would favour the small draws.
-    uneven = np.flatnonzero(words > 2**64 - 1 - 2**64 % bound)
-    if uneven.size:
-        draws[uneven] = _uniform_below(bound, uneven.size, source)
-    return draws

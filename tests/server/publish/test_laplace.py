@@ -10,7 +10,6 @@ import pytest
 from scipy import stats
 
 from hushgram_common.randomness import random_bytes
-from hushgram_server.publish import laplace
 from hushgram_server.publish.laplace import discrete_laplace, laplace_variance
 from hushgram_server.publish.publisher import Publisher
 from tests.support.stats import fits_binomial
@@ -44,11 +43,6 @@ def test_neighbouring_bins_get_independent_noise():
     alone = stats.dlaplace.sf(0, 0.01)
     assert fits_binomial(both, 50_000, alone**2)
     assert not fits_binomial(both, 50_000, alone)
-
-
-def test_a_word_that_would_favour_small_draws_is_drawn_again():
-    words = iter([2**64 - 1, 2**64 - 2])  # 2**64 - 1 is a multiple of 3, and starts no whole run.
-    assert laplace._uniform_below(3, 1, lambda _: next(words).to_bytes(8, "little")) == [2]
 
 
 @pytest.mark.parametrize("rate", [1e-6, 0.025, 0.5, 4.0])

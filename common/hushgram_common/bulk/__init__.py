@@ -1,0 +1,1 @@
+"""The work of many devices at once, in NumPy. No device loads this package."""

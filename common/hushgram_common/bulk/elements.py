@@ -1,0 +1,71 @@
+"""Applies the rules of the basic functions to every element of an array."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hushgram_common.errors import InputError
+from hushgram_common.randomness import coins, uniform_fractions
+
+
+def each(function: Callable[..., float], **arguments: ArrayLike) -> Any:
+    """Call a function of plain numbers once for each element."""
+    arrays = number_arrays(**arguments)
+    found = [function(*map(float, row)) for row in zip(*(a.flat for a in arrays), strict=True)]
+    return _unwrap(np.reshape(found, arrays[0].shape))
+
+
+def discretize(
+    rounds_up: Callable[..., Any],
+    value: ArrayLike,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    draw: ArrayLike | None,
+) -> Any:
+    arguments = {"value": value, "lower": lower, "upper": upper}
+    if draw is None:
+        shaped = number_arrays(**arguments)[0]
+        draw = uniform_fractions(shaped.size).reshape(shaped.shape)
+    number_arrays(**arguments, draw=draw)
+    # Narrow integers would overflow, and a host's np.seterr must not make a tiny value fail.
+    with np.errstate(all="ignore"):
+        up = rounds_up(*(np.asarray(one, np.float64) for one in (value, lower, upper, draw)))
+    return _unwrap(np.where(up, upper, lower))
+
+
+def keep_or_lie_each(truth: Any, lie: Any, p: Any) -> Any:
+    if isinstance(p, float):
+        truth, lie = _broadcast(value=truth, perturbed_value=lie)
+        keep = coins(p, truth.size).reshape(truth.shape)
+    else:
+        truth, lie, p = _broadcast(value=truth, perturbed_value=lie, epsilon=p)
+        keep = uniform_fractions(truth.size).reshape(truth.shape) < p
+    if truth.dtype == lie.dtype and truth.dtype.kind in "iu":
+        # Ten times as fast as `where`, whose branches a processor cannot predict.
+        return _unwrap(lie ^ (truth ^ lie) * keep)
+    return _unwrap(np.where(keep, truth, lie))
+
+
+def number_arrays(**arguments: ArrayLike) -> tuple[NDArray[Any], ...]:
+    return _broadcast(**{name: as_numbers(value, name) for name, value in arguments.items()})
+
+
+def as_numbers(value: ArrayLike, name: str) -> NDArray[Any]:
+    # Asking NumPy for floats here would make it quote what it cannot convert.
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold only ints or floats")
+    return array
+
+
+def _broadcast(**arguments: ArrayLike) -> tuple[NDArray[Any], ...]:
+    try:
+        return tuple(np.broadcast_arrays(*arguments.values()))
+    except ValueError:
+        raise InputError(f"{', '.join(arguments)} must be scalars or of one shape") from None
+
+
+def _unwrap(array: NDArray[Any]) -> Any:
+    return array if array.ndim else array.item()

@@ -1,0 +1,63 @@
+"""Subset selection for many devices: `draws.choose`, on all the reports at once."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushgram_common.bulk.base import Rows
+from hushgram_common.bulk.masks import BulkMasks
+from hushgram_common.oracles.masks import MaskOracle
+from hushgram_common.randomness import Unsigned, coins, random_words
+
+
+class BulkSubset(BulkMasks):
+    def __init__(self, oracle: MaskOracle) -> None:
+        super().__init__(oracle)
+        word_bytes = next((width for width in (1, 2, 4) if oracle.report_bytes <= width), 8)
+        self._word = np.dtype(f"<u{word_bytes}")
+        padded_bytes = math.ceil(oracle.report_bytes / word_bytes) * word_bytes
+        self._all_bins = np.frombuffer(
+            (2**oracle.size - 1).to_bytes(padded_bytes, "little"), self._word
+        )
+
+    @property
+    def weights(self) -> range:
+        return range(self.oracle.k, self.oracle.k + 1)
+
+    def _perturb(self, bins: NDArray[np.uint16]) -> Rows:
+        # A report is a column of words here, since NumPy is fastest along a long row.
+        word_bits = 8 * self._word.itemsize
+        own = np.zeros((len(self._all_bins), len(bins)), self._word)
+        own[bins // word_bits, np.arange(len(bins))] = 1 << (bins % word_bits).astype(self._word)
+        keep = coins(self.oracle.p, len(bins))
+        chosen = (
+            _choose(self._all_bins[:, None] ^ own, np.uint16(self.oracle.k) - keep) | own * keep
+        )
+        padded = np.ascontiguousarray(chosen.T, self._word).view(np.uint8)
+        return np.ascontiguousarray(padded[:, : self.oracle.report_bytes])
+
+
+def _choose(candidates: Unsigned, wanted: NDArray[np.uint16]) -> Unsigned:
+    """Choose `wanted` of each column's set bits, uniformly. Both arguments are used up.
+
+    Each round draws the keys' next binary digit, which splits the candidates in two. If the lower
+    half fits, all of it is chosen and the upper half plays on. If not, the lower half plays on.
+    Only counts steer this, never positions, so all bins are treated alike.
+    """
+    chosen = np.zeros_like(candidates)
+    while 4 * np.count_nonzero(wanted) > len(wanted):
+        digits = random_words(candidates.size, candidates.dtype).reshape(candidates.shape)
+        lower = candidates & digits
+        counts = np.bitwise_count(lower).sum(axis=0, dtype=np.uint16)
+        fits = counts <= wanted
+        wanted -= counts * fits
+        ones_where_fits = -fits.astype(candidates.dtype)
+        candidates &= ones_where_fits
+        candidates ^= lower
+        lower &= ones_where_fits
+        chosen |= lower
+    unfinished = np.flatnonzero(wanted != 0)
+    if len(unfinished):
+        chosen[:, unfinished] |= _choose(candidates.take(unfinished, axis=1), wanted[unfinished])
+    return chosen

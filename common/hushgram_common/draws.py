@@ -1,0 +1,58 @@
+"""One device's draws, in plain Python. Each takes fresh bytes from the operating system.
+
+No generator state outlives a call, so a forked process repeats nothing, and nothing takes a seed.
+A set of positions is an int, whose bit i says whether position i is in it.
+"""
+
+import os
+
+from hushgram_common.rounding import PRECISION
+
+
+def random_bits(count: int) -> int:
+    return int.from_bytes(os.urandom((count + 7) // 8)) >> -count % 8
+
+
+def fraction() -> float:
+    """Return a uniform multiple of 2**-PRECISION, from 0 to just under 1."""
+    return random_bits(PRECISION) * 2.0**-PRECISION
+
+
+def coin(probability: float) -> bool:
+    return fraction() < probability
+
+
+def biased_bits(probability: float, count: int) -> int:
+    """Return `count` independent coins, exact for a multiple of 2**-PRECISION below 1.
+
+    The probability is built from its last binary digit to its first. OR with a fair bit turns a
+    chance x into (1 + x) / 2, and AND turns it into x / 2: each puts one digit in front.
+    """
+    digits, heads = int(probability * 2**PRECISION), 0
+    for place in range(PRECISION):
+        fair = random_bits(count)
+        heads = heads | fair if digits >> place & 1 else heads & fair
+    return heads
+
+
+def choose(candidates: int, wanted: int) -> int:
+    """Return `wanted` of the candidates, with every such subset equally likely.
+
+    Each round splits the candidates by fair coins. If the heads fit, they are all chosen and the
+    tails play on. If not, the heads play on. Only counts steer this, so no position is favoured.
+    """
+    chosen, width = 0, candidates.bit_length()
+    while wanted:
+        heads = candidates & random_bits(width)
+        if heads.bit_count() <= wanted:
+            chosen |= heads
+            wanted -= heads.bit_count()
+            candidates ^= heads
+        else:
+            candidates = heads
+    return chosen
+
+
+def choose_one(candidates: int) -> int:
+    """Return the position of one candidate, all alike."""
+    return choose(candidates, 1).bit_length() - 1
