@@ -48,7 +48,7 @@ class Metric(NamedTuple):
 
     @property
     def oracle(self) -> "Oracle":
-        return _oracle(self.oracle_name, self.kind.size, self.epsilon, self.turns)
+        return _oracle(self.oracle_name, self.kind.size, self.epsilon, self.turns, self.k)
 
     def resolved(self) -> Table:
         """Return all that makes this version what it is, with no key left to a default."""
@@ -66,13 +66,13 @@ class Metric(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def _oracle(name: str, size: int, budget: float, turns: int) -> "Oracle":
+def _oracle(name: str, size: int, budget: float, turns: int, k: int | None) -> "Oracle":
     from hushgram_common.oracles import oracle
 
     cost = exact(budget) / turns
     # Rounding down adds noise, so a window's reports never exceed the budget.
     epsilon = float(cost) if float(cost) <= cost else math.nextafter(float(cost), 0)
-    return oracle(name, size=size, epsilon=epsilon)
+    return oracle(name, size=size, epsilon=epsilon, k=k)
 
 
 def exact(epsilon: float) -> "Fraction":

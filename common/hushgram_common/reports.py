@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from hushgram_common.draws import fraction
 from hushgram_common.metrics import Metric
 
 if TYPE_CHECKING:
@@ -12,7 +13,8 @@ if TYPE_CHECKING:
 
 def randomize_one(metric: Metric, encoded: float, secret: bytes) -> bytes:
     """Return a device's report of a number that `metric.kind.encode` gave."""
-    return randomize(metric, [encoded])
+    kind = metric.kind
+    return metric.oracle.perturb_one(kind.slots[kind.bin_of(encoded, fraction())])
 
 
 def randomize(metric: Metric, encoded: ArrayLike) -> bytes:

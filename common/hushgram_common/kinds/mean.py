@@ -61,14 +61,14 @@ class Mean(Kind):
         from hushgram_common.basic import discretization
 
         value = min(max((encoded, self._default)[math.isnan(encoded)], self._lower), self._upper)
-        return int(discretization(value, self._lower, self._upper) == self._upper)
+        return int(discretization(value, self._lower, self._upper, dither) == self._upper)
 
     def bins_of(self, encoded: Floats, dithers: Callable[[], Floats]) -> Ints:
         import numpy as np
 
         from hushgram_common.basic import discretization
 
-        ends = discretization(self._clamped(encoded), self._lower, self._upper)
+        ends = discretization(self._clamped(encoded), self._lower, self._upper, dithers())
         return np.asarray(ends == self._upper, np.int64)
 
     def true_counts(self, encoded: Floats) -> Floats:
