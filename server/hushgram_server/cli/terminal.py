@@ -2,7 +2,8 @@
 
 import math
 import re
-import unicodedata
+
+from wcwidth import wcswidth
 
 from hushgram_common.clock import format_time
 from hushgram_common.kinds import KINDS, Reading
@@ -16,9 +17,6 @@ _ROWS_BEFORE_FOLDING = 30
 _UNSAFE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-# A skin tone, or an emoji joined to the one before it, is drawn inside that one.
-_MERGED = re.compile(r"(?<=.)[\U0001f3fb-\U0001f3ff]|\u200d[\u2190-\U0001faff]\ufe0f?")
-_DRAWN_AS_EMOJI = re.compile(r".\ufe0f")
 
 _NOTES = {
     Status.REPEATED: "The publisher repeated an earlier release to save its budget.",
@@ -55,7 +53,7 @@ def _mean_line(release: Release) -> str:
 def _share_lines(release: Release, reading: Reading) -> list[str]:
     shown = _shown_bins(release, reading)
     labels = [safe_text(release.bins[index]) for index in shown]
-    width = max((cells for cells in map(_cells, labels) if cells <= _LABEL_CELLS), default=0)
+    width = max((cells for cells in map(wcswidth, labels) if cells <= _LABEL_CELLS), default=0)
     full_bar = max(release.high) or 1.0
     digits = max(1, _decimals(100 * max(release.high[i] - release.low[i] for i in shown)) - 1)
 
@@ -69,11 +67,11 @@ def _share_lines(release: Release, reading: Reading) -> list[str]:
     lines = [f"  {'':{width}}  {'':{_BAR_CELLS}}  {heading}"]
     for index, label in zip(shown, labels, strict=True):
         low, high = release.low[index], release.high[index]
-        if _cells(label) > width:
+        if wcswidth(label) > width:
             lines.append(f"  {label}")
             label = ""
         lines.append(
-            f"  {label}{' ' * (width - _cells(label))}  {_bar(low / full_bar, high / full_bar)}"
+            f"  {label}{' ' * (width - wcswidth(label))}  {_bar(low / full_bar, high / full_bar)}"
             f" {'~' if low <= 0 else ' '}{percent(release.estimate[index])}"
             f"  {percent(low)} to {percent(high)}"
             + (f"  {percent(release.truth[index])}" if release.truth else "")
@@ -104,12 +102,3 @@ def _bar(low: float, high: float) -> str:
 def _decimals(interval_width: float) -> int:
     """Enough to show two digits of an interval's width. More would be noise."""
     return max(0, 1 - math.floor(math.log10(interval_width))) if interval_width > 0 else 2
-
-
-def _cells(text: str) -> int:
-    """How many columns a terminal gives the text."""
-    return sum(
-        2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
-        for character in _DRAWN_AS_EMOJI.sub("  ", _MERGED.sub("", text))
-        if unicodedata.category(character) not in ("Mn", "Me", "Cf")
-    )
