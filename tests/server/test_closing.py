@@ -11,7 +11,7 @@ from hushgram_common.clock import ManualClock
 from hushgram_common.errors import UnavailableError
 from hushgram_server import LocalServer
 from hushgram_server.process.uptime import Uptime
-from hushgram_server.publish.measurement import NoiseModel
+from hushgram_server.publish.mixture import Mixture
 from hushgram_server.store import checkpoints, releases
 from hushgram_server.store.catalog import Catalog
 from hushgram_server.store.schema import open_database
@@ -150,8 +150,13 @@ def test_restarts_change_no_estimate(serving, database, monkeypatch):
         with serving(hours) as (server, reader):
             run_epochs(server, *[FLEET] * {0: 5, 5: 15, 20: 17, 37: 3}[hours])
             found = reader.releases("browser")
-    unbroken = Tracker(5, NoiseModel.of(BROWSER), HOUR)
-    expected = [unbroken.update(r.epoch, r.measurement) for r in stored_releases(database)]
+    unbroken = Tracker(BROWSER.kind.bins, HOUR)
+    expected = [
+        unbroken.update(
+            r.epoch, unbroken.bins, r.measurement and Mixture.of(BROWSER, r.measurement)
+        )
+        for r in stored_releases(database)
+    ]
     assert len(found) == 40
     assert [(r.estimate, r.high) for r in found] == [
         (*map(tuple, (e.shares, e.high)),) for e in expected

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from hushgram_common.reports import randomize
 from hushgram_server.cli import main
 from hushgram_server.lab.plan import Plan, plan_for_error
-from hushgram_server.publish.measurement import NoiseModel
+from hushgram_server.publish.mixture import Mixture
 from hushgram_server.publish.seeded import SeededLanes
 from hushgram_server.track.span import Span
 from tests.support.publishing import metric_of
@@ -81,16 +81,16 @@ def test_the_fleet_for_an_error_gives_that_error_over_a_span():
     metric = metric_of(**CATEGORY, window=3, stride=3)
     fleet = np.resize(range(len(metric.kind.bins)), plan_for_error(metric, 0.02, span=4).devices)
     truth = np.bincount(fleet) / fleet.size
-    spans = [Span(16, NoiseModel.of(metric)) for _ in range(200)]
+    spans = [Span() for _ in range(200)]
     for epoch, publication in enumerate(simulate(metric, [fleet] * 800)):
-        spans[epoch // 4].add(publication.measurement)
+        spans[epoch // 4].add(epoch, Mixture.of(metric, publication.measurement))
     assert rmse([span.estimate()[0] - truth for span in spans]) == pytest.approx(0.02, rel=0.1)
 
 
 def test_the_smallest_share_is_two_deviations_of_its_own_noise():
     metric = metric_of(**CATEGORY, epsilon=4.0, window=2, stride=2, oracle="oue")
     share = Plan(metric, 2_000).smallest_share()
-    fleet = np.full(2_000, 14 + 16)  # `other`
+    fleet = np.full(2_000, 14)  # `other`
     fleet[: 14 * round(share * 2_000)] = np.resize(range(14), 14 * round(share * 2_000))
     published = np.array([p.shares[:14] for p in simulate(metric, [fleet] * 200)])
     assert share == pytest.approx(1.96 * published.std(), rel=0.1)

@@ -6,6 +6,7 @@ from hushgram_common.oracles import oracle
 from hushgram_server.lab.evaluate import evaluate
 from hushgram_server.lab.streams import Stream
 from hushgram_server.publish.measurement import NoiseModel
+from hushgram_server.publish.mixture import Mixture, Part
 
 
 def stream_of(rows):
@@ -33,3 +34,13 @@ def errors_after_a_jump(shares, setting, calm, seed):
     jumped[:2] += -10 * error, 10 * error
     releases = run([shares] * calm + [jumped] * 3, setting, seed)[calm:]
     return np.abs(column(releases, "estimate")[:, 1] - jumped[1]) / error
+
+
+def names(size):
+    return tuple(f"bin {i}" for i in range(size))
+
+
+def alone(measurement, noise=None, bins=None):
+    """Return the mixture of one version. Its devices add no noise unless told to."""
+    bins = bins or names(len(measurement.shares))
+    return Mixture([Part(0, bins, measurement.reports, noise or NoiseModel.exact(), measurement)])

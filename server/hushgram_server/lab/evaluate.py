@@ -17,6 +17,7 @@ from hushgram_server.lab.streams import Stream
 from hushgram_server.lab.tallies import draw_tally
 from hushgram_server.publish.lane import Publication
 from hushgram_server.publish.measurement import NoiseModel
+from hushgram_server.publish.mixture import Mixture, Part
 from hushgram_server.publish.seeded import SeededLanes, SeededPublisher
 from hushgram_server.track.estimate import Estimate
 from hushgram_server.track.tracker import Tracker
@@ -42,14 +43,20 @@ def evaluate(stream: Stream, setting: Setting, seed: int | None = None) -> Itera
 
 def _releases(stream: Stream, devices: int, model: "_Fleet | _Curator") -> Iterator[Release]:
     size = len(stream.bins)
-    tracker = Tracker(size, model.noise, _first_gap(stream))
+    tracker = Tracker(stream.bins, _first_gap(stream))
     newest, newest_epoch = Estimate.unknown(size), 0
     for epoch, row in enumerate(stream.counts):
         truth = row / row.sum() if row.any() else np.empty(0)
         fleet = apportion(truth, devices) if row.any() else np.zeros(size, np.int64)
         reports, publication = model.publish(epoch, fleet)
         if publication:
-            newest, newest_epoch = tracker.update(epoch, publication.measurement), epoch
+            measured = publication.measurement
+            mixture = (
+                Mixture([Part(0, stream.bins, devices, model.noise, measured)])
+                if measured
+                else None
+            )
+            newest, newest_epoch = tracker.update(epoch, stream.bins, mixture), epoch
         estimate = newest if publication else newest.after(epoch - newest_epoch)
         yield _release(stream, epoch, reports, publication, estimate, truth)
 

@@ -24,7 +24,7 @@ class Measurement:
 
 @dataclass(frozen=True, slots=True)
 class NoiseModel:
-    """A report supports its own bin with probability `p`, and any other with `q`."""
+    """Decoys included, a report supports its own bin with probability `p`, any other with `q`."""
 
     p: float
     q: float
@@ -36,12 +36,9 @@ class NoiseModel:
         # Discretization is a draw too. With it, a mean reaches the whole multinomial variance when
         # all devices hold one value, and never exceeds it.
         sampling = 1.0 if metric.kind.rounds else 1 - 1 / metric.stride
-        return cls(
-            metric.oracle.p,
-            metric.oracle.q,
-            sampling,
-            metric.oracle.name == "grr" and metric.oracle.size == 2,
-        )
+        oracle, gap = metric.oracle, metric.oracle.p - metric.oracle.q
+        q = oracle.q + gap * metric.decoys / len(metric.kind.bins)
+        return cls(q + gap * (1 - metric.decoys), q, sampling, oracle.mirrored)
 
     @classmethod
     def exact(cls) -> Self:

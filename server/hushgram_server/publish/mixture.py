@@ -6,11 +6,13 @@ is the mean over people. A label that a version does not name counts as zero the
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from hushgram_common.arrays import Floats
 from hushgram_common.bins import Bins, places, union
+from hushgram_common.metrics import Metric
 from hushgram_server.publish.measurement import Measurement, NoiseModel
 
 
@@ -32,6 +34,12 @@ class Mixture:
         self.devices = sum(part.devices for part in parts)
         self.reports = sum(part.measurement.reports for part in parts)
         self.weights = [part.devices / self.devices for part in parts]
+
+    @classmethod
+    def of(cls, metric: Metric, measurement: Measurement) -> Self:
+        """Return the mixture of a fleet that runs one version."""
+        devices = measurement.reports * metric.stride
+        return cls([Part(0, metric.kind.bins, devices, NoiseModel.of(metric), measurement)])
 
     @property
     def shares(self) -> Floats:

@@ -5,7 +5,8 @@ import numpy as np
 from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.limits import MAX_RANGE_CELLS, MAX_RANGE_EPOCHS
 from hushgram_common.releases import Release, Status
-from hushgram_server.publish.measurement import Measurement, NoiseModel
+from hushgram_server.publish.measurement import Measurement
+from hushgram_server.publish.mixture import Mixture
 from hushgram_server.query.history import estimate_at, present
 from hushgram_server.store import releases
 from hushgram_server.store.catalog import Served
@@ -21,14 +22,14 @@ def read_span(database: Database, served: Served, epochs: range) -> Release:
         check_range(served, releases.count(session, served.id, epochs))
         newest = estimate_at(session, served, epochs[-1])
     size = len(newest.shares)
-    span, reports, unread = Span(size, NoiseModel.of(metric)), 0, epochs
+    span, reports, unread = Span(), 0, epochs
     while unread:
         with database.read() as session:  # One for each page: a long one would pin the log.
             page = releases.page(session, served, unread)
         for release in page:
             reports += release.reports
             if release.measurement:
-                span.add(_widened(release.measurement, size))
+                span.add(release.epoch, Mixture.of(metric, _widened(release.measurement, size)))
         unread = range(page[-1].epoch + 1 if page else unread.stop, unread.stop)
     # If no epoch of the span paid for a measurement, the tracker's view is all there is.
     published, estimate = span.estimate() or (None, newest)

@@ -6,7 +6,8 @@ the releases since, which leads to the same estimates.
 
 from dataclasses import dataclass
 
-from hushgram_server.publish.measurement import NoiseModel
+from hushgram_common.metrics import Metric
+from hushgram_server.publish.mixture import Mixture
 from hushgram_server.store import catalog, checkpoints, releases
 from hushgram_server.store.catalog import Catalog, Served
 from hushgram_server.store.database import Database, Session
@@ -23,11 +24,10 @@ class _Running:
     epoch: int  # It has seen every release up to here.
     unsaved: int = 0
 
-    def update(self, release: Stored) -> Estimate:
-        if appended := len(release.published) - self.tracker.size:
-            self.tracker.insert_bins(self.tracker.size - 2, appended)  # Before `other` and `none`.
+    def update(self, metric: Metric, release: Stored) -> Estimate:
         self.unsaved += 1
-        return self.tracker.update(release.epoch, release.measurement)
+        mixture = Mixture.of(metric, release.measurement) if release.measurement else None
+        return self.tracker.update(release.epoch, metric.kind.bins, mixture)
 
 
 class Tracking:
@@ -45,7 +45,7 @@ class Tracking:
             if running is None or running.epoch < served.checkpoint_epoch:
                 running = _resume(session, served)
             page = releases.page(session, served, range(running.epoch + 1, served.mark + 1))
-        estimates = {release.epoch: running.update(release) for release in page}
+        estimates = {release.epoch: running.update(served.metric, release) for release in page}
         running.epoch = page[-1].epoch if len(page) == releases.page_size(served) else served.mark
         if running.epoch > served.readable:
             self._commit(metric_id, estimates, running.epoch)
@@ -66,7 +66,6 @@ class Tracking:
 
 
 def _resume(session: Session, served: Served) -> _Running:
-    noise, seconds = NoiseModel.of(served.metric), served.metric.epochs.seconds
-    if saved := checkpoints.load(session, served):
-        return _Running(Tracker.from_bytes(saved, noise, seconds), served.checkpoint_epoch)
-    return _Running(Tracker(served.first_size, noise, seconds), served.checkpoint_epoch)
+    seconds = served.metric.epochs.seconds
+    tracker = Tracker.from_bytes(checkpoints.load(session, served), seconds)
+    return _Running(tracker or Tracker(served.metric.kind.bins, seconds), served.checkpoint_epoch)

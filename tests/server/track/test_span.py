@@ -8,13 +8,14 @@ from hushgram_server.publish.measurement import Measurement, NoiseModel
 from hushgram_server.track.estimate import project
 from hushgram_server.track.span import Span
 from tests.support.stats import fits_binomial
+from tests.support.tracking import alone
 
 
 def test_a_span_weighs_each_epoch_by_its_reports():
-    span = Span(2, NoiseModel.exact())
+    span = Span()
     assert span.estimate() is None
-    span.add(Measurement(300, np.array([1.5, -0.5]), np.full(2, 0.01)))
-    span.add(Measurement(100, np.array([0.3, 0.7]), np.full(2, 0.07)))
+    span.add(0, alone(Measurement(300, np.array([1.5, -0.5]), np.full(2, 0.01))))
+    span.add(1, alone(Measurement(100, np.array([0.3, 0.7]), np.full(2, 0.07))))
     signed, estimate = span.estimate()
     assert signed == pytest.approx([1.2, -0.2])
     assert estimate.shares.tolist() == [1, 0]
@@ -26,12 +27,13 @@ def test_the_intervals_of_a_span_hold_the_truth_95_times_in_100():
     rng, oue, truth = np.random.default_rng(0), oracle("oue", 5, 1.0), np.full(5, 0.2)
     held = 0
     for _ in range(1_000):
-        span = Span(5, NoiseModel(oue.p, oue.q, sampling=1.0))
+        span = Span()
         for reports in (50, 4_000):
             tally = draw_tally(oue, rng.multinomial(reports, truth), rng) + rng.normal(0, 20, 5)
             gain = reports * (oue.p - oue.q)
             shares = (tally - reports * oue.q) / gain
-            span.add(Measurement(reports, shares, np.full(5, (20 / gain) ** 2)))
+            measured = Measurement(reports, shares, np.full(5, (20 / gain) ** 2))
+            span.add(reports, alone(measured, NoiseModel(oue.p, oue.q, sampling=1.0)))
         _, estimate = span.estimate()
         held += np.sum((estimate.low <= truth) & (truth <= estimate.high))
     assert fits_binomial(held, 5_000, 0.95)
@@ -39,8 +41,8 @@ def test_the_intervals_of_a_span_hold_the_truth_95_times_in_100():
 
 
 def test_one_nearly_exact_report_proves_little_about_a_fleet():
-    span = Span(2, NoiseModel(p=1.0, q=0.0, sampling=0.9))
-    span.add(Measurement(1, np.array([1.0, 0.0]), np.zeros(2)))
+    span = Span()
+    span.add(0, alone(Measurement(1, np.array([1.0, 0.0]), np.zeros(2)), NoiseModel(1.0, 0.0, 0.9)))
     assert span.estimate()[1].high[1] > 0.8
 
 

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hushgram_common.errors import HushgramError
 from hushgram_common.oracles import oracle
 from hushgram_server.lab.evaluate import Setting
 from hushgram_server.lab.tallies import draw_tally
@@ -14,7 +13,7 @@ from hushgram_server.track import blocks
 from hushgram_server.track.filters import Filters
 from hushgram_server.track.tracker import Tracker
 from tests.support.publishing import zipf
-from tests.support.tracking import column, errors_after_a_jump, run
+from tests.support.tracking import alone, column, errors_after_a_jump, names, run
 
 EXACT = NoiseModel.exact()
 FLEET = Setting(devices=200_000, epsilon=1.0, window=20)
@@ -25,6 +24,12 @@ def rng():
     return np.random.default_rng(0)
 
 
+def feed(tracker, epoch, measurement, noise=EXACT):
+    return tracker.update(
+        epoch, tracker.bins, measurement and alone(measurement, noise, tracker.bins)
+    )
+
+
 def measured(shares, deviation, rng):
     noise = rng.normal(0, deviation, len(shares))
     return Measurement(10**6, shares + noise, np.full(len(shares), deviation**2))
@@ -32,8 +37,8 @@ def measured(shares, deviation, rng):
 
 def error_over_noise(truths, deviation, rng, epoch_seconds=None):
     """Return the tracker's RMSE in the second half of a stream, over that of a measurement."""
-    tracker = Tracker(truths.shape[1], EXACT, epoch_seconds)
-    found = [tracker.update(t, measured(x, deviation, rng)).shares for t, x in enumerate(truths)]
+    tracker = Tracker(names(truths.shape[1]), epoch_seconds)
+    found = [feed(tracker, t, measured(x, deviation, rng)).shares for t, x in enumerate(truths)]
     return np.sqrt(np.mean((found - truths)[len(truths) // 2 :] ** 2)) / deviation
 
 
@@ -86,8 +91,8 @@ def test_one_moving_bin_is_followed_among_a_thousand_empty_ones(rng):
     truths = np.zeros((40, 1_000))
     truths[:, 0] = 0.5 + rng.normal(0, 0.02, 40).cumsum()
     truths[:, 1] = 1 - truths[:, 0]
-    tracker = Tracker(1_000, EXACT, None)
-    estimates = [tracker.update(t, measured(x, 0.01, rng)) for t, x in enumerate(truths)]
+    tracker = Tracker(names(1_000), None)
+    estimates = [feed(tracker, t, measured(x, 0.01, rng)) for t, x in enumerate(truths)]
     errors = (column(estimates, "shares") - truths)[10:]
     assert np.sqrt(np.mean(errors[:, :2] ** 2)) < 0.015
     assert np.sqrt(np.mean(errors[:, 2:] ** 2)) < 0.0005
@@ -105,11 +110,16 @@ def test_intervals_hold_the_truth_from_the_first_report(rng, bins, epsilon, repo
     chosen, held = oracle("auto", bins, epsilon), []
     for _ in range(25):
         truth = rng.dirichlet(np.ones(bins))
-        tracker = Tracker(bins, NoiseModel(chosen.p, chosen.q, sampling=1.0), None)
+        tracker = Tracker(names(bins), None)
         for epoch in range(4):
             tally = draw_tally(chosen, rng.multinomial(reports, truth), rng)
             shares = chosen.recover(tally, reports) / reports
-            estimate = tracker.update(epoch, Measurement(reports, shares, np.zeros(bins)))
+            estimate = feed(
+                tracker,
+                epoch,
+                Measurement(reports, shares, np.zeros(bins)),
+                NoiseModel(chosen.p, chosen.q, 1.0),
+            )
             held.append(inside(estimate, truth))
     assert np.mean(held) > 0.9
 
@@ -125,12 +135,12 @@ def test_intervals_are_neither_too_narrow_nor_needlessly_wide(rng, bins, step):
 
 
 def test_intervals_allow_for_the_scatter_of_a_few_changing_devices(rng):
-    tracker, held = Tracker(4, EXACT, None), []
+    tracker, held = Tracker(names(4), None), []
     for epoch in range(300):
         reports = (2, 400, 400)[rng.integers(3)]
         truth = rng.multinomial(reports, zipf(4)) / reports
         noisy = truth + rng.normal(0, 1 / np.sqrt(reports), 4)
-        estimate = tracker.update(epoch, Measurement(reports, noisy, np.full(4, 1 / reports)))
+        estimate = feed(tracker, epoch, Measurement(reports, noisy, np.full(4, 1 / reports)))
         held.append(inside(estimate, truth))
     assert np.mean(held) > 0.9
 
@@ -139,21 +149,21 @@ def test_intervals_allow_for_the_scatter_of_a_few_changing_devices(rng):
 def test_intervals_stay_honest_through_a_gap(rng, gap):
     truths = np.exp(rng.normal(0, 0.01, (101 + gap, 200)).cumsum(0))
     truths /= truths.sum(1, keepdims=True)
-    tracker = Tracker(200, EXACT, None)
+    tracker = Tracker(names(200), None)
     for epoch in range(100):
-        estimate = tracker.update(epoch, measured(truths[epoch], 0.0001, rng))
+        estimate = feed(tracker, epoch, measured(truths[epoch], 0.0001, rng))
     assert inside(estimate.after(gap), truths[-2]).mean() > 0.85
-    assert inside(tracker.update(99 + gap, None), truths[-2]).mean() > 0.85
-    estimate = tracker.update(100 + gap, measured(truths[-1], 0.0001, rng))
+    assert inside(feed(tracker, 99 + gap, None), truths[-2]).mean() > 0.85
+    estimate = feed(tracker, 100 + gap, measured(truths[-1], 0.0001, rng))
     assert inside(estimate, truths[-1]).mean() > 0.85
 
 
 def test_empty_and_repeated_epochs_widen_the_intervals(rng):
-    tracker = Tracker(4, EXACT, None)
+    tracker = Tracker(names(4), None)
     for epoch, truth in enumerate(waving(7, 60) + np.array([0.25, 0, 0, -0.25])):
-        last = tracker.update(epoch, measured(truth, 0.01, rng))
+        last = feed(tracker, epoch, measured(truth, 0.01, rng))
     empty = [last.after(epochs) for epochs in range(30)]
-    repeated = [last, *(tracker.update(epoch, None) for epoch in range(60, 90))]
+    repeated = [last, *(feed(tracker, epoch, None) for epoch in range(60, 90))]
     for estimates in (empty, repeated):
         widths = column(estimates, "high") - column(estimates, "low")
         assert np.all(np.diff(widths, axis=0) >= -1e-15)
@@ -161,7 +171,7 @@ def test_empty_and_repeated_epochs_widen_the_intervals(rng):
 
 
 def test_before_any_measurement_nothing_is_known():
-    estimate = Tracker(4, EXACT, None).update(7, None)
+    estimate = feed(Tracker(names(4), None), 7, None)
     assert (estimate.low.tolist(), estimate.high.tolist()) == ([0] * 4, [1] * 4)
 
 
@@ -179,7 +189,10 @@ def test_before_any_measurement_nothing_is_known():
 )
 def test_every_estimate_is_a_histogram_inside_its_intervals(bins, epsilon, added, seconds, events):
     rng, chosen, epoch = np.random.default_rng(0), oracle("oue", bins, epsilon), 0
-    tracker = Tracker(bins, NoiseModel(chosen.p, chosen.q, 0.5) if added else EXACT, seconds)
+    tracker, noise = (
+        Tracker(names(bins), seconds),
+        NoiseModel(chosen.p, chosen.q, 0.5) if added else EXACT,
+    )
     for gap, reports in events:
         epoch, measurement = epoch + gap, None
         if reports:
@@ -191,7 +204,7 @@ def test_every_estimate_is_a_histogram_inside_its_intervals(bins, epsilon, added
                 shares += rng.normal(0, np.sqrt(added), bins) / gain
             measurement = Measurement(reports, shares, np.full(bins, added / gain**2))
         with np.errstate(all="raise", under="ignore"):
-            latest = tracker.update(epoch, measurement)
+            latest = feed(tracker, epoch, measurement, noise)
             for estimate in (latest, latest.after(gap)):
                 assert estimate.shares.sum() == pytest.approx(1)
                 ladder = [np.zeros(bins), estimate.low, estimate.shares, estimate.high, [1] * bins]
@@ -199,33 +212,35 @@ def test_every_estimate_is_a_histogram_inside_its_intervals(bins, epsilon, added
 
 
 def test_a_restart_changes_no_bit_of_any_estimate(rng):
-    steady, restarted = Tracker(4, EXACT, 900), Tracker(4, EXACT, 900)
+    steady, restarted = Tracker(names(4), 900), Tracker(names(4), 900)
     for epoch, truth in enumerate(waving(7, 90)):
-        restarted = Tracker.from_bytes(restarted.to_bytes(), EXACT, 900)
+        restarted = Tracker.from_bytes(restarted.to_bytes(), 900)
         measurement = measured(truth, 0.01, rng) if epoch % 5 else None
         if epoch % 11:
-            estimates = (each.update(epoch, measurement) for each in (steady, restarted))
+            estimates = (feed(each, epoch, measurement) for each in (steady, restarted))
             assert len(set(map(as_bytes, estimates))) == 1
 
 
-def test_a_newer_format_is_refused():
-    newer = b"\x02" + Tracker(2, EXACT, None).to_bytes()[1:]
-    with pytest.raises(HushgramError, match="format 2"):
-        Tracker.from_bytes(newer, EXACT, None)
+def test_a_checkpoint_that_does_not_fit_is_left_to_be_rebuilt():
+    saved = Tracker(names(2), 900).to_bytes()
+    assert Tracker.from_bytes(saved, 900).bins == names(2)
+    assert Tracker.from_bytes(saved, None) is None
+    for other in (b"", saved[:-8], np.arange(1, 600).tobytes(), saved.replace(b"format", b"f")):
+        assert Tracker.from_bytes(other, 900) is None
 
 
 def test_the_state_is_a_few_kilobytes_for_each_bin():
-    assert len(Tracker(1_000, EXACT, 3_600).to_bytes()) < 4_200 * 1_000
+    assert len(Tracker(names(1_000), 3_600).to_bytes()) < 4_200 * 1_000
 
 
 def test_an_appended_label_is_learned_and_the_others_are_remembered(rng):
-    tracker = Tracker(3, EXACT, None)
+    tracker = Tracker(names(3), None)
     for epoch in range(100):
-        tracker.update(epoch, measured(np.array([0.5, 0.4, 0.1]), 0.01, rng))
-    tracker.insert_bins(1, 2)
+        feed(tracker, epoch, measured(np.array([0.5, 0.4, 0.1]), 0.01, rng))
+    bins = ("bin 0", "new", "newer", "bin 1", "bin 2")
     truth = np.array([0.5, 0.3, 0.0, 0.1, 0.1])  # The first new label was part of `other`.
     for epoch in range(100, 103):
-        estimate = tracker.update(epoch, measured(truth, 0.01, rng))
+        estimate = tracker.update(epoch, bins, alone(measured(truth, 0.01, rng), bins=bins))
     assert estimate.shares == pytest.approx(truth, abs=0.02)
     widths = estimate.high - estimate.low
     assert widths[4] < widths[1] / 1.5
