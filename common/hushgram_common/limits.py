@@ -1,6 +1,7 @@
 """The limits that both ends know. docs/operations.md lists them for users."""
 
 MAX_METRICS = 1_000
+MAX_VERSIONS = 1_000  # Of one metric.
 MAX_BINS = 65_536
 MAX_NAME_LENGTH = 100
 MAX_LABEL_LENGTH = 200

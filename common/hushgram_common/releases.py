@@ -11,6 +11,11 @@ from hushgram_common.clock import format_time
 
 COLUMNS = ("epoch", "start", "status", "reports", "bin", "published", "estimate", "low", "high")
 
+LIMITS_OF_A_MERGE = (
+    "A label counts only on versions that name it, and is `other` on the rest. A device that "
+    "changes its epsilon, window or stride is missing for one window."
+)
+
 
 class Status(StrEnum):
     FRESH = "fresh"
@@ -18,6 +23,15 @@ class Status(StrEnum):
     EMPTY = "empty"  # No device reported.
     LOST = "lost"  # The epoch fell between a backup and its restore.
     SPAN = "span"  # Not one epoch, but the histogram of several.
+
+
+@dataclass(frozen=True, slots=True)
+class VersionShare:
+    """One version's part in a release."""
+
+    number: int
+    reports: int
+    share: float  # Of the devices, as the reports times the version's stride tell it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +51,7 @@ class Release:
     high: tuple[float, ...]
     epsilon_spent: float = 0.0  # Of `publish_epsilon`, in this epoch.
     window_spent: float = 0.0  # The same, in this epoch's lane over the window that ends here.
+    versions: tuple[VersionShare, ...] = ()  # Those that reported.
     truth: tuple[float, ...] = ()  # Known only to `replay` and `evaluate`.
 
     @property
@@ -72,8 +87,27 @@ class Quantile:
 
 
 @dataclass(frozen=True, slots=True)
+class VersionInfo:
+    """One definition that the server has had for a metric."""
+
+    number: int
+    fingerprint: str  # In hexadecimal.
+    current: bool  # It is the one in the server's `metrics.toml`.
+    retired: bool
+    oracle: str
+    epsilon: float
+    window: int
+    stride: int
+    decoys: float
+    lacks: tuple[str, ...]  # Labels of other versions, which its devices count as `other`.
+
+
+@dataclass(frozen=True, slots=True)
 class MetricInfo:
-    """A metric as the server has it. Epochs `first_epoch` to `last_epoch` can be read."""
+    """A metric as the server has it. Epochs `first_epoch` to `last_epoch` can be read.
+
+    `bins` are those of every version that is not retired. The budget is the current version's.
+    """
 
     name: str
     description: str
@@ -84,12 +118,14 @@ class MetricInfo:
     publish_epsilon: float
     window: int
     stride: int
+    decoys: float
     epoch_seconds: int
     retired: bool
     first_epoch: int
     last_epoch: int  # Less than `first_epoch` before the first release.
     open_epochs: range  # These accept reports now.
     next_release: datetime | None  # At the earliest, and only if a device reports.
+    versions: tuple[VersionInfo, ...]
 
 
 class CsvWriter:

@@ -1,15 +1,16 @@
 """Between the reader's value classes and their protobuf messages, in both directions."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict, fields
 
 from hushgram_common.clock import to_datetime
-from hushgram_common.releases import MetricInfo, Release, Status
+from hushgram_common.releases import MetricInfo, Release, Status, VersionInfo, VersionShare
 from hushgram_common.v1 import histograms_pb2 as pb
 
 _STATUS_OF = {pb.Release.Status.Value(status.name): status for status in Status}
 _PLAIN_INFO_FIELDS = (
     *("name", "description", "kind", "oracle", "epsilon", "publish_epsilon", "window", "stride"),
-    *("epoch_seconds", "retired", "first_epoch", "last_epoch"),
+    *("decoys", "epoch_seconds", "retired", "first_epoch", "last_epoch"),
 )
 
 
@@ -44,6 +45,10 @@ def release_to_wire(release: Release, bins_before: tuple[str, ...] = ()) -> pb.R
         high=release.high,
         epsilon_spent=release.epsilon_spent,
         window_spent=release.window_spent,
+        versions=[
+            {"number": each.number, "reports": each.reports, "share": each.share}
+            for each in release.versions
+        ],
     )
 
 
@@ -65,6 +70,7 @@ def release_from_wire(
         high=tuple(message.high[:]),
         epsilon_spent=message.epsilon_spent,
         window_spent=message.window_spent,
+        versions=tuple([VersionShare(v.number, v.reports, v.share) for v in message.versions]),
     )
 
 
@@ -75,6 +81,7 @@ def info_to_wire(info: MetricInfo) -> pb.MetricInfo:
         first_open_epoch=info.open_epochs.start,
         last_open_epoch=info.open_epochs.stop - 1,
         next_release_unix_seconds=info.next_release.timestamp() if info.next_release else None,
+        versions=[asdict(version) for version in info.versions],
     )
 
 
@@ -85,4 +92,11 @@ def info_from_wire(message: pb.MetricInfo) -> MetricInfo:
         bins=tuple(message.bins),
         open_epochs=range(message.first_open_epoch, message.last_open_epoch + 1),
         next_release=to_datetime(message.next_release_unix_seconds) if expected else None,
+        versions=tuple(map(_version_from_wire, message.versions)),
     )
+
+
+def _version_from_wire(message: pb.VersionInfo) -> VersionInfo:
+    values = {field.name: getattr(message, field.name) for field in fields(VersionInfo)}
+    values["lacks"] = tuple(message.lacks)
+    return VersionInfo(**values)

@@ -18,10 +18,10 @@ from hushgram_client import Device
 from hushgram_common import oracle
 from hushgram_common.clock import ManualClock
 from hushgram_server import Publisher
-from hushgram_server.publish.lanes import publish_tally
 from tests.privacy.bounds import Audit, both_tails, each_value
 from tests.privacy.wiretap import Wiretap
 from tests.support.metrics import HOUR, START, declared, table
+from tests.support.publishing import publish_tally
 
 POWER = 0.8
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from hushgram_server.publish.measurement import Measurement
-from hushgram_server.store import catalog, releases
+from hushgram_server.store import catalog, estimates, releases
 from hushgram_server.store.schema import open_database
 from hushgram_server.track.estimate import Estimate
 from tests.support.browser import chromium, watched_page
@@ -29,9 +29,11 @@ def fill(path, bins, epochs):
     with database.write() as session:
         served = catalog.Catalog().all(session)["m"]
         for epoch in range(EPOCH, EPOCH + epochs):
-            stored = releases.Stored(epoch, 10_000, 1.0, 1.0, measurement, shares)
-            releases.add(session, served.id, stored)
-            releases.add_estimate(session, served.id, epoch, estimate)
+            stored = releases.Stored(epoch, True, 1.0, 1.0, shares)
+            releases.add(
+                session, served.id, stored, {1: releases.StoredPart(10_000, 1.0, measurement)}
+            )
+            estimates.add(session, served.id, epoch, estimate)
         catalog.update(session, served.id, mark=epoch, readable=epoch)
     database.close()
 

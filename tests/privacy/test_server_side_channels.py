@@ -19,7 +19,12 @@ from tests.support.metrics import EPOCH, START, every_kind
 from tests.support.uploads import send, upload
 
 METRICS = every_kind(epsilon=50.0, window=2, stride=1, oracle="grr")
-QUERIES = ["histogram?last=1", "histogram?last=9", "timeline?bin=0", "csv?last=9"]
+QUERIES = [
+    "histogram?last=1",
+    "histogram?last=9",
+    "timeline?bin=chrome&bin=true&bin=mean",
+    "csv?last=9",
+]
 
 
 def fetch(url):

@@ -1,4 +1,4 @@
-"""The contract of closing epochs, restarts, changed files and retention, on each store."""
+"""The contract of closing epochs and of restarts, on each store."""
 
 from contextlib import closing, contextmanager
 
@@ -6,13 +6,11 @@ import numpy as np
 import pytest
 
 from hushgram_client import Reader
-from hushgram_common import InputError
 from hushgram_common.clock import ManualClock
 from hushgram_common.errors import UnavailableError
 from hushgram_server import LocalServer
 from hushgram_server.process.uptime import Uptime
-from hushgram_server.publish.mixture import Mixture
-from hushgram_server.store import checkpoints, releases
+from hushgram_server.store import checkpoints, lanes, releases
 from hushgram_server.store.catalog import Catalog
 from hushgram_server.store.schema import open_database
 from hushgram_server.track.tracker import Tracker
@@ -119,7 +117,7 @@ def test_a_failed_closing_shows_nothing_and_loses_nothing(serving, monkeypatch):
 
     with serving() as (server, reader):
         send(server.address, upload(BROWSER, EPOCH))
-        monkeypatch.setattr(releases, "save_lane", fail)
+        monkeypatch.setattr(lanes, "save", fail)
         with pytest.raises(UnavailableError):
             server.advance()
         assert statuses(reader) == []
@@ -136,12 +134,17 @@ def test_a_release_is_committed_before_the_tracker_runs(serving, database, monke
         (committed,) = stored_releases(database)
         monkeypatch.undo()
         server.advance(0)
-        assert reader.releases("browser")[0].published == tuple(committed.published)
+        assert reader.releases("browser")[0].published == tuple(committed.mixture.shares)
 
 
 def stored_releases(database):
     with closing(open_database(database)) as store, store.read() as session:
-        return releases.page(session, Catalog().all(session)["browser"], range(2**62))
+        return releases.measured(session, Catalog().all(session)["browser"], range(2**62))
+
+
+def unbroken_estimates(database):
+    tracker = Tracker(BROWSER.kind.bins, HOUR)
+    return [tracker.update(r.epoch, tracker.bins, r.mixture) for r in stored_releases(database)]
 
 
 def test_restarts_change_no_estimate(serving, database, monkeypatch):
@@ -150,31 +153,11 @@ def test_restarts_change_no_estimate(serving, database, monkeypatch):
         with serving(hours) as (server, reader):
             run_epochs(server, *[FLEET] * {0: 5, 5: 15, 20: 17, 37: 3}[hours])
             found = reader.releases("browser")
-    unbroken = Tracker(BROWSER.kind.bins, HOUR)
-    expected = [
-        unbroken.update(
-            r.epoch, unbroken.bins, r.measurement and Mixture.of(BROWSER, r.measurement)
-        )
-        for r in stored_releases(database)
-    ]
+    expected = unbroken_estimates(database)
     assert len(found) == 40
     assert [(r.estimate, r.high) for r in found] == [
         (*map(tuple, (e.shares, e.high)),) for e in expected
     ]
-
-
-def test_retention_drops_old_releases_and_keeps_the_ledger(serving, database):
-    keys = {"window": 8, "stride": 1, "retention": "3h"}
-    seen = []
-    for hours in range(0, 50, 10):
-        with serving(hours, **keys) as (server, reader):
-            for epoch in range(10):
-                run_epochs(server, np.full(20_000, epoch % 3))
-                seen += reader.releases("browser", last=1)
-            assert reader.releases("browser") == seen[-3:]
-    assert len(stored_releases(database)) < 25
-    spent = np.convolve([release.epsilon_spent for release in seen], np.ones(8))
-    assert 0.5 < spent.max() <= 1 + 1e-12
 
 
 def test_replicas_publish_by_the_budget_in_the_database(serving):
@@ -183,39 +166,15 @@ def test_replicas_publish_by_the_budget_in_the_database(serving):
         assert reader.releases("browser")[0].epsilon_spent == 0.25
 
 
-@pytest.mark.parametrize(
-    "change",
-    [{"epsilon": 3}, {"window": 2}, {"labels": ["firefox", "chrome", "safari"]}, {"capacity": 4}],
-)
-def test_a_changed_meaning_is_refused_at_start_and_changes_nothing(serving, change):
-    with serving(metrics=declared(other=table(), browser=table())) as (_, reader):
-        with pytest.raises(InputError, match=f'"browser": {next(iter(change))} changed'):
-            serving(**change).__enter__()
-        assert not reader.metric("other").retired
-
-
-def test_labels_can_be_appended_while_old_devices_go_on(serving):
-    keys = {"capacity": 6, "epsilon": 50, "publish_epsilon": 100}
-    with serving(**keys) as (server, reader):
-        run_epochs(server, FLEET, [], FLEET)
-        before, old = reader.releases("browser"), server.metrics["browser"]
-    with serving(3, labels=[*old.kind.labels, "edge"], **keys) as (server, reader):
-        assert send(server.address, upload(old, EPOCH + 3, [6] * 500)) == ["ACCEPTED"]
-        run_epochs(server, [3] * 1500)
+def test_a_checkpoint_that_no_longer_fits_is_rebuilt_and_no_release_changes(serving, database):
+    with serving() as (server, reader):
+        run_epochs(server, *[FLEET] * 20)
+        before = reader.releases("browser")
+    with closing(open_database(database)) as store, store.write() as session:
+        assert session.rows("SELECT part FROM checkpoints")
+        session.rows("UPDATE checkpoints SET data = ?", b"of another tracker")
+    with serving(20) as (server, reader):
+        run_epochs(server, FLEET)
         *same, new = reader.releases("browser")
-        span = reader.span("browser")
     assert same == before
-    assert new.bins == span.bins == ("chrome", "firefox", "safari", "edge", "other", "none")
-    assert new.published == pytest.approx([0, 0, 0, 0.75, 0.25, 0], abs=1e-3)
-    assert span.published == pytest.approx([0.3, 0.15, 0.05, 0.375, 0.125, 0], abs=1e-3)
-
-
-def test_a_retired_metric_stays_readable_and_refuses_uploads(serving):
-    with serving() as (server, _):
-        send(server.address, upload(BROWSER, EPOCH))
-    with serving(metrics=declared(other=table())) as (server, reader):
-        assert send(server.address, upload(BROWSER, EPOCH)) == ["RETIRED_METRIC"]
-        server.advance()
-        assert (reader.metric("browser").retired, statuses(reader)) == (True, ["fresh"])
-    with serving(hours=1) as (server, _):
-        assert send(server.address, upload(BROWSER, EPOCH + 1)) == ["ACCEPTED"]
+    assert new.high == tuple(unbroken_estimates(database)[-1].high)

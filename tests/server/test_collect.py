@@ -9,6 +9,8 @@ import pytest
 
 from hushgram_client import Reader
 from hushgram_client.connection import Connection
+from hushgram_common.fingerprint import fingerprint
+from hushgram_common.uploads import Upload
 from hushgram_common.v1.collector_pb2 import Receipt
 from hushgram_server import LocalServer
 from hushgram_server.collect.counting import count_uploads
@@ -47,7 +49,7 @@ def test_a_resent_upload_is_counted_once(server):
 
 
 def test_an_upload_and_its_retry_in_one_commit_are_counted_once(server, database):
-    one, catalog = upload(BROWSER, EPOCH), Catalog()
+    one, catalog = Upload("browser", fingerprint(BROWSER), EPOCH, bytes(16), 1, b"\0"), Catalog()
     with closing(open_database(database)) as store:
         with store.read() as session:
             known = catalog.all(session)

@@ -12,12 +12,12 @@ from hushgram_client import Device, Reader
 from hushgram_client.sealed import FORMAT_VERSION as DEVICE_FORMAT
 from hushgram_server import LocalServer
 from hushgram_server.store.backup import copy_store
-from hushgram_server.store.schema import FORMAT_VERSION as SERVER_FORMAT
+from hushgram_server.store.migrations import FORMAT_VERSION as SERVER_FORMAT
 from tests.support.metrics import EPOCH, HOUR, START, declared, table
 from tests.support.processes import free_port
 from tests.support.uploads import run_epochs, send, upload
 
-METRICS = declared(browser=table(window=4, stride=1), dark=table("flag"))
+METRICS = declared(browser=table(window=4, stride=1, decoys=0), dark=table("flag", decoys=0))
 OPEN_EPOCH = EPOCH + 22
 NOW = START + 22 * HOUR
 OPEN_ID = bytes(range(16))

@@ -1,6 +1,5 @@
 """What any released format stored opens whole, and works on."""
 
-import gzip
 import json
 
 import numpy as np
@@ -9,26 +8,25 @@ import pytest
 from hushgram_client import Reader
 from hushgram_server import LocalServer
 from hushgram_server.store.backup import copy_store
-from tests.stored.make import CURRENT, METRICS, NOW, OPEN_EPOCH, OPEN_ID, as_json
+from tests.stored.make import CURRENT, METRICS, NOW, OPEN_EPOCH, OPEN_ID
+from tests.stored.samples import as_stored, put_into, unpack
 from tests.support.uploads import run_epochs, send, upload
 
 
 @pytest.fixture(params=sorted(CURRENT.parent.glob("server-*")), ids=lambda path: path.name)
 def sample(request, tmp_path):
-    for packed in request.param.iterdir():
-        (tmp_path / packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
-    return tmp_path
+    return unpack(request.param.name, tmp_path)
 
 
 def test_the_current_format_has_a_sample():
     assert CURRENT.is_dir()
 
 
-def test_a_stored_database_and_device_go_on_where_they_stopped(sample):
-    local = LocalServer(METRICS, start=NOW, database=sample / "server.db")
+def test_a_stored_database_and_device_go_on_where_they_stopped(sample, database):
+    local = LocalServer(METRICS, start=NOW, database=put_into(database, sample / "server.db"))
     with local as server, Reader(server.address) as reader:
         stored = json.loads((sample / "releases.json").read_text())
-        assert as_json(reader.releases("browser")) == stored
+        assert as_stored(reader.releases("browser"), stored) == stored
         resent = upload(METRICS["browser"], OPEN_EPOCH, id=OPEN_ID)
         assert send(server.address, resent) == ["DUPLICATE"]
 
@@ -49,4 +47,5 @@ def test_a_stored_database_moves_to_postgresql(sample, postgres):
     copy_store(str(sample / "server.db"), url)
     with LocalServer(METRICS, start=NOW, database=url) as server:
         found = Reader(server.address).releases("browser", last_epoch=OPEN_EPOCH - 1)
-    assert as_json(found) == json.loads((sample / "releases.json").read_text())
+    stored = json.loads((sample / "releases.json").read_text())
+    assert as_stored(found, stored) == stored

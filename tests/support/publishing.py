@@ -3,6 +3,7 @@
 import numpy as np
 
 from hushgram_common.metrics_file import parse_metric
+from hushgram_server.publish.lanes import Counted, publish_tallies
 from hushgram_server.publish.seeded import SeededLanes, SeededPublisher
 
 
@@ -11,6 +12,12 @@ def metric_of(bins=None, **keys):
     kind = {"kind": "buckets", "edges": list(range(bins))} if bins else {}
     table = {"epsilon": 2.0, "window": 1, "stride": 1, "epoch": "1h"}
     return parse_metric("metric", table | kind | keys)
+
+
+def publish_tally(metric, epoch, tally, reports, saved):
+    """Publish a metric of one version. Return its publication, and the lane to pass next time."""
+    publications, saved = publish_tallies(epoch, {1: Counted(metric, tally, reports)}, saved)
+    return publications[1], saved
 
 
 def still(counts, epochs):

@@ -30,10 +30,10 @@ class Receipt(_message.Message):
         DUPLICATE: _ClassVar[Receipt.Status]
         TOO_EARLY: _ClassVar[Receipt.Status]
         RETRY_LATER: _ClassVar[Receipt.Status]
-        EPOCH_CLOSED: _ClassVar[Receipt.Status]
         UNKNOWN_METRIC: _ClassVar[Receipt.Status]
-        RETIRED_METRIC: _ClassVar[Receipt.Status]
         WRONG_FINGERPRINT: _ClassVar[Receipt.Status]
+        EPOCH_CLOSED: _ClassVar[Receipt.Status]
+        RETIRED_METRIC: _ClassVar[Receipt.Status]
         MALFORMED: _ClassVar[Receipt.Status]
         BATCH_FORBIDDEN: _ClassVar[Receipt.Status]
     STATUS_UNSPECIFIED: Receipt.Status
@@ -41,10 +41,10 @@ class Receipt(_message.Message):
     DUPLICATE: Receipt.Status
     TOO_EARLY: Receipt.Status
     RETRY_LATER: Receipt.Status
-    EPOCH_CLOSED: Receipt.Status
     UNKNOWN_METRIC: Receipt.Status
-    RETIRED_METRIC: Receipt.Status
     WRONG_FINGERPRINT: Receipt.Status
+    EPOCH_CLOSED: Receipt.Status
+    RETIRED_METRIC: Receipt.Status
     MALFORMED: Receipt.Status
     BATCH_FORBIDDEN: Receipt.Status
     ID_FIELD_NUMBER: _ClassVar[int]

@@ -18,7 +18,7 @@ class ListMetricsResponse(_message.Message):
     def __init__(self, metrics: _Optional[_Iterable[_Union[MetricInfo, _Mapping]]] = ...) -> None: ...
 
 class MetricInfo(_message.Message):
-    __slots__ = ("name", "description", "kind", "bins", "oracle", "epsilon", "publish_epsilon", "window", "stride", "epoch_seconds", "retired", "first_epoch", "last_epoch", "first_open_epoch", "last_open_epoch", "next_release_unix_seconds")
+    __slots__ = ("name", "description", "kind", "bins", "oracle", "epsilon", "publish_epsilon", "window", "stride", "epoch_seconds", "retired", "first_epoch", "last_epoch", "first_open_epoch", "last_open_epoch", "next_release_unix_seconds", "decoys", "versions")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -35,6 +35,8 @@ class MetricInfo(_message.Message):
     FIRST_OPEN_EPOCH_FIELD_NUMBER: _ClassVar[int]
     LAST_OPEN_EPOCH_FIELD_NUMBER: _ClassVar[int]
     NEXT_RELEASE_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    DECOYS_FIELD_NUMBER: _ClassVar[int]
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
     name: str
     description: str
     kind: str
@@ -51,7 +53,33 @@ class MetricInfo(_message.Message):
     first_open_epoch: int
     last_open_epoch: int
     next_release_unix_seconds: float
-    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., kind: _Optional[str] = ..., bins: _Optional[_Iterable[str]] = ..., oracle: _Optional[str] = ..., epsilon: _Optional[float] = ..., publish_epsilon: _Optional[float] = ..., window: _Optional[int] = ..., stride: _Optional[int] = ..., epoch_seconds: _Optional[int] = ..., retired: _Optional[bool] = ..., first_epoch: _Optional[int] = ..., last_epoch: _Optional[int] = ..., first_open_epoch: _Optional[int] = ..., last_open_epoch: _Optional[int] = ..., next_release_unix_seconds: _Optional[float] = ...) -> None: ...
+    decoys: float
+    versions: _containers.RepeatedCompositeFieldContainer[VersionInfo]
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., kind: _Optional[str] = ..., bins: _Optional[_Iterable[str]] = ..., oracle: _Optional[str] = ..., epsilon: _Optional[float] = ..., publish_epsilon: _Optional[float] = ..., window: _Optional[int] = ..., stride: _Optional[int] = ..., epoch_seconds: _Optional[int] = ..., retired: _Optional[bool] = ..., first_epoch: _Optional[int] = ..., last_epoch: _Optional[int] = ..., first_open_epoch: _Optional[int] = ..., last_open_epoch: _Optional[int] = ..., next_release_unix_seconds: _Optional[float] = ..., decoys: _Optional[float] = ..., versions: _Optional[_Iterable[_Union[VersionInfo, _Mapping]]] = ...) -> None: ...
+
+class VersionInfo(_message.Message):
+    __slots__ = ("number", "fingerprint", "current", "retired", "oracle", "epsilon", "window", "stride", "decoys", "lacks")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    CURRENT_FIELD_NUMBER: _ClassVar[int]
+    RETIRED_FIELD_NUMBER: _ClassVar[int]
+    ORACLE_FIELD_NUMBER: _ClassVar[int]
+    EPSILON_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
+    STRIDE_FIELD_NUMBER: _ClassVar[int]
+    DECOYS_FIELD_NUMBER: _ClassVar[int]
+    LACKS_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    fingerprint: str
+    current: bool
+    retired: bool
+    oracle: str
+    epsilon: float
+    window: int
+    stride: int
+    decoys: float
+    lacks: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, number: _Optional[int] = ..., fingerprint: _Optional[str] = ..., current: _Optional[bool] = ..., retired: _Optional[bool] = ..., oracle: _Optional[str] = ..., epsilon: _Optional[float] = ..., window: _Optional[int] = ..., stride: _Optional[int] = ..., decoys: _Optional[float] = ..., lacks: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Selection(_message.Message):
     __slots__ = ("first_epoch", "last_epoch", "last")
@@ -122,7 +150,7 @@ class Page(_message.Message):
     def __init__(self, releases: _Optional[_Iterable[_Union[Release, _Mapping]]] = ...) -> None: ...
 
 class Release(_message.Message):
-    __slots__ = ("epoch", "start_unix_seconds", "end_unix_seconds", "status", "reports", "bins", "published", "estimate", "low", "high", "epsilon_spent", "window_spent")
+    __slots__ = ("epoch", "start_unix_seconds", "end_unix_seconds", "status", "reports", "bins", "published", "estimate", "low", "high", "epsilon_spent", "window_spent", "versions")
     class Status(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         STATUS_UNSPECIFIED: _ClassVar[Release.Status]
@@ -149,6 +177,7 @@ class Release(_message.Message):
     HIGH_FIELD_NUMBER: _ClassVar[int]
     EPSILON_SPENT_FIELD_NUMBER: _ClassVar[int]
     WINDOW_SPENT_FIELD_NUMBER: _ClassVar[int]
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     start_unix_seconds: int
     end_unix_seconds: int
@@ -161,4 +190,15 @@ class Release(_message.Message):
     high: _containers.RepeatedScalarFieldContainer[float]
     epsilon_spent: float
     window_spent: float
-    def __init__(self, epoch: _Optional[int] = ..., start_unix_seconds: _Optional[int] = ..., end_unix_seconds: _Optional[int] = ..., status: _Optional[_Union[Release.Status, str]] = ..., reports: _Optional[int] = ..., bins: _Optional[_Iterable[str]] = ..., published: _Optional[_Iterable[float]] = ..., estimate: _Optional[_Iterable[float]] = ..., low: _Optional[_Iterable[float]] = ..., high: _Optional[_Iterable[float]] = ..., epsilon_spent: _Optional[float] = ..., window_spent: _Optional[float] = ...) -> None: ...
+    versions: _containers.RepeatedCompositeFieldContainer[VersionShare]
+    def __init__(self, epoch: _Optional[int] = ..., start_unix_seconds: _Optional[int] = ..., end_unix_seconds: _Optional[int] = ..., status: _Optional[_Union[Release.Status, str]] = ..., reports: _Optional[int] = ..., bins: _Optional[_Iterable[str]] = ..., published: _Optional[_Iterable[float]] = ..., estimate: _Optional[_Iterable[float]] = ..., low: _Optional[_Iterable[float]] = ..., high: _Optional[_Iterable[float]] = ..., epsilon_spent: _Optional[float] = ..., window_spent: _Optional[float] = ..., versions: _Optional[_Iterable[_Union[VersionShare, _Mapping]]] = ...) -> None: ...
+
+class VersionShare(_message.Message):
+    __slots__ = ("number", "reports", "share")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    REPORTS_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    reports: int
+    share: float
+    def __init__(self, number: _Optional[int] = ..., reports: _Optional[int] = ..., share: _Optional[float] = ...) -> None: ...

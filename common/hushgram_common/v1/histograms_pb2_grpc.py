@@ -86,7 +86,7 @@ class HistogramsServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetSpan(self, request, context):
-        """One histogram of all the selected epochs: their noisy measurements, weighed by their reports.
+        """One histogram of all the selected epochs: their noisy measurements, weighed by their devices.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -13,7 +13,7 @@ from hushgram_server.cli.options import example
 
 _COMMANDS = (
     *("demo", "replay", "evaluate", "plan"),
-    *("init", "serve", "token", "backup", "restore"),
+    *("init", "serve", "retire", "token", "backup", "restore"),
     *("report", "privacy", "simulate", "query"),
 )
 

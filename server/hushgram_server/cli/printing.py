@@ -3,14 +3,15 @@
 import csv
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import click
 
 from hushgram_common.clock import Epochs, format_duration, format_time, to_datetime
-from hushgram_common.releases import CsvWriter, MetricInfo, Quantile, Release
+from hushgram_common.releases import LIMITS_OF_A_MERGE, CsvWriter, MetricInfo, Quantile, Release
+from hushgram_server.cli import versions_table
 from hushgram_server.cli.terminal import format_release, safe_text
 
 _QUANTILE_COLUMNS = ("epoch", "start", "reports", "fraction", "estimate", "low", "high")
@@ -54,15 +55,24 @@ class Printer:
             value = "no device seems to have a value" if row["estimate"] is None else value
             click.echo(("{start}  quantile {fraction:<5g} " + value).format(**row))
 
+    def versions(
+        self, info: MetricInfo, releases: Iterable[Release], look_again: Callable[[], MetricInfo]
+    ) -> None:
+        tables = versions_table.tables(info, releases, look_again)
+        if self._layout != "table":
+            self._data(versions_table.COLUMNS, (row for table in tables for row in table))
+            return
+        for table in tables:
+            click.echo(f"{table[0]['start'] or 'No release yet'}")
+            _print_aligned([versions_table.for_a_person(row) for row in table])
+        click.echo(f"\n{LIMITS_OF_A_MERGE}")
+
     def metrics(self, infos: Sequence[MetricInfo]) -> None:
         rows = [_metric_row(info) for info in infos]
         if self._layout != "table":
             self._data(list(rows[0]), rows)
             return
-        cells = [list(rows[0]), *([str(cell) for cell in row.values()] for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        for line in cells:
-            click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+        _print_aligned(rows)
 
     def nothing_yet(self, info: MetricInfo) -> None:
         note = f'metric "{info.name}" has no release'
@@ -100,6 +110,13 @@ class _Terminal:
         click.echo("\n".join(map(safe_text, rows.split("\n"))), nl=False)
 
 
+def _print_aligned(rows: Sequence[dict[str, Any]]) -> None:
+    cells = [list(rows[0]), *([safe_text(str(cell)) for cell in row.values()] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for line in cells:
+        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
 def _metric_row(info: MetricInfo) -> dict[str, Any]:
     until = to_datetime(Epochs(info.epoch_seconds).end(info.last_epoch))
     return {
@@ -111,4 +128,5 @@ def _metric_row(info: MetricInfo) -> dict[str, Any]:
         "epoch": format_duration(info.epoch_seconds),
         "released_until": format_time(until) if info.last_epoch >= info.first_epoch else "",
         "next_release": format_time(info.next_release) if info.next_release else "retired",
+        "versions": sum(not version.retired for version in info.versions),
     }

@@ -39,6 +39,7 @@ def _fractions(_: object, __: object, text: str | None) -> list[float]:
         "hushgram query browser --span 24 --follow",
         "hushgram query browser --from 2027-01-01 --to 2027-02-01 > january.csv",
         "hushgram query startup_ms --span all --quantiles 0.5,0.9",
+        "hushgram query browser --versions --span 7",
     )
 )
 @click.argument("metric", required=False)
@@ -54,6 +55,7 @@ def _fractions(_: object, __: object, text: str | None) -> list[float]:
 @click.option(
     "--quantiles", metavar="F,..", callback=_fractions, help="Show these of a buckets metric."
 )
+@click.option("--versions", is_flag=True, help="Show how the fleet divides among the versions.")
 @click.option("--follow", is_flag=True, help="Go on with each new release.")
 @click.option(
     "--format",
@@ -69,6 +71,7 @@ def command(
     end: str | None,
     span: int | str | None,
     quantiles: list[float],
+    versions: bool,
     follow: bool,
     layout: str | None,
     server: Server,
@@ -81,8 +84,10 @@ def command(
         raise InputError("--last and --from/--to both choose epochs; use one of them")
     if follow and end:
         raise InputError("--follow has no end; leave out --to")
-    if metric is None and (last or start or end or span or quantiles or follow):
+    if metric is None and (last or start or end or span or quantiles or versions or follow):
         raise InputError("name a metric; `hushgram query` alone lists them")
+    if quantiles and versions:
+        raise InputError("--quantiles and --versions are two different tables; ask for one")
     printer = Printer(layout or ("table" if sys.stdout.isatty() else "csv"), follow)
     with Reader(**server) as reader:
         if metric is None:
@@ -101,6 +106,8 @@ def command(
             printer.nothing_yet(info)
         if quantiles:
             printer.quantiles(quantiles, ((r, _quantiles(reader, r, quantiles)) for r in releases))
+        elif versions:
+            printer.versions(info, releases, lambda: reader.metric(metric))
         else:
             printer.releases(releases, info.kind)
 

@@ -35,6 +35,9 @@ def format_release(release: Release, kind: str) -> str:
         lines[-1] += f". {_NOTES[release.status]}"
     reading = KINDS[kind].reading
     body = [_mean_line(release)] if reading is Reading.NUMBER else _share_lines(release, reading)
+    if len(release.versions) > 1:
+        shares = ", ".join(f"{each.share:.1%} on {each.number}" for each in release.versions)
+        body.append(f"  devices by version: {shares}; see `query --versions`")
     return "\n".join([*lines, *body])
 
 

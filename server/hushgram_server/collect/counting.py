@@ -4,24 +4,19 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import compress
 from operator import not_
-from typing import NamedTuple
 
 from hushgram_common.errors import InputError
 from hushgram_common.limits import MAX_PAYLOAD_BYTES, UPLOAD_ID_BYTES
 from hushgram_common.oracles import Oracle
-from hushgram_common.v1.collector_pb2 import Upload
+from hushgram_common.uploads import Upload
 from hushgram_server.collect import verdicts
 from hushgram_server.collect.verdicts import Verdict
 from hushgram_server.store import tallies
-from hushgram_server.store.catalog import Catalog, Served
+from hushgram_server.store.catalog import Catalog, Served, Version, newest_open
 from hushgram_server.store.database import Database, Session
 
-
-class _Reports(NamedTuple):
-    position: int  # Among the uploads of this commit.
-    id: bytes
-    number: int
-    payload: bytes
+Group = list[int]
+"""Some of the uploads of a commit, by their positions."""
 
 
 def count_uploads(
@@ -32,87 +27,84 @@ def count_uploads(
     now: float,
 ) -> list[Verdict]:
     """Return a verdict for each upload, after the commit. `known` may be a moment old."""
-    results = [verdicts.ACCEPTED] * len(uploads)
-    groups: dict[tuple[str, int, bytes], list[_Reports]] = defaultdict(list)
+    commit = _Commit(uploads)
+    groups: dict[tuple[str, int, bytes], Group] = defaultdict(list)
     for position, upload in enumerate(uploads):
-        reports = _Reports(position, upload.id, upload.count, upload.payload)
-        groups[upload.metric, upload.epoch, upload.fingerprint].append(reports)
+        groups[upload.metric, upload.epoch, upload.fingerprint].append(position)
 
-    admitted: dict[tuple[int, int], list[_Reports]] = defaultdict(list)
+    admitted: dict[tuple[int, int, int], Group] = defaultdict(list)
     for (name, epoch, fingerprint), group in groups.items():
-        served = known.get(name)
-        if served is None:
-            _give(verdicts.unknown_metric(name), group, results)
-        elif refusal := _refusal(served, epoch, fingerprint, now):
-            _give(refusal, group, results)
-        elif sound := _well_formed(served, group, results):
-            admitted[served.id, epoch] += sound
+        if (served := known.get(name)) is None:
+            commit.give(verdicts.unknown_metric(name), group)
+        elif (version := served.versions.by_fingerprint.get(fingerprint)) is None:
+            commit.give(verdicts.unknown_version(name), group)
+        elif version.retired:
+            commit.give(verdicts.retired(name, version.number), group)
+        elif epoch > max(newest_open(served.metric, now), served.mark):
+            commit.give(verdicts.too_early(name, epoch), group)
+        elif sound := commit.well_formed(version, group):
+            admitted[served.id, epoch, version.number] += sound
     if admitted:
         with database.write() as session:
             # In order, so that replicas cannot deadlock.
-            for (metric_id, epoch), group in sorted(admitted.items()):
+            for (metric_id, epoch, number), group in sorted(admitted.items()):
                 # No epoch closes while we hold this, so the mark stays as we read it.
                 session.lock(metric_id, exclusive=False)
-                _count(session, catalog.one(session, metric_id), epoch, group, results)
-    return results
+                commit.count(session, catalog.one(session, metric_id), epoch, number, group)
+    return commit.verdicts
 
 
-def _refusal(served: Served, epoch: int, fingerprint: bytes, now: float) -> Verdict | None:
-    name = served.metric.name
-    if served.retired:
-        return verdicts.retired(name)
-    if fingerprint not in served.fingerprints:
-        return verdicts.wrong_fingerprint(name)
-    if epoch >= served.open_epochs(now).stop and epoch > served.mark:
-        return verdicts.too_early(name, epoch)
-    return None
+class _Commit:
+    def __init__(self, uploads: Sequence[Upload]) -> None:
+        self._uploads = uploads
+        self.verdicts = [verdicts.ACCEPTED] * len(uploads)
+
+    def give(self, verdict: Verdict, group: Group) -> None:
+        for position in group:
+            self.verdicts[position] = verdict
+
+    def well_formed(self, version: Version, group: Group) -> Group:
+        """Check all at once. Only where that fails, look closer."""
+        try:
+            _check(version.metric.oracle, self._of(group))
+        except InputError as error:
+            if len(group) == 1:
+                self.give(verdicts.malformed(version.metric.name, str(error)), group)
+                return []
+            halves = group[: len(group) // 2], group[len(group) // 2 :]
+            return [position for half in halves for position in self.well_formed(version, half)]
+        return group
+
+    def count(
+        self, session: Session, served: Served, epoch: int, version: int, group: Group
+    ) -> None:
+        if epoch <= served.mark:
+            self.give(verdicts.epoch_closed(served.metric.name, epoch), group)
+            return
+        ids = [upload.id for upload in self._of(group)]
+        is_new = tallies.claim_ids(session, served.id, epoch, ids)
+        self.give(verdicts.DUPLICATE, list(compress(group, map(not_, is_new))))
+        if new := list(compress(group, is_new)):
+            payload, reports = _joined(self._of(new))
+            tally = served.versions.by_number[version].metric.oracle.tally(payload, reports)
+            tallies.add(session, served.id, epoch, version, tallies.OpenTally(reports, tally))
+
+    def _of(self, group: Group) -> list[Upload]:
+        return [self._uploads[position] for position in group]
 
 
-def _well_formed(served: Served, group: list[_Reports], results: list[Verdict]) -> list[_Reports]:
-    """Check all at once. Only where that fails, look closer."""
-    try:
-        _check(served.metric.oracle, group)
-    except InputError as error:
-        if len(group) == 1:
-            _give(verdicts.malformed(served.metric.name, str(error)), group, results)
-            return []
-        halves = group[: len(group) // 2], group[len(group) // 2 :]
-        return [reports for half in halves for reports in _well_formed(served, half, results)]
-    return group
-
-
-def _check(oracle: Oracle, group: list[_Reports]) -> None:
+def _check(oracle: Oracle, uploads: list[Upload]) -> None:
     width = oracle.report_bytes
-    for _, upload_id, number, payload in group:
-        if len(upload_id) != UPLOAD_ID_BYTES:
-            raise InputError(f"the id has {len(upload_id)} bytes; use {UPLOAD_ID_BYTES}")
-        if not 0 < len(payload) == number * width <= MAX_PAYLOAD_BYTES:
+    for upload in uploads:
+        if len(upload.id) != UPLOAD_ID_BYTES:
+            raise InputError(f"the id has {len(upload.id)} bytes; use {UPLOAD_ID_BYTES}")
+        if not 0 < len(upload.payload) == upload.reports * width <= MAX_PAYLOAD_BYTES:
             raise InputError(
-                f"a count of {number} came with {len(payload)} bytes; "
+                f"a count of {upload.reports} came with {len(upload.payload)} bytes; "
                 f"send {width} for each report, from one report up to 1 MiB"
             )
-    oracle.check(*_joined(group))
+    oracle.check(*_joined(uploads))
 
 
-def _count(
-    session: Session, served: Served, epoch: int, group: list[_Reports], results: list[Verdict]
-) -> None:
-    if epoch <= served.mark:
-        _give(verdicts.epoch_closed(served.metric.name, epoch), group, results)
-        return
-    is_new = tallies.claim_ids(session, served.id, epoch, [reports.id for reports in group])
-    new = list(compress(group, is_new))
-    _give(verdicts.DUPLICATE, list(compress(group, map(not_, is_new))), results)
-    if new:
-        payload, number = _joined(new)
-        tally = served.metric.oracle.tally(payload, number)
-        tallies.add(session, served.id, tallies.OpenTally(epoch, number, tally))
-
-
-def _joined(group: list[_Reports]) -> tuple[bytes, int]:
-    return b"".join([reports.payload for reports in group]), sum([r.number for r in group])
-
-
-def _give(verdict: Verdict, group: list[_Reports], results: list[Verdict]) -> None:
-    for reports in group:
-        results[reports.position] = verdict
+def _joined(uploads: list[Upload]) -> tuple[bytes, int]:
+    return b"".join([each.payload for each in uploads]), sum([each.reports for each in uploads])

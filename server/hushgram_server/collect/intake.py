@@ -5,10 +5,8 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from google.protobuf.message import DecodeError
-
 from hushgram_common.limits import MAX_PENDING_BYTES
-from hushgram_common.v1.collector_pb2 import Receipt, Upload
+from hushgram_common.uploads import Receipt, Upload
 from hushgram_server.collect import verdicts
 from hushgram_server.collect.counting import count_uploads
 from hushgram_server.collect.verdicts import Verdict
@@ -36,21 +34,16 @@ class Intake:
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="hushgram-writer")
         self._committing: asyncio.Task[None] | None = None
 
-    def submit(self, message: bytes, answer: Answer, *, may_batch: bool) -> None:
+    def submit(self, upload: Upload, answer: Answer, *, may_batch: bool) -> None:
         """The answer is set once the upload is durably counted, or refused."""
-        try:
-            upload = Upload.FromString(message)
-        except DecodeError:
-            _answer([Upload()], [answer], [verdicts.NOT_AN_UPLOAD])
-            return
-        if upload.count > 1 and not may_batch:
-            _answer([upload], [answer], [verdicts.BATCH_FORBIDDEN])
+        if upload.reports > 1 and not may_batch:
+            refuse(upload, answer, verdicts.BATCH_FORBIDDEN)
         elif self._bytes >= MAX_PENDING_BYTES or not self._within_rate():
-            _answer([upload], [answer], [verdicts.OVERLOADED])
+            refuse(upload, answer, verdicts.OVERLOADED)
         else:
             self._uploads.append(upload)
             self._answers.append(answer)
-            self._bytes += len(message) + _UPLOAD_OVERHEAD_BYTES
+            self._bytes += _size(upload) + _UPLOAD_OVERHEAD_BYTES
             if self._committing is None:
                 self._committing = self._loop.create_task(self._commit_all())
 
@@ -90,24 +83,36 @@ class Intake:
     def _commit(self, uploads: list[Upload]) -> list[Verdict]:
         context = self._context
         results = [verdicts.NO_ROOM] * len(uploads)
-        if context.has_room:
+        if context.health.has_room:
             started = time.perf_counter()
             try:
                 results = count_uploads(
-                    context.database, context.catalog, context.served, uploads, context.clock()
+                    context.database,
+                    context.catalog,
+                    context.progress.served,
+                    uploads,
+                    context.clock(),
                 )
             except Exception as error:
                 # The commit may have landed all the same. Then each retry is a duplicate.
-                context.failed("commit", error)
+                context.health.failed("commit", error)
                 results = [verdicts.NO_DATABASE] * len(uploads)
             monitoring.COMMIT_SECONDS.observe(time.perf_counter() - started)
         return results
+
+
+def refuse(upload: Upload, answer: Answer, verdict: Verdict) -> None:
+    _answer([upload], [answer], [verdict])
+
+
+def _size(upload: Upload) -> int:
+    return len(upload.metric) + len(upload.fingerprint) + len(upload.id) + len(upload.payload)
 
 
 def _answer(uploads: list[Upload], answers: list[Answer], results: list[Verdict]) -> None:
     for upload, answer, (status, detail) in zip(uploads, answers, results, strict=True):
         if not answer.cancelled():  # Otherwise its stream broke, and the retry is a duplicate.
             # The id is cut, so that a sender cannot park large ones here by not reading.
-            answer.set_result(Receipt(id=upload.id[:64], status=status, detail=detail))
+            answer.set_result(Receipt(upload.id[:64], status, detail))
     for verdict, number in Counter(results).items():
-        monitoring.UPLOADS.labels(Receipt.Status.Name(verdict.status).lower()).inc(number)
+        monitoring.UPLOADS.labels(verdict.status.name.lower()).inc(number)

@@ -1,15 +1,18 @@
-"""The `Collector` RPC."""
+"""The `Collector` RPC. Behind it, uploads and receipts are plain values."""
 
 import asyncio
 from collections import deque
 from typing import Any
 
 import grpc
+from google.protobuf.message import DecodeError
 
-from hushgram_common.v1.collector_pb2 import Receipt
+from hushgram_common.uploads import Receipt, Upload
+from hushgram_common.v1 import collector_pb2 as pb
 from hushgram_server.access.gate import caller_hash
 from hushgram_server.access.tokens import SENDERS, Role, Tokens
-from hushgram_server.collect.intake import Answer, Intake
+from hushgram_server.collect import verdicts
+from hushgram_server.collect.intake import Answer, Intake, refuse
 
 # A sender that is this far ahead of its receipts is not read from until it catches up.
 _MAX_UNANSWERED = 64
@@ -25,9 +28,22 @@ def collector_handler(intake: Intake, tokens: Tokens) -> grpc.GenericRpcHandler:
 
     # Uploads arrive as bytes, so that one that does not parse gets a receipt too.
     method: grpc.RpcMethodHandler[Any, Any] = grpc.stream_stream_rpc_method_handler(
-        upload_reports, response_serializer=Receipt.SerializeToString
+        upload_reports, response_serializer=_encode
     )
     return grpc.method_handlers_generic_handler("hushgram.v1.Collector", {"UploadReports": method})
+
+
+def _decode(message: bytes) -> Upload | None:
+    try:
+        sent = pb.Upload.FromString(message)
+    except DecodeError:
+        return None
+    return Upload(sent.metric, sent.fingerprint, sent.epoch, sent.id, sent.count, sent.payload)
+
+
+def _encode(receipt: Receipt) -> bytes:
+    message = pb.Receipt(id=receipt.id, status=receipt.status.name, detail=receipt.detail)
+    return message.SerializeToString()
 
 
 class _Stream:
@@ -71,7 +87,10 @@ class _Stream:
                 if self._tokens.denial(token, SENDERS):
                     return False
                 may_batch = Role.GATEWAY in self._tokens.roles(token)
-                self._intake.submit(message, answers[-1], may_batch=may_batch)
+                if (upload := _decode(message)) is None:
+                    refuse(Upload(), answers[-1], verdicts.NOT_AN_UPLOAD)
+                else:
+                    self._intake.submit(upload, answers[-1], may_batch=may_batch)
                 answers.append(self._loop.create_future())
                 if len(answers) > _MAX_UNANSWERED:
                     self._caught_up.clear()

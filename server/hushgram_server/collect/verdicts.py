@@ -2,49 +2,53 @@
 
 from typing import NamedTuple
 
-from hushgram_common.v1.collector_pb2 import Receipt
+from hushgram_common.uploads import ReceiptStatus
 
 
 class Verdict(NamedTuple):
-    status: Receipt.Status
+    status: ReceiptStatus
     detail: str = ""
 
 
-ACCEPTED = Verdict(Receipt.ACCEPTED)
-DUPLICATE = Verdict(Receipt.DUPLICATE)
-OVERLOADED = Verdict(Receipt.RETRY_LATER, "the server is overloaded; try again later")
-NO_ROOM = Verdict(Receipt.RETRY_LATER, "the server is short of disk space; try again later")
-NO_DATABASE = Verdict(Receipt.RETRY_LATER, "the server cannot use its database; try again later")
-NOT_AN_UPLOAD = Verdict(Receipt.MALFORMED, "the message is not an Upload; see collector.proto")
+ACCEPTED = Verdict(ReceiptStatus.ACCEPTED)
+DUPLICATE = Verdict(ReceiptStatus.DUPLICATE)
+OVERLOADED = Verdict(ReceiptStatus.RETRY_LATER, "the server is overloaded; try again later")
+NO_ROOM = Verdict(ReceiptStatus.RETRY_LATER, "the server is short of disk space; try again later")
+NO_DATABASE = Verdict(
+    ReceiptStatus.RETRY_LATER, "the server cannot use its database; try again later"
+)
+NOT_AN_UPLOAD = Verdict(
+    ReceiptStatus.MALFORMED, "the message is not an Upload; see collector.proto"
+)
 BATCH_FORBIDDEN = Verdict(
-    Receipt.BATCH_FORBIDDEN, "a device token may send only a count of 1; use a gateway token"
+    ReceiptStatus.BATCH_FORBIDDEN, "a device token may send only a count of 1; use a gateway token"
 )
 
 
 def unknown_metric(name: str) -> Verdict:
-    detail = f"the server has no metric {name!r:.120}; give it the same metrics.toml"
-    return Verdict(Receipt.UNKNOWN_METRIC, detail)
+    detail = f"the server has no metric {name!r:.120}; start it with this metrics.toml"
+    return Verdict(ReceiptStatus.UNKNOWN_METRIC, detail)
 
 
-def retired(name: str) -> Verdict:
-    detail = f'metric "{name}" has left the server\'s metrics.toml; remove it from this one'
-    return Verdict(Receipt.RETIRED_METRIC, detail)
+def retired(name: str, version: int) -> Verdict:
+    detail = f'the server has retired version {version} of metric "{name}"; update the app'
+    return Verdict(ReceiptStatus.RETIRED_METRIC, detail)
 
 
-def wrong_fingerprint(name: str) -> Verdict:
-    detail = f'the server defines metric "{name}" differently; use the same metrics.toml'
-    return Verdict(Receipt.WRONG_FINGERPRINT, detail)
+def unknown_version(name: str) -> Verdict:
+    detail = f'the server defines metric "{name}" differently; start it with this metrics.toml'
+    return Verdict(ReceiptStatus.WRONG_FINGERPRINT, detail)
 
 
 def malformed(name: str, cause: str) -> Verdict:
-    return Verdict(Receipt.MALFORMED, f'metric "{name}": {cause}')
+    return Verdict(ReceiptStatus.MALFORMED, f'metric "{name}": {cause}')
 
 
 def too_early(name: str, epoch: int) -> Verdict:
     detail = f'metric "{name}": epoch {epoch} has not begun on the server; check the clocks'
-    return Verdict(Receipt.TOO_EARLY, detail)
+    return Verdict(ReceiptStatus.TOO_EARLY, detail)
 
 
 def epoch_closed(name: str, epoch: int) -> Verdict:
     detail = f'metric "{name}": epoch {epoch} is closed; check the clocks, or lengthen grace'
-    return Verdict(Receipt.EPOCH_CLOSED, detail)
+    return Verdict(ReceiptStatus.EPOCH_CLOSED, detail)

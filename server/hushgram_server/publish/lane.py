@@ -2,15 +2,19 @@
 
 A tally is read in two places, `_dissimilarity` and `_measure`. Each pays the ledger and adds
 integer noise to integers before anything else sees them. The lane remembers only what is noised.
+
+Versions with one budget share a lane. A device is in one of their tallies, so together they are one
+long tally, which is paid for once (parallel composition). The version with the most reports decides
+for all whether to measure or to repeat.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 import numpy as np
 
 from hushgram_common.arrays import Floats, Ints
-from hushgram_common.basic import unbiased_count
 from hushgram_server.publish.grouping import smooth
 from hushgram_server.publish.guide import NoisyShares
 from hushgram_server.publish.laplace import Source, discrete_laplace
@@ -20,6 +24,17 @@ from hushgram_server.publish.pace import Pace
 from hushgram_server.publish.policy import make_offer
 from hushgram_server.publish.terms import Terms
 
+_WIDEST_VARIANCE = 0.25  # Of anything that lies from 0 to 1.
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Tally:
+    """The reports of one version in one epoch."""
+
+    terms: Terms
+    cells: Ints
+    reports: int
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Publication:
@@ -27,80 +42,95 @@ class Publication:
     measurement: Measurement | None  # None on a repeat.
     epsilon_spent: Fraction  # In this epoch, the test included.
     window_spent: Fraction  # In this lane, over the window that ends here.
+    # On a repeat: the last measurement, for merging with versions in other lanes that did measure.
+    stand_in: Measurement | None = None
 
 
 @dataclass(slots=True, eq=False)
 class Previous:
-    """The last fresh release."""
+    """A version's last fresh release."""
 
     published: Floats
     measured: NoisyShares  # Its measurement alone.
     guide: NoisyShares  # That, blended with the earlier ones.
     pace: Pace
 
-    def insert_bins(self, position: int, count: int) -> None:
-        """Make room for appended labels, which no device held until now."""
-        places = [position] * count
-        self.published = np.insert(self.published, places, 0.0)
-        self.measured, self.guide = self.measured.insert(places), self.guide.insert(places)
-
 
 @dataclass(slots=True, eq=False)
 class Lane:
     ledger: Ledger = field(default_factory=Ledger)
-    previous: Previous | None = None
+    previous: dict[int, Previous] = field(default_factory=dict)  # By version, as are tallies.
 
     def publish(
-        self, terms: Terms, turn: int, tally: Ints, reports: int, source: Source
-    ) -> Publication:
-        ledger, previous = self.ledger, self.previous
-        ledger.advance(turn, terms.window)
+        self, turn: int, tallies: Mapping[int, Tally], source: Source
+    ) -> dict[int, Publication]:
+        tallies = _at_one_sensitivity(tallies)
+        largest = max(tallies, key=lambda version: tallies[version].reports)
+        ledger, tally = self.ledger, tallies[largest]
+        ledger.advance(turn, tally.terms.window)
         spent_before = ledger.spent
-        shares = previous.published if previous else _even_shares(tally.size)
-        pace = previous.pace if previous else None
-        offer = make_offer(terms, turn, ledger.free(terms.epsilon), pace, shares, reports)
+        self.previous = {v: each for v, each in self.previous.items() if v in tallies}
 
-        fresh, measurement = offer.release > 0, None
+        shares = self._published(largest, tally)
+        pace = self.previous[largest].pace if largest in self.previous else None
+        free = ledger.free(tally.terms.epsilon)
+        offer = make_offer(tally.terms, turn, free, pace, shares, tally.reports)
+        fresh = offer.release > 0
         if offer.test:
-            distance = self._dissimilarity(terms, offer.test, tally, reports, shares, source)
-            fresh = distance >= offer.threshold
-        if fresh:
-            measurement = self._measure(terms, offer.release, tally, reports, source)
-            shares = self._release(terms, turn, offer.release, measurement, source)
-        return Publication(shares.copy(), measurement, ledger.spent - spent_before, ledger.spent)
+            fresh = self._dissimilarity(tally, offer.test, shares, source) >= offer.threshold
+        measured = self._measure(tallies, offer.release, source) if fresh else {}
+        for version, measurement in measured.items():
+            self._release(version, tallies[version].terms, turn, offer.release, measurement, source)
+
+        return {
+            version: Publication(
+                self._published(version, each).copy(),
+                measured.get(version),
+                epsilon_spent=ledger.spent - spent_before,
+                window_spent=ledger.spent,
+                stand_in=None if fresh else self._stand_in(version, each, turn),
+            )
+            for version, each in tallies.items()
+        }
 
     def _dissimilarity(
-        self,
-        terms: Terms,
-        epsilon: Fraction,
-        tally: Ints,
-        reports: int,
-        shares: Floats,
-        source: Source,
+        self, tally: Tally, epsilon: Fraction, shares: Floats, source: Source
     ) -> int:
         """Step 1. The noisy distance from the tally that `shares` would give these reports."""
+        terms, reports = tally.terms, tally.reports
         expected = reports * terms.noise.q + terms.gain(reports) * shares
         # Rounding the public side makes the distance an integer, with the tally's sensitivity.
-        distance = np.abs(tally - np.rint(np.clip(expected, 0, reports)).astype(np.int64))
+        distance = np.abs(tally.cells - np.rint(np.clip(expected, 0, reports)).astype(np.int64))
         return int(self._add_noise(terms, epsilon, distance.sum(keepdims=True), source)[0])
 
     def _measure(
-        self, terms: Terms, epsilon: Fraction, tally: Ints, reports: int, source: Source
-    ) -> Measurement:
-        noisy = self._add_noise(terms, epsilon, tally, source)
-        shares = unbiased_count(noisy, reports, terms.noise.p, terms.noise.q) / reports
-        variance = terms.added_variance(epsilon, reports)
-        return Measurement(reports, shares, np.full(tally.size, variance))
+        self, tallies: Mapping[int, Tally], epsilon: Fraction, source: Source
+    ) -> dict[int, Measurement]:
+        together = np.concatenate([tally.cells for tally in tallies.values()])
+        noisy = self._add_noise(next(iter(tallies.values())).terms, epsilon, together, source)
+        measured = {}
+        for version, tally in tallies.items():
+            terms, reports, size = tally.terms, tally.reports, tally.cells.size
+            own, noisy = noisy[:size], noisy[size:]
+            variance = np.full(size, terms.added_variance(epsilon, reports))
+            measured[version] = Measurement(reports, terms.recover(own, reports), variance)
+        return measured
 
     def _add_noise(self, terms: Terms, epsilon: Fraction, values: Ints, source: Source) -> Ints:
         self.ledger.spend(epsilon, terms.epsilon)
         return values + discrete_laplace(epsilon / terms.sensitivity, values.size, source)
 
     def _release(
-        self, terms: Terms, turn: int, epsilon: Fraction, measurement: Measurement, source: Source
-    ) -> Floats:
+        self,
+        version: int,
+        terms: Terms,
+        turn: int,
+        epsilon: Fraction,
+        measurement: Measurement,
+        source: Source,
+    ) -> None:
         """Steps 3 to 5, and what the lane learns from a measurement."""
-        previous, reports = self.previous, measurement.reports
+        previous, reports = self.previous.get(version), measurement.reports
         known = previous.guide.shares if previous else measurement.shares
         devices = terms.noise.variance(known, reports)
         measured = NoisyShares(measurement.shares.copy(), measurement.added_variance + devices)
@@ -113,10 +143,29 @@ class Lane:
             plain = terms.plain_variance(reports) + float(devices.mean())
             saved = epsilon > terms.epsilon / terms.window
             pace.record(turn, saved, measured, previous.measured, plain)
-        self.previous = Previous(published, measured, guide, pace)
-        return published
+        self.previous[version] = Previous(published, measured, guide, pace)
+
+    def _published(self, version: int, tally: Tally) -> Floats:
+        """A version with no release repeats even shares. A lone cell is one of two bins."""
+        if version in self.previous:
+            return self.previous[version].published
+        return np.full(tally.cells.size, 1 / max(tally.cells.size, 2))
+
+    def _stand_in(self, version: int, tally: Tally, turn: int) -> Measurement:
+        if version not in self.previous:
+            shares = self._published(version, tally)
+            return Measurement(tally.reports, shares, np.full(shares.size, _WIDEST_VARIANCE))
+        measured, pace = self.previous[version].measured, self.previous[version].pace
+        # One noise that is used n times adds up to n**2 variances, which is 1 + 3 + 5 + ...
+        uses = 2 * (turn - pace.last_turn) + 1
+        variance = uses * (measured.variance + max(pace.drift, 0))
+        return Measurement(tally.reports, measured.shares, variance)
 
 
-def _even_shares(size: int) -> Floats:
-    """What a lane with no release repeats. A lone tally is one of two slots."""
-    return np.full(size, 1 / max(size, 2))
+def _at_one_sensitivity(tallies: Mapping[int, Tally]) -> Mapping[int, Tally]:
+    """Tallies that are noised as one have the highest of their sensitivities."""
+    highest = max(tally.terms.sensitivity for tally in tallies.values())
+    return {
+        version: replace(tally, terms=replace(tally.terms, sensitivity=highest))
+        for version, tally in tallies.items()
+    }

@@ -13,8 +13,8 @@ from hushgram_common.arrays import Floats, Ints
 from hushgram_common.errors import InputError
 from hushgram_common.metrics import exact
 from hushgram_common.randomness import random_bytes
-from hushgram_server.publish.lane import Lane
-from hushgram_server.publish.measurement import Measurement, NoiseModel
+from hushgram_server.publish.lane import Lane, Tally
+from hushgram_server.publish.measurement import Measurement
 from hushgram_server.publish.terms import Terms
 
 _MAX_TOTAL = 10**13  # A distance over the most bins must fit in 64 bits.
@@ -47,7 +47,7 @@ class Publisher:
     def __init__(self, size: int, epsilon: float, window: int) -> None:
         self._size = _whole("size", size, 2, limits.MAX_BINS)
         window = _whole("window", window, 1, limits.MAX_WINDOW)
-        self._terms = Terms(_budget(epsilon, window), window, NoiseModel.exact())
+        self._terms = Terms.of_exact_counts(_budget(epsilon, window), window)
         self._lane = Lane()
         self._epoch = 0
 
@@ -59,7 +59,8 @@ class Publisher:
             self._epoch += 1
             if not total:
                 return CountsRelease(np.zeros(self._size), Fraction(0), None)
-            release = self._lane.publish(self._terms, self._epoch, counts, total, self._source)
+            only_version = {1: Tally(self._terms, counts, total)}
+            (release,) = self._lane.publish(self._epoch, only_version, self._source).values()
         return CountsRelease(release.shares * total, release.epsilon_spent, release.measurement)
 
     def _source(self, count: int) -> bytes | memoryview:

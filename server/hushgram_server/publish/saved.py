@@ -1,39 +1,47 @@
-"""A lane as bytes: one line of JSON, then its arrays as little-endian doubles."""
+"""A lane as bytes: its ledger, and the last fresh release of each version, by name."""
 
-import json
-from dataclasses import astuple
+from dataclasses import asdict
 from fractions import Fraction
-
-import numpy as np
 
 from hushgram_server.publish.guide import NoisyShares
 from hushgram_server.publish.lane import Lane, Previous
 from hushgram_server.publish.ledger import Ledger
 from hushgram_server.publish.pace import Pace
+from hushgram_server.publish.packing import pack, unpack
 
 
 def save_lane(lane: Lane) -> bytes:
-    spends = [(turn, str(epsilon)) for turn, epsilon in lane.ledger.spends]
-    head: dict[str, object] = {"turn": lane.ledger.turn, "spends": spends}
-    head["lost_turn"] = lane.ledger.lost_turn
-    arrays = []
-    if previous := lane.previous:
-        head["pace"] = astuple(previous.pace)
-        measured, guide = previous.measured, previous.guide
-        arrays = [previous.published, measured.shares, measured.variance]
-        arrays += [guide.shares, guide.variance]
-    return json.dumps(head).encode() + b"\n" + np.array(arrays, "<f8").tobytes()
+    ledger, arrays = lane.ledger, {}
+    for version, previous in lane.previous.items():
+        arrays[f"{version}.published"] = previous.published
+        for name, noisy in (("measured", previous.measured), ("guide", previous.guide)):
+            arrays[f"{version}.{name}.shares"] = noisy.shares
+            arrays[f"{version}.{name}.variance"] = noisy.variance
+    fields = {
+        "turn": ledger.turn,
+        "lost_turn": ledger.lost_turn,
+        "spends": [{"turn": turn, "epsilon": str(epsilon)} for turn, epsilon in ledger.spends],
+        "paces": {version: asdict(previous.pace) for version, previous in lane.previous.items()},
+    }
+    return pack(fields, arrays)
 
 
 def load_lane(saved: bytes | None) -> Lane:
     if saved is None:
         return Lane()
-    line, _, arrays = saved.partition(b"\n")
-    head = json.loads(line)
-    spends = ((turn, Fraction(spend)) for turn, spend in head["spends"])
-    ledger = Ledger(head["turn"], spends, head.get("lost_turn"))
-    if not arrays:
-        return Lane(ledger)
-    rows = np.frombuffer(arrays, "<f8").reshape(5, -1)
-    pace = Pace(*head["pace"])
-    return Lane(ledger, Previous(rows[0], NoisyShares(*rows[1:3]), NoisyShares(*rows[3:]), pace))
+    fields, arrays = unpack(saved)
+
+    def noisy(name: str) -> NoisyShares:
+        return NoisyShares(arrays[f"{name}.shares"], arrays[f"{name}.variance"])
+
+    spends = ((spend["turn"], Fraction(spend["epsilon"])) for spend in fields["spends"])
+    previous = {
+        int(version): Previous(
+            published=arrays[f"{version}.published"],
+            measured=noisy(f"{version}.measured"),
+            guide=noisy(f"{version}.guide"),
+            pace=Pace(**pace),
+        )
+        for version, pace in fields["paces"].items()
+    }
+    return Lane(Ledger(fields["turn"], spends, fields["lost_turn"]), previous)

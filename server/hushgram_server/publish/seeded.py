@@ -1,6 +1,6 @@
 """Publishers whose noise can be replayed, for `evaluate` and tests. They keep nothing private.
 
-No live path imports this module: `Publisher` and `publish_tally` take no source of bytes.
+No live path imports this module: `Publisher` and `publish_tallies` take no source of bytes.
 """
 
 from collections import defaultdict
@@ -8,7 +8,7 @@ from collections import defaultdict
 from hushgram_common.arrays import Ints
 from hushgram_common.metrics import Metric
 from hushgram_server.publish.lane import Lane, Publication
-from hushgram_server.publish.lanes import publish_in_lane
+from hushgram_server.publish.lanes import Counted, publish_in_lane
 from hushgram_server.publish.laplace import Source
 from hushgram_server.publish.publisher import Publisher
 
@@ -34,4 +34,5 @@ class SeededLanes:
 
     def publish(self, epoch: int, tally: Ints, reports: int) -> Publication:
         lane = self._lanes[epoch % self._metric.stride]
-        return publish_in_lane(self._metric, epoch, tally, reports, lane, self._source)
+        only_version = {1: Counted(self._metric, tally, reports)}
+        return publish_in_lane(epoch, only_version, lane, self._source)[1]

@@ -1,17 +1,16 @@
-"""The public terms on which a lane publishes: its budget, and what its tally means."""
+"""The public terms on which a version is published: its budget, and what its tally means."""
 
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
+from hushgram_common.arrays import Floats, Ints
 from hushgram_common.metrics import Metric, exact
 from hushgram_server.publish.laplace import laplace_variance
 from hushgram_server.publish.measurement import NoiseModel
 
-# One device moves a histogram's tally down by one in one bin and up by one in another.
-HISTOGRAM_SENSITIVITY = 2
-# A flag or a mean is published from the tally of its second slot alone.
-ONE_TALLY_SENSITIVITY = 1
+# A person who moves takes one from an exact count, and adds one to another.
+_EXACT_COUNTS_SENSITIVITY = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,13 +18,24 @@ class Terms:
     epsilon: Fraction  # For any `window` consecutive turns of the lane.
     window: int
     noise: NoiseModel
-    sensitivity: int = HISTOGRAM_SENSITIVITY
+    sensitivity: int
+    version: Metric | None  # None for a trusted curator's exact counts.
 
     @classmethod
-    def of(cls, metric: Metric) -> Self:
-        one_tally = NoiseModel.of(metric).mirrored
-        sensitivity = ONE_TALLY_SENSITIVITY if one_tally else HISTOGRAM_SENSITIVITY
-        return cls(exact(metric.publish_epsilon), metric.turns, NoiseModel.of(metric), sensitivity)
+    def of(cls, version: Metric) -> Self:
+        budget, noise = exact(version.publish_epsilon), NoiseModel.of(version)
+        return cls(budget, version.turns, noise, version.oracle.sensitivity, version)
+
+    @classmethod
+    def of_exact_counts(cls, epsilon: Fraction, window: int) -> Self:
+        return cls(epsilon, window, NoiseModel.exact(), _EXACT_COUNTS_SENSITIVITY, None)
+
+    def recover(self, tally: Ints, reports: int) -> Floats:
+        """Return the unbiased shares behind a noisy tally: undo the oracle, then the decoys."""
+        if (version := self.version) is None:
+            return tally / reports
+        mapped = version.oracle.recover(tally, reports) / reports
+        return (mapped - version.decoys / len(version.kind.bins)) / (1 - version.decoys)
 
     def gain(self, reports: float) -> float:
         """Return how far a whole share moves a tally."""

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 from hushgram_common import limits
-from hushgram_common.clock import to_datetime
 from hushgram_common.errors import InputError, UnavailableError
 from hushgram_common.metrics_file import find_metric
 from hushgram_common.releases import MetricInfo, Quantile, Release
 from hushgram_server.observe import monitoring
 from hushgram_server.process.context import Context
 from hushgram_server.query.history import read_page
+from hushgram_server.query.present import describe
 from hushgram_server.query.quantiles import bucket_edges, quantiles
 from hushgram_server.query.spans import check_range, read_span
 from hushgram_server.store import releases
@@ -55,7 +55,10 @@ class Histograms:
     async def metrics(self) -> list[MetricInfo]:
         await self._refresh()
         now = self._context.clock()
-        return [self._info(served, now) for served in self._context.served.values()]
+        up_since = self._context.health.uptime.since(now)
+        return [
+            describe(served, now, up_since) for served in self._context.progress.served.values()
+        ]
 
     async def pages(self, name: str, selection: Selection) -> AsyncGenerator[list[Release], None]:
         served = await self._find(name)
@@ -74,10 +77,9 @@ class Histograms:
         monitoring.WATCHERS.inc()
         try:
             while True:
-                epoch = max(epoch, self._context.served[name].first_epoch)
-                await self._context.readable(name, epoch)
-                served = self._context.served[name]
-                epochs = range(epoch, served.readable + 1)[: releases.page_size(served)]
+                readable = await self._context.progress.readable_from(name, epoch)
+                served = self._context.progress.served[name]
+                epochs = readable[: releases.page_size(served)]
                 if page := await self._page(served, epochs):
                     yield page
                 epoch = epochs.stop
@@ -94,7 +96,7 @@ class Histograms:
     async def quantiles(
         self, name: str, selection: Selection, fractions: Sequence[float]
     ) -> list[Quantile]:
-        edges = bucket_edges(find_metric(self._context.served, name).metric)
+        edges = bucket_edges(find_metric(self._context.progress.served, name).metric)
         return quantiles(edges, await self.span(name, selection), fractions)
 
     def close(self) -> None:
@@ -102,12 +104,12 @@ class Histograms:
 
     async def _find(self, name: str) -> Served:
         await self._refresh()
-        return find_metric(self._context.served, name)
+        return find_metric(self._context.progress.served, name)
 
     async def _refresh(self) -> None:
         """So that what a reader saw on one replica is there on every other."""
-        await self._context.refresh()
-        if not self._context.has_database:
+        await self._context.progress.refresh()
+        if not self._context.health.has_database:
             raise UnavailableError(_NO_DATABASE)
 
     async def _page(self, served: Served, epochs: range) -> list[Release]:
@@ -131,27 +133,5 @@ class Histograms:
         try:
             return cast(T, await asyncio.shield(self._running[key]))
         except UnavailableError as error:  # Its text is for the operator.
-            self._context.failed("query", error)
+            self._context.health.failed("query", error)
             raise UnavailableError(_NO_DATABASE) from None
-
-    def _info(self, served: Served, now: float) -> MetricInfo:
-        metric = served.metric
-        closing = max(served.readable + 1, metric.epochs.at(now - metric.grace))
-        expected = max(metric.epochs.end(closing), self._context.uptime.since(now)) + metric.grace
-        return MetricInfo(
-            name=metric.name,
-            description=metric.description,
-            kind=metric.kind.name,
-            bins=metric.kind.shown_bins(metric.kind.bins),
-            oracle=metric.oracle.name,
-            epsilon=metric.epsilon,
-            publish_epsilon=metric.publish_epsilon,
-            window=metric.window,
-            stride=metric.stride,
-            epoch_seconds=metric.epochs.seconds,
-            retired=served.retired,
-            first_epoch=served.first_epoch,
-            last_epoch=served.readable,
-            open_epochs=served.open_epochs(now),
-            next_release=None if served.retired else to_datetime(expected),
-        )

@@ -1,16 +1,17 @@
 """The histogram of a span of epochs."""
 
-import numpy as np
+from collections import Counter
+from collections.abc import Iterator
 
 from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.limits import MAX_RANGE_CELLS, MAX_RANGE_EPOCHS
 from hushgram_common.releases import Release, Status
-from hushgram_server.publish.measurement import Measurement
-from hushgram_server.publish.mixture import Mixture
-from hushgram_server.query.history import estimate_at, present
+from hushgram_server.query.history import known_in
+from hushgram_server.query.present import present, version_shares
 from hushgram_server.store import releases
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Database
+from hushgram_server.store.releases import Measured
 from hushgram_server.track.span import Span
 
 
@@ -20,24 +21,21 @@ def read_span(database: Database, served: Served, epochs: range) -> Release:
         raise NotFoundError(f'metric "{metric.name}" has no release in that range yet')
     with database.read() as session:
         check_range(served, releases.count(session, served.id, epochs))
-        newest = estimate_at(session, served, epochs[-1])
-    size = len(newest.shares)
-    span, reports, unread = Span(), 0, epochs
-    while unread:
-        with database.read() as session:  # One for each page: a long one would pin the log.
-            page = releases.page(session, served, unread)
-        for release in page:
-            reports += release.reports
-            if release.measurement:
-                span.add(release.epoch, Mixture.of(metric, _widened(release.measurement, size)))
-        unread = range(page[-1].epoch + 1 if page else unread.stop, unread.stop)
-    # If no epoch of the span paid for a measurement, the tracker's view is all there is.
-    published, estimate = span.estimate() or (None, newest)
-    return present(metric, epochs, Status.SPAN, reports, published, estimate)
+        (newest,) = known_in(session, served, epochs[-1:]).values()
+    span, reports = Span(), Counter[int]()
+    for epoch, turnout, mixture in _measured(database, served, epochs):
+        reports.update(turnout)
+        if mixture:
+            span.add(epoch, mixture)
+    versions = version_shares(served.versions, dict(sorted(reports.items())))
+    if found := span.estimate():
+        return present(metric, epochs, Status.SPAN, span.bins, *found, versions)
+    # No epoch of the span paid for a measurement, so the tracker's view is all there is.
+    return present(metric, epochs, Status.SPAN, newest.bins, None, newest.estimate, versions)
 
 
 def check_range(served: Served, epochs: int) -> None:
-    most = min(MAX_RANGE_EPOCHS, MAX_RANGE_CELLS // len(served.metric.kind.slots))
+    most = min(MAX_RANGE_EPOCHS, MAX_RANGE_CELLS // served.versions.most_bins)
     if epochs > most:
         raise InputError(
             f'metric "{served.metric.name}": {epochs:,} epochs are too many for one query; '
@@ -45,10 +43,10 @@ def check_range(served: Served, epochs: int) -> None:
         )
 
 
-def _widened(measurement: Measurement, size: int) -> Measurement:
-    """Before a label was appended, no device reported it."""
-    missing = size - len(measurement.shares)
-    if not missing:
-        return measurement
-    arrays = measurement.shares, measurement.added_variance
-    return Measurement(measurement.reports, *(np.insert(a, -2, np.zeros(missing)) for a in arrays))
+def _measured(database: Database, served: Served, epochs: range) -> Iterator[Measured]:
+    while epochs:
+        with database.read() as session:  # One for each page: a long one would pin the log.
+            page = releases.first_page(session, served, epochs)
+            found = releases.measured(session, served, page)
+        yield from found
+        epochs = range(page.stop, epochs.stop)

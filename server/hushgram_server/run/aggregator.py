@@ -64,7 +64,8 @@ class Aggregator:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self._context.begin_to_stop()
+        self._context.health.stopping = True
+        self._context.progress.wake_all()  # So that watchers move to another replica.
         await self._health.enter_graceful_shutdown()
         await self._stack.aclose()
 
@@ -93,7 +94,7 @@ class Aggregator:
         await self._serve_grpc(intake, histograms)
         if self._settings.http:
             await self._serve_http(self._settings.http, histograms)
-        context.uptime.interrupt()  # Only now can devices get in.
+        context.health.uptime.interrupt()  # Only now can devices get in.
         if not isinstance(self._clock, ManualClock):
             for loop in (self._tick_forever(), self._sweep_forever()):
                 stack.callback(asyncio.create_task(loop).cancel)
@@ -121,10 +122,11 @@ class Aggregator:
 
         from hushgram_server.web.app import build_app
 
-        app = build_app(histograms, self._tokens, lambda: self._context.ready)
+        app = build_app(histograms, self._tokens, lambda: self._context.health.ready)
         runner = web.AppRunner(
             app,
             access_log=None,
+            max_line_size=2**15,  # An address may name eight of the longest labels.
             keepalive_timeout=60,
             shutdown_timeout=_STOP_SECONDS,
             handler_cancellation=True,
@@ -138,16 +140,16 @@ class Aggregator:
 
     async def _tick(self) -> None:
         self._tokens.reload()
-        await self._context.refresh()
+        await self._context.progress.refresh()
         states = health_pb2.HealthCheckResponse
         for service in ("", *_SERVICES):
             await self._health.set(
-                service, states.SERVING if self._context.ready else states.NOT_SERVING
+                service, states.SERVING if self._context.health.ready else states.NOT_SERVING
             )
 
     async def _tick_forever(self) -> None:
         while True:
-            self._context.uptime.beat()
+            self._context.health.uptime.beat()
             await self._tick()
             await asyncio.sleep(_TICK_SECONDS)
 
@@ -158,6 +160,6 @@ class Aggregator:
     async def _sweep_forever(self) -> None:
         while True:
             if await self._sweep():
-                await self._context.refresh()
+                await self._context.progress.refresh()
             else:
                 await asyncio.sleep(_TICK_SECONDS)

@@ -1,37 +1,39 @@
 """Copies a store, from and to either database, leaving out its open tallies and upload ids."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
 from hushgram_common.errors import InputError
 from hushgram_server.store.database import Session
-from hushgram_server.store.schema import CATALOG_LOCK, connect, create_tables, holds_store, is_url
+from hushgram_server.store.migrations import FORMAT_VERSION, tables_of
+from hushgram_server.store.schema import (
+    CATALOG_LOCK,
+    connect,
+    connect_existing,
+    create_tables,
+    is_url,
+    stored_format,
+)
 
-# Each table that is copied, and its leading columns, which are its key.
-_COPIED = {
-    "metrics": ("id",),
-    "definitions": ("metric",),
-    "releases": ("metric", "epoch"),
-    "estimates": ("metric", "epoch"),
-    "lanes": ("metric", "lane"),
-    "losses": ("metric", "first_epoch"),
-    "checkpoints": ("metric", "checkpoint", "part"),
-}
+# A table that is not listed is not copied, so nothing unnoised gets into a backup by oversight.
+_COPIED = (
+    *("metrics", "definitions", "versions", "aliases", "releases", "parts", "estimates"),
+    *("lanes", "losses", "checkpoints"),
+)
 _BATCH = 64
 
 
 def copy_store(source: str, target: str) -> int:
     """Copy one snapshot into an empty database, all or nothing. Return the number of releases.
 
-    The copy is marked, so that the first server on it treats the epochs since as lost.
+    The copy keeps the source's format, so a backup before an upgrade also suits the old server.
+    It is marked, so that the first server on it treats the epochs since as lost.
     """
-    if not is_url(source) and not os.path.isfile(source):
-        raise InputError(f"database {source} does not exist; check the path")
-    with closing(connect(source)) as origin, origin.read() as reading:
-        if not holds_store(reading, origin.name):
-            raise InputError(f"database {origin.name} is empty; there is nothing to copy")
+    with closing(connect_existing(source)) as origin, origin.read() as reading:
+        format_version = stored_format(reading, origin.name) or FORMAT_VERSION
         if not is_url(target) and os.path.exists(target):
             raise InputError(f"{target} exists, and is never overwritten; choose a new path")
         try:
@@ -39,8 +41,10 @@ def copy_store(source: str, target: str) -> int:
                 writing.lock(CATALOG_LOCK, exclusive=True)
                 if writing.tables():
                     raise InputError(f"database {copy.name} is in use; choose an empty one")
-                create_tables(writing, is_backup=True)
-                _copy_tables(reading, writing)
+                create_tables(writing, format_version, is_backup=True)
+                for table, columns in tables_of(format_version).items():
+                    if table in _COPIED:
+                        _copy_table(reading, writing, table, _primary_key(columns))
                 return int(writing.rows("SELECT COUNT(*) FROM releases")[0][0])
         except BaseException:
             # What is left is an empty file, which would pass for a backup.
@@ -49,21 +53,27 @@ def copy_store(source: str, target: str) -> int:
             raise
 
 
-def _copy_tables(reading: Session, writing: Session) -> None:
-    for table in _COPIED:
-        for rows in _batches(reading, table):
-            values = ", ".join([f"({_marks(len(rows[0]))})"] * len(rows))
-            cells = (cell for row in rows for cell in row)
-            writing.rows(f"INSERT INTO {table} VALUES {values}", *cells)
+def _copy_table(reading: Session, writing: Session, table: str, key: list[str]) -> None:
+    for rows in _batches(reading, table, key):
+        values = ", ".join([f"({_marks(len(rows[0]))})"] * len(rows))
+        writing.rows(
+            f"INSERT INTO {table} VALUES {values}", *(cell for row in rows for cell in row)
+        )
 
 
-def _batches(session: Session, table: str) -> Iterator[list[Any]]:
-    keys, columns = len(_COPIED[table]), ", ".join(_COPIED[table])
-    after: tuple[int, ...] = (0,) * keys  # Every key starts with a metric's id, from 1 on.
-    sql = f"SELECT * FROM {table} WHERE ({columns}) > ({_marks(keys)}) ORDER BY {columns} LIMIT ?"
-    while rows := session.rows(sql, *after, _BATCH):
+def _batches(session: Session, table: str, key: list[str]) -> Iterator[list[Any]]:
+    """A table's key is its leading columns."""
+    order = ", ".join(key)
+    rows = session.rows(f"SELECT * FROM {table} ORDER BY {order} LIMIT ?", _BATCH)
+    sql = f"SELECT * FROM {table} WHERE ({order}) > ({_marks(len(key))}) ORDER BY {order} LIMIT ?"
+    while rows:
         yield rows
-        after = rows[-1][:keys]
+        rows = session.rows(sql, *rows[-1][: len(key)], _BATCH)
+
+
+def _primary_key(columns: str) -> list[str]:
+    ((several, one),) = re.findall(r"PRIMARY KEY \((.*?)\)|(\w+) BIGINT PRIMARY KEY", columns)
+    return str(several or one).split(", ")
 
 
 def _marks(count: int) -> str:

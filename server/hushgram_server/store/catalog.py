@@ -1,31 +1,76 @@
-"""The metrics that the store serves, and how far each has come."""
+"""The metrics that the store serves, their versions, and how far each has come."""
 
 import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hushgram_common.fingerprint import fingerprint
+from hushgram_common.bins import Bins, union
 from hushgram_common.metrics import Metric
-from hushgram_common.metrics_file import parse_metric
+from hushgram_common.metrics_file import parse_resolved
 from hushgram_server.store.database import Session
 
-_SELECT = """SELECT id, revision, name, retired, first_size, first_epoch, mark, readable, erased,
-    checkpoint, checkpoint_epoch FROM metrics"""
+SETTINGS = ("description", "publish_epsilon", "grace", "retention")
+"""The keys that only the server uses. They hold for all versions."""
+
+_PROGRESS = (
+    *("first_epoch", "mark", "readable", "erased", "expired"),
+    *("checkpoint", "checkpoint_epoch"),
+)
+_SELECT = f"SELECT id, revision, name, {', '.join(_PROGRESS)} FROM metrics"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
+class Version:
+    number: int  # From 1, in the order in which the store first served them.
+    metric: Metric
+    fingerprint: bytes
+    retired: bool
+    lanes: int  # The first version with this epsilon, window and stride. All such share its lanes.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Versions:
+    by_number: Mapping[int, Version]
+    by_fingerprint: Mapping[bytes, Version]
+    current: Version  # The one that the last server to start declared.
+    bins: Bins  # Of those that are not retired.
+    lacking: Mapping[int, Bins]  # Which of those each version does not name.
+    most_bins: int  # No release has more.
+
+    @property
+    def live(self) -> list[Version]:
+        return [version for version in self.by_number.values() if not version.retired]
+
+    def bins_of(self, numbers: Iterable[int]) -> Bins:
+        return union(*(self.by_number[number].metric.kind.bins for number in numbers))
+
+    def fleet_shares(self, reports: Mapping[int, int]) -> dict[int, float]:
+        """Return each version's share of the devices. One in `stride` of them reports."""
+        devices = {n: count * self.by_number[n].metric.stride for n, count in reports.items()}
+        total = sum(devices.values())
+        return {number: count / total for number, count in devices.items()}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Served:
     id: int
-    metric: Metric
-    fingerprints: frozenset[bytes]
-    retired: bool
-    first_size: int  # Its slots when it was first served, before any label was appended.
+    versions: Versions
     first_epoch: int  # The oldest that readers get.
     mark: int  # The last closed epoch. It alone decides whether an upload is late.
     readable: int  # The tracker has caught up to here, so readers get this epoch and no later.
     erased: int  # No upload id is left of this epoch or an earlier one.
+    expired: int  # No release is left of this epoch or an earlier one.
     checkpoint: int  # Names the tracker's saved state; 0 if there is none.
     checkpoint_epoch: int
+
+    @property
+    def metric(self) -> Metric:
+        return self.versions.current.metric
+
+    @property
+    def retired(self) -> bool:
+        return not self.versions.live
 
     def open_epochs(self, now: float) -> range:
         return range(0) if self.retired else range(self.mark + 1, newest_open(self.metric, now) + 1)
@@ -40,10 +85,11 @@ class Catalog:
     """Definitions live in the database, so that all replicas publish by the same budget."""
 
     def __init__(self) -> None:
-        self._parsed: dict[int, tuple[int, Metric, frozenset[bytes]]] = {}
+        self._parsed: dict[int, tuple[int, Versions]] = {}  # With the revision that was read.
 
     def all(self, session: Session) -> dict[str, Served]:
-        return {row[2]: self._served(session, row) for row in session.rows(f"{_SELECT} ORDER BY 1")}
+        served = [self._served(session, row) for row in session.rows(f"{_SELECT} ORDER BY id")]
+        return {each.metric.name: each for each in served}
 
     def one(self, session: Session, metric_id: int) -> Served:
         (row,) = session.rows(f"{_SELECT} WHERE id = ?", metric_id)
@@ -55,16 +101,41 @@ class Catalog:
         return self.one(session, metric_id)
 
     def _served(self, session: Session, row: tuple[Any, ...]) -> Served:
-        metric_id, revision, name, retired, *progress = row
+        metric_id, revision, name, *progress = row
         parsed = self._parsed.get(metric_id)
         if parsed is None or parsed[0] != revision:
-            ((text,),) = session.rows("SELECT json FROM definitions WHERE metric = ?", metric_id)
-            metric = parse_metric(name, json.loads(text))
-            parsed = revision, metric, frozenset([fingerprint(metric)])
-            self._parsed[metric_id] = parsed
-        return Served(metric_id, parsed[1], parsed[2], bool(retired), *progress)
+            parsed = self._parsed[metric_id] = revision, _read_versions(session, metric_id, name)
+        return Served(metric_id, parsed[1], **dict(zip(_PROGRESS, progress, strict=True)))
 
 
-def update(session: Session, metric_id: int, **columns: int) -> None:
+def update(session: Session, metric_id: int, **columns: int | str) -> None:
     assignments = ", ".join(f"{column} = ?" for column in columns)
     session.rows(f"UPDATE metrics SET {assignments} WHERE id = ?", *columns.values(), metric_id)
+
+
+def _read_versions(session: Session, metric_id: int, name: str) -> Versions:
+    sql = "SELECT current_version, settings FROM metrics WHERE id = ?"
+    ((current, settings),) = session.rows(sql, metric_id)
+    by_number: dict[int, Version] = {}
+    first_with: dict[tuple[float, int, int], int] = {}
+    for number, fingerprint, retired, resolved in session.rows(
+        "SELECT version, fingerprint, retired, resolved FROM versions WHERE metric = ? ORDER BY 1",
+        metric_id,
+    ):
+        metric = parse_resolved(name, json.loads(resolved))._replace(**json.loads(settings))
+        lanes = first_with.setdefault((metric.epsilon, metric.window, metric.stride), number)
+        by_number[number] = Version(number, metric, fingerprint, bool(retired), lanes)
+    aliases = session.rows("SELECT fingerprint, version FROM aliases WHERE metric = ?", metric_id)
+    by_fingerprint = {fingerprint: by_number[number] for fingerprint, number in aliases}
+    by_fingerprint |= {version.fingerprint: version for version in by_number.values()}
+    named = {number: set(each.metric.kind.bins) for number, each in by_number.items()}
+    live = [each for each in by_number.values() if not each.retired] or [by_number[current]]
+    bins = union(*(each.metric.kind.bins for each in live))
+    return Versions(
+        by_number,
+        by_fingerprint,
+        by_number[current],
+        bins,
+        lacking={n: tuple(each for each in bins if each not in named[n]) for n in by_number},
+        most_bins=len(set().union(*named.values())),
+    )

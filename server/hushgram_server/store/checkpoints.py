@@ -34,10 +34,12 @@ def save(database: Database, metrics: Catalog, metric_id: int, epoch: int, state
 def _delete_one_stale_part(database: Database, metrics: Catalog, metric_id: int) -> bool:
     with database.write() as session:
         served = metrics.one(session, metric_id)
-        deleted = session.rows(
-            """DELETE FROM checkpoints WHERE metric = ? AND (checkpoint, part) IN (
-                SELECT checkpoint, part FROM checkpoints
-                WHERE metric = ? AND checkpoint <> ? AND epoch <= ? LIMIT 1) RETURNING 1""",
-            *(metric_id, metric_id, served.checkpoint, served.checkpoint_epoch),
+        stale = session.rows(
+            """SELECT checkpoint, part FROM checkpoints
+                WHERE metric = ? AND checkpoint <> ? AND epoch <= ? LIMIT 1""",
+            *(metric_id, served.checkpoint, served.checkpoint_epoch),
         )
-    return bool(deleted)
+        for checkpoint, part in stale:
+            sql = "DELETE FROM checkpoints WHERE metric = ? AND checkpoint = ? AND part = ?"
+            session.rows(sql, metric_id, checkpoint, part)
+    return bool(stale)

@@ -1,78 +1,144 @@
-"""Brings the store in line with `metrics.toml` when a server starts."""
+"""Adds what `metrics.toml` declares to the store when a server starts.
+
+A start never takes a version away: apps in the field still send it, and another replica may be
+newer than this one. Only `retire` does.
+"""
 
 import json
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
 
+from hushgram_common import limits
 from hushgram_common.errors import InputError
 from hushgram_common.fingerprint import fingerprint
 from hushgram_common.metrics import Metric
-from hushgram_server.store import catalog, releases
-from hushgram_server.store.catalog import Catalog, Served, newest_open
+from hushgram_common.metrics_file import find_metric
+from hushgram_server.store import catalog, losses
+from hushgram_server.store.catalog import SETTINGS, Catalog, Served, newest_open
 from hushgram_server.store.database import Database, Session
-from hushgram_server.store.schema import CATALOG_LOCK
+from hushgram_server.store.schema import lock_all
 
-_MAY_CHANGE = {"description", "publish_epsilon", "lifetime_epsilon", "grace", "retention"}
+_log = logging.getLogger(__name__)
 
 
 def declare(database: Database, metrics: Mapping[str, Metric], now: float) -> None:
-    """Add new metrics, update known ones and retire the rest; or refuse and change nothing."""
+    """Add new metrics and versions, and take over the settings; or refuse and change nothing."""
     with database.write() as session:
-        session.lock(CATALOG_LOCK, exclusive=True)
-        for (metric_id,) in session.rows("SELECT id FROM metrics ORDER BY 1"):
-            session.lock(metric_id, exclusive=True)
+        lock_all(session)
         known = Catalog().all(session)
         ((is_backup, restored_at),) = session.rows("SELECT is_backup, restored_at FROM hushgram")
         for name, served in known.items():
-            catalog.update(session, served.id, retired=int(name not in metrics))
             if name in metrics:
-                _redefine(session, served, metrics[name])
+                _redeclare(session, served, metrics[name])
             if not is_backup and restored_at is None:
                 _forget_false_start(session, served, now)
         if is_backup:
             _restore(session, restored_at := now)
         new = [metric for name, metric in metrics.items() if name not in known]
         for metric_id, metric in enumerate(new, start=len(known) + 1):
-            _add(session, metric_id, metric, now)
-            if restored_at is not None:  # The server that was lost may have had it already.
-                since = metric.epochs.at(restored_at) - metric.window
+            # Apps that shipped before this start were told to keep their reports for a grace.
+            _add(session, metric_id, metric, now, open_since=now - metric.grace if known else now)
+            if restored_at is not None:  # The server that was lost may have had any version of it.
+                since = metric.epochs.at(restored_at) - limits.MAX_WINDOW
                 _lose(session, Catalog().one(session, metric_id), since, restored_at)
+    for name in (name for name in known if name not in metrics and not known[name].retired):
+        message = "a metric that the file lacks is still served; `hushgram retire` stops it"
+        _log.warning(message, extra={"fields": {"metric": name}})
 
 
-def _add(session: Session, metric_id: int, metric: Metric, now: float) -> None:
+def retire(database: Database, name: str, numbers: Sequence[int]) -> list[int]:
+    """Refuse further uploads under these versions, or with none given, under all of them."""
+    with database.write() as session:
+        lock_all(session)
+        served = find_metric(Catalog().all(session), name)
+        known = served.versions.by_number
+        for number in (number for number in numbers if number not in known):
+            raise InputError(
+                f'metric "{name}" has no version {number}; '
+                f"`hushgram query {name} --versions` lists them"
+            )
+        chosen = sorted(set(numbers or known))
+        for number in chosen:
+            _set_retired(session, served.id, number, True)
+    return chosen
+
+
+def _add(session: Session, metric_id: int, metric: Metric, now: float, open_since: float) -> None:
     session.rows(
-        "INSERT INTO metrics VALUES (?, ?, 0, 0, ?, 0, 0, 0, 0, 0, 0)",
-        *(metric_id, metric.name, len(metric.kind.slots)),
+        "INSERT INTO metrics (id, name, current_version, settings) VALUES (?, ?, 1, ?)",
+        *(metric_id, metric.name, _settings(metric)),
     )
-    session.rows("INSERT INTO definitions VALUES (?, ?)", metric_id, json.dumps(metric.table))
-    _start_at(session, metric_id, metric.epochs.at(now))
+    _add_version(session, metric_id, 1, metric)
+    _start_at(session, metric_id, metric.epochs.at(now), metric.epochs.at(open_since))
 
 
-def _start_at(session: Session, metric_id: int, epoch: int) -> None:
-    before = dict.fromkeys(("mark", "readable", "erased", "checkpoint_epoch"), epoch - 1)
-    catalog.update(session, metric_id, first_epoch=epoch, **before)
+def _start_at(session: Session, metric_id: int, first_epoch: int, first_open: int) -> None:
+    progress = ("mark", "readable", "erased", "expired", "checkpoint_epoch")
+    before = dict.fromkeys(progress, first_open - 1)
+    catalog.update(session, metric_id, first_epoch=first_epoch, **before)
 
 
-def _redefine(session: Session, served: Served, metric: Metric) -> None:
-    old = served.metric
-    if not served.fingerprints <= {fingerprint(metric)}:
-        keys = (old.table.keys() | metric.table.keys()) - _MAY_CHANGE
-        changed = sorted(key for key in keys if old.table.get(key) != metric.table.get(key))
-        advice = " (labels may only be appended, up to a capacity set from the start)"
+def _redeclare(session: Session, served: Served, metric: Metric) -> None:
+    _check_same_question(served.metric, metric)
+    versions, declared = served.versions.by_number, fingerprint(metric)
+    number = next((n for n in versions if versions[n].fingerprint == declared), len(versions) + 1)
+    if number not in versions or versions[number].retired:
+        _check_room(served, metric, number)
+        fields = {"metric": metric.name, "version": number}
+        _log.info("accepting a version", extra={"fields": fields})
+    if number not in versions:
+        _add_version(session, served.id, number, metric)
+    catalog.update(session, served.id, current_version=number, settings=_settings(metric))
+    _set_retired(session, served.id, number, False)
+
+
+def _check_same_question(old: Metric, new: Metric) -> None:
+    before, after = old.resolved(), new.resolved()
+    for key in ("kind", "epoch", *old.kind.fixed_keys):
+        if before[key] != after[key]:
+            raise InputError(
+                f'metric "{new.name}": {key} changed from {json.dumps(before[key]):.80}, which '
+                "alters the question; undo that, or give the metric a new name"
+            )
+
+
+def _check_room(served: Served, metric: Metric, number: int) -> None:
+    if number > limits.MAX_VERSIONS:
         raise InputError(
-            f'metric "{metric.name}": {", ".join(changed)} changed since it was first served'
-            f"{advice if 'labels' in changed else ''}; undo that, or give it a new name"
+            f'metric "{metric.name}" has had {limits.MAX_VERSIONS:,} versions, which is the limit; '
+            "give it a new name"
         )
-    if metric.table != old.table:
-        text = json.dumps(metric.table)
-        session.rows("UPDATE definitions SET json = ? WHERE metric = ?", text, served.id)
-        session.rows("UPDATE metrics SET revision = revision + 1 WHERE id = ?", served.id)
+    live = [version.metric for version in served.versions.live]
+    if len({name for each in (*live, metric) for name in each.kind.bins}) > limits.MAX_BINS:
+        raise InputError(
+            f'metric "{metric.name}": its versions together have over {limits.MAX_BINS:,} bins; '
+            "stop an old one with `hushgram retire`"
+        )
+
+
+def _add_version(session: Session, metric_id: int, number: int, metric: Metric) -> None:
+    session.rows(
+        """INSERT INTO versions (metric, version, fingerprint, retired, resolved)
+            VALUES (?, ?, ?, 0, ?)""",
+        *(metric_id, number, fingerprint(metric), json.dumps(metric.resolved())),
+    )
+
+
+def _set_retired(session: Session, metric_id: int, number: int, retired: bool) -> None:
+    sql = "UPDATE versions SET retired = ? WHERE metric = ? AND version = ?"
+    session.rows(sql, int(retired), metric_id, number)
+    session.rows("UPDATE metrics SET revision = revision + 1 WHERE id = ?", metric_id)
+
+
+def _settings(metric: Metric) -> str:
+    return json.dumps({key: getattr(metric, key) for key in SETTINGS})
 
 
 def _forget_false_start(session: Session, served: Served, now: float) -> None:
     """A metric first served under a clock that was ahead would refuse reports for years."""
     current = served.metric.epochs.at(now)
-    if served.mark < served.first_epoch and current < served.first_epoch:
-        _start_at(session, served.id, current)
+    if served.mark < served.first_epoch and current <= served.mark:
+        _start_at(session, served.id, current, current)
 
 
 def _restore(session: Session, now: float) -> None:
@@ -87,5 +153,5 @@ def _restore(session: Session, now: float) -> None:
 
 def _lose(session: Session, served: Served, first_epoch: int, until: float) -> None:
     if lost := range(first_epoch, newest_open(served.metric, until) + 1):
-        releases.add_loss(session, served.id, releases.Loss(lost, served.metric.publish_epsilon))
+        losses.add(session, served.id, losses.Loss(lost, served.metric.publish_epsilon))
         catalog.update(session, served.id, mark=max(served.mark, lost[-1]))

@@ -1,56 +1,17 @@
-"""The tables, their format version, and opening a database that has them."""
+"""Opens a database, and makes sure that it holds a store of the current format."""
 
 import logging
+import os
 import re
 
 from hushgram_common.errors import HushgramError, InputError
 from hushgram_server.store.database import Database, Session
+from hushgram_server.store.migrations import FORMAT_VERSION, migrate, tables_of
 from hushgram_server.store.sqlite import Sqlite
 
 _log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 CATALOG_LOCK = 0  # A metric's lock is its id, from 1 on.
-
-# Arrays are little-endian: tallies of int64, all others of float64.
-TABLES = {
-    # A backup stays one until a server starts on it, at the Unix time `restored_at`.
-    "hushgram": "(format BIGINT NOT NULL, is_backup BIGINT NOT NULL, restored_at DOUBLE PRECISION)",
-    # See `catalog.Served` for the columns.
-    "metrics": """(
-        id BIGINT PRIMARY KEY, name TEXT NOT NULL UNIQUE, revision BIGINT NOT NULL,
-        retired BIGINT NOT NULL, first_size BIGINT NOT NULL, first_epoch BIGINT NOT NULL,
-        mark BIGINT NOT NULL, readable BIGINT NOT NULL, erased BIGINT NOT NULL,
-        checkpoint BIGINT NOT NULL, checkpoint_epoch BIGINT NOT NULL)""",
-    "definitions": "(metric BIGINT PRIMARY KEY, json TEXT NOT NULL)",
-    # What follows a `padding` can be erased without a trace; see `Session.padding`.
-    "tallies": """(
-        metric BIGINT, epoch BIGINT, shard BIGINT, reports BIGINT NOT NULL,
-        padding BLOB NOT NULL, tally BLOB NOT NULL, PRIMARY KEY (metric, epoch, shard))""",
-    "id_keys": """(
-        metric BIGINT, epoch BIGINT, padding BLOB NOT NULL, secret BLOB NOT NULL,
-        PRIMARY KEY (metric, epoch))""",
-    "postponed": """(
-        metric BIGINT, epoch BIGINT, waited DOUBLE PRECISION NOT NULL,
-        counted_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (metric, epoch))""",
-    "uploads": """(
-        metric BIGINT, epoch BIGINT, id BLOB, PRIMARY KEY (metric, epoch, id)) WITHOUT ROWID""",
-    "releases": """(
-        metric BIGINT, epoch BIGINT, reports BIGINT NOT NULL, spent DOUBLE PRECISION NOT NULL,
-        window_spent DOUBLE PRECISION NOT NULL, measurement BLOB, published BLOB NOT NULL,
-        PRIMARY KEY (metric, epoch))""",
-    "estimates": """(
-        metric BIGINT, epoch BIGINT, estimate BLOB NOT NULL, PRIMARY KEY (metric, epoch))""",
-    "lanes": """(
-        metric BIGINT, lane BIGINT, epoch BIGINT NOT NULL, state BLOB NOT NULL,
-        PRIMARY KEY (metric, lane))""",
-    "losses": """(
-        metric BIGINT, first_epoch BIGINT, last_epoch BIGINT NOT NULL,
-        spent DOUBLE PRECISION NOT NULL, PRIMARY KEY (metric, first_epoch))""",
-    "checkpoints": """(
-        metric BIGINT, checkpoint BIGINT, part BIGINT, epoch BIGINT NOT NULL, data BLOB NOT NULL,
-        PRIMARY KEY (metric, checkpoint, part))""",
-}
 
 
 def is_url(location: str) -> bool:
@@ -74,30 +35,35 @@ def connect(location: str) -> Database:
     return Postgres(location)
 
 
-def open_database(location: str) -> Database:
-    """Open or create the store. One of another program or a newer format is left untouched."""
+def connect_existing(location: str) -> Database:
+    """Return a database that holds a store, of any format that this version can use."""
+    if not is_url(location) and not os.path.isfile(location):
+        raise InputError(f"database {location} does not exist; check the path")
     database = connect(location)
     try:
         with database.read() as session:
-            ready = holds_store(session, database.name)
-        if not ready:
-            with database.write() as session:
-                session.lock(CATALOG_LOCK, exclusive=True)
-                if not holds_store(session, database.name):
-                    create_tables(session, is_backup=False)
-                    _log.info("starting a new store", extra={"fields": {"database": database.name}})
-        database.prepare()
+            if stored_format(session, database.name) is None:
+                raise InputError(f"database {database.name} is empty; give a server's database")
     except BaseException:
         database.close()
         raise
     return database
 
 
-def holds_store(session: Session, name: str) -> bool:
-    """Return False for an empty database, and refuse one that this version cannot use."""
+def open_database(location: str) -> Database:
+    """Open, create or migrate the store. Another program's, or a newer one, is left untouched."""
+    return _brought_up_to_date(connect(location))
+
+
+def open_existing(location: str) -> Database:
+    return _brought_up_to_date(connect_existing(location))
+
+
+def stored_format(session: Session, name: str) -> int | None:
+    """Return None for an empty database, and refuse one that this version cannot use."""
     tables = session.tables()
     if not tables:
-        return False
+        return None
     if "hushgram" not in tables:
         raise InputError(f"database {name} holds another program's tables; choose a new one")
     ((version,),) = session.rows("SELECT format FROM hushgram")
@@ -106,10 +72,43 @@ def holds_store(session: Session, name: str) -> bool:
             f"database {name} has format {version}, and this hushgram reads {FORMAT_VERSION}; "
             "upgrade hushgram"
         )
-    return True
+    return int(version)
 
 
-def create_tables(session: Session, *, is_backup: bool) -> None:
-    for table, columns in TABLES.items():
+def create_tables(session: Session, format_version: int, *, is_backup: bool) -> None:
+    for table, columns in tables_of(format_version).items():
         session.rows(f"CREATE TABLE {table} {columns}")
-    session.rows("INSERT INTO hushgram VALUES (?, ?, NULL)", FORMAT_VERSION, int(is_backup))
+    session.rows("INSERT INTO hushgram VALUES (?, ?, NULL)", format_version, int(is_backup))
+
+
+def lock_all(session: Session) -> None:
+    """Shut out every other writer, on every replica, until the transaction ends."""
+    session.lock(CATALOG_LOCK, exclusive=True)
+    for (metric_id,) in session.rows("SELECT id FROM metrics ORDER BY 1"):
+        session.lock(metric_id, exclusive=True)
+
+
+def _brought_up_to_date(database: Database) -> Database:
+    try:
+        with database.read() as session:
+            is_current = stored_format(session, database.name) == FORMAT_VERSION
+        if not is_current:
+            with database.write() as session:
+                session.lock(CATALOG_LOCK, exclusive=True)
+                _create_or_migrate(session, database.name)
+        database.prepare()
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def _create_or_migrate(session: Session, name: str) -> None:
+    found = stored_format(session, name)  # Again, since another replica may have come first.
+    if found is None:
+        create_tables(session, FORMAT_VERSION, is_backup=False)
+        _log.info("starting a new store", extra={"fields": {"database": name}})
+    elif found < FORMAT_VERSION:
+        _log.info("migrating the store", extra={"fields": {"database": name, "from": found}})
+        lock_all(session)
+        migrate(session, found)

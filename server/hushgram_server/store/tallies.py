@@ -1,6 +1,7 @@
 """Open tallies and upload ids: the only rows that are not yet noised by the publisher."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,7 +19,6 @@ ERASE_BATCH = 5_000
 
 @dataclass(frozen=True, repr=False, eq=False)
 class OpenTally:
-    epoch: int
     reports: int
     tally: Ints
 
@@ -40,13 +40,14 @@ def claim_ids(session: Session, metric_id: int, epoch: int, ids: Sequence[bytes]
     return new
 
 
-def add(session: Session, metric_id: int, more: OpenTally) -> None:
-    key = (metric_id, more.epoch, session.shard)
-    where = "metric = ? AND epoch = ? AND shard = ?"
+def add(session: Session, metric_id: int, epoch: int, version: int, more: OpenTally) -> None:
+    key = (metric_id, epoch, version, session.shard)
+    where = "metric = ? AND epoch = ? AND version = ? AND shard = ?"
     before = session.rows(f"SELECT reports, tally FROM tallies WHERE {where}", *key)
-    total = _sum(more.epoch, [*before, (more.reports, more.tally.astype("<i8").tobytes())])
+    total = _sum([*before, (more.reports, more.tally.astype("<i8").tobytes())])
     session.rows(
-        """INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (metric, epoch, shard)
+        """INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?)
+            ON CONFLICT (metric, epoch, version, shard)
             DO UPDATE SET reports = excluded.reports, tally = excluded.tally""",
         *(*key, total.reports, session.padding, total.tally.astype("<i8").tobytes()),
     )
@@ -57,13 +58,18 @@ def oldest_epochs(session: Session) -> dict[int, int]:
     return dict(session.rows("SELECT metric, MIN(epoch) FROM tallies GROUP BY metric"))
 
 
-def oldest(session: Session, metric_id: int) -> OpenTally | None:
-    rows = session.rows(
-        """SELECT epoch, reports, tally FROM tallies
-            WHERE metric = ? AND epoch = (SELECT MIN(epoch) FROM tallies WHERE metric = ?)""",
-        *(metric_id, metric_id),
-    )
-    return _sum(rows[0][0], [row[1:] for row in rows]) if rows else None
+def oldest_epoch(session: Session, metric_id: int) -> int | None:
+    ((epoch,),) = session.rows("SELECT MIN(epoch) FROM tallies WHERE metric = ?", metric_id)
+    return None if epoch is None else int(epoch)
+
+
+def of(session: Session, metric_id: int, epoch: int) -> dict[int, OpenTally]:
+    """Return the tally of each version with reports, in the order of their numbers."""
+    sql = "SELECT version, reports, tally FROM tallies WHERE metric = ? AND epoch = ? ORDER BY 1"
+    shards = defaultdict(list)
+    for version, reports, tally in session.rows(sql, metric_id, epoch):
+        shards[version].append((reports, tally))
+    return {version: _sum(parts) for version, parts in shards.items()}
 
 
 def postpone(
@@ -110,6 +116,6 @@ def _id_key(session: Session, metric_id: int, epoch: int) -> bytes:
     return bytes(found[0][0])
 
 
-def _sum(epoch: int, parts: Sequence[tuple[int, bytes]]) -> OpenTally:
+def _sum(parts: Sequence[tuple[int, bytes]]) -> OpenTally:
     tally = np.sum([np.frombuffer(tally, "<i8") for _, tally in parts], axis=0)
-    return OpenTally(epoch, sum(reports for reports, _ in parts), tally)
+    return OpenTally(sum(reports for reports, _ in parts), tally)

@@ -1,61 +1,104 @@
-"""Closes an epoch: its tally goes through the publisher and becomes a release."""
+"""Closes an epoch: its versions' tallies go through the publisher and become one release."""
 
 import logging
+from collections import defaultdict
+from collections.abc import Mapping
 
 from hushgram_server.observe import monitoring
-from hushgram_server.publish.lanes import charge_lost, publish_tally
-from hushgram_server.store import catalog, releases, tallies
-from hushgram_server.store.catalog import Catalog, Served
+from hushgram_server.publish.lane import Publication
+from hushgram_server.publish.lanes import Counted, charge_lost, publish_tallies
+from hushgram_server.publish.mixture import sum_by_name
+from hushgram_server.store import catalog, lanes, losses, releases, tallies
+from hushgram_server.store.catalog import Catalog, Served, Version
 from hushgram_server.store.database import Database, Session
-from hushgram_server.store.releases import Stored
+from hushgram_server.store.releases import Stored, StoredPart
 
 _log = logging.getLogger(__name__)
 
-_SLOTS_IN_A_COMMIT = 4_000  # An epoch's own overhead counts as a hundred.
+_BINS_IN_A_COMMIT = 4_000  # An epoch's own overhead counts as a hundred.
 
 
 def close_oldest(database: Database, metrics: Catalog, metric_id: int, due: int) -> bool:
     """Close the oldest epoch with reports, unless it is after `due`. Say whether there was one.
 
-    The release, the ledger and the mark are committed together. The noise is drawn under the lock
+    The release, the ledgers and the mark are committed together. The noise is drawn under the lock
     too: if replicas raced, the quicker outcome of the test for change would win more often.
     """
-    closed: list[Stored] = []
+    closed: dict[int, int] = {}  # The reports of each epoch.
     with database.write() as session:
         served = metrics.locked(session, metric_id)
         # After an outage, a backlog of small epochs shares a commit.
-        for _ in range(max(1, _SLOTS_IN_A_COMMIT // (served.metric.kind.size + 100))):
-            oldest = tallies.oldest(session, metric_id)
-            if oldest is None or oldest.epoch > due:
+        for _ in range(max(1, _BINS_IN_A_COMMIT // (served.versions.most_bins + 100))):
+            epoch = tallies.oldest_epoch(session, metric_id)
+            if epoch is None or epoch > due:
                 break
-            closed.append(_close(session, served, oldest))
-    for release in closed:
+            closed[epoch] = _close(session, served, epoch)
+        if closed:
+            # A new metric also takes reports of the epochs just before its first start.
+            first_epoch = min(served.first_epoch, *closed)
+            catalog.update(session, metric_id, mark=max(closed), first_epoch=first_epoch)
+    for epoch, reports in closed.items():
         name = served.metric.name
         monitoring.RELEASES.labels(name).inc()
-        monitoring.REPORTS.labels(name).inc(release.reports)
-        fields = {"metric": name, "epoch": release.epoch, "reports": release.reports}
+        monitoring.REPORTS.labels(name).inc(reports)
+        fields = {"metric": name, "epoch": epoch, "reports": reports}
         _log.info("released", extra={"fields": fields})
     return bool(closed)
 
 
-def _close(session: Session, served: Served, oldest: tallies.OpenTally) -> Stored:
-    epoch, reports = oldest.epoch, oldest.reports
-    lane = _lane(session, served, epoch)
-    made, lane = publish_tally(served.metric, epoch, oldest.tally, reports, lane)
-    spent = float(made.epsilon_spent), float(made.window_spent)
-    release = Stored(epoch, reports, *spent, made.measurement, made.shares)
-    releases.add(session, served.id, release)
-    releases.save_lane(session, served, epoch, lane)
-    catalog.update(session, served.id, mark=epoch)
+def _close(session: Session, served: Served, epoch: int) -> int:
+    versions = served.versions.by_number
+    counted = {
+        number: Counted(versions[number].metric, each.tally, each.reports)
+        for number, each in tallies.of(session, served.id, epoch).items()
+    }
+    sharing_lanes: dict[int, dict[int, Counted]] = defaultdict(dict)
+    for number, each in counted.items():
+        sharing_lanes[versions[number].lanes][number] = each
+
+    made: dict[int, Publication] = {}
+    for first, group in sharing_lanes.items():
+        lane = _lane(session, served.id, versions[first], epoch)
+        publications, lane = publish_tallies(epoch, group, lane)
+        lanes.save(session, served.id, versions[first], epoch, lane)
+        made |= publications
+    releases.add(session, served.id, *_merged(served, epoch, counted, made))
     tallies.remove(session, served.id, epoch)
-    return release
+    return sum(each.reports for each in counted.values())
 
 
-def _lane(session: Session, served: Served, epoch: int) -> bytes | None:
+def _lane(session: Session, metric_id: int, version: Version, epoch: int) -> bytes | None:
     """Return the lane's state, charged for its newest epoch that a restore has lost since."""
-    published, state = releases.lane(session, served, epoch)
-    for loss in releases.losses(session, served.id):
-        lost = loss.newest_in_lane(epoch, served.metric.stride)
+    published, state = lanes.load(session, metric_id, version, epoch)
+    for loss in losses.of(session, metric_id):
+        lost = loss.newest_in_lane(epoch, version.metric.stride)
         if lost is not None and (published is None or lost > published):
-            state = charge_lost(served.metric, lost, state)
+            state = charge_lost(version.metric, lost, state)
     return state
+
+
+def _merged(
+    served: Served, epoch: int, counted: Mapping[int, Counted], made: Mapping[int, Publication]
+) -> tuple[Stored, dict[int, StoredPart]]:
+    """Of `counted`, this reads only the numbers of reports, which are public."""
+    turnout = {number: each.reports for number, each in counted.items()}
+    weighted = (
+        (counted[number].version.kind.bins, share * made[number].shares)
+        for number, share in served.versions.fleet_shares(turnout).items()
+    )
+    release = Stored(
+        epoch,
+        is_fresh=any(each.measurement for each in made.values()),
+        spent=float(max(each.epsilon_spent for each in made.values())),
+        window_spent=float(max(each.window_spent for each in made.values())),
+        published=sum_by_name(served.versions.bins_of(turnout), weighted),
+    )
+    parts = {
+        number: StoredPart(
+            turnout[number],
+            float(each.epsilon_spent),
+            (each.measurement or each.stand_in) if release.is_fresh else None,
+        )
+        for number, each in made.items()
+    }
+    return release, parts

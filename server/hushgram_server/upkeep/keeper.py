@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hushgram_server.process.context import Context
-from hushgram_server.store import tallies
+from hushgram_server.store import retention, tallies
 from hushgram_server.store.catalog import Served
 from hushgram_server.upkeep.closing import close_oldest
 from hushgram_server.upkeep.tracking import Tracking
@@ -33,14 +33,15 @@ class Keeper:
             with self._database.read() as session:
                 served = list(self._context.catalog.all(session).values())
             worked |= self._erase([each for each in served if each.erased < each.mark])
-            worked |= self._track([each for each in served if each.readable < each.mark])
+            worked |= self._track([each for each in served if Tracking.is_due(each)])
+            worked |= self._expire([each for each in served if retention.is_due(each)])
         return worked and self.failure is None
 
     def _close(self, skip_grace: bool) -> bool:
         catalog, closed = self._context.catalog, False
         with self._database.read() as session:
             oldest = tallies.oldest_epochs(session)
-        for served in self._context.served.values():
+        for served in self._context.progress.served.values():
             with self._guard("close"):
                 due = self._newest_due(served, oldest.get(served.id), skip_grace)
                 deadline = time.monotonic() + _CLOSING_SECONDS
@@ -56,7 +57,7 @@ class Keeper:
         overdue = metric.epochs.at(now if skip_grace else now - metric.grace) - 1
         if oldest is None or oldest > overdue:
             return None
-        up_since = self._context.uptime.since(now)
+        up_since = self._context.health.uptime.since(now)
         if skip_grace or now - up_since >= metric.grace:
             return overdue
         # Restarts that come more often than a grace must not hold it open for ever.
@@ -85,6 +86,15 @@ class Keeper:
                 self._tracking.step(served.id)
         return bool(behind)
 
+    def _expire(self, behind: list[Served]) -> bool:
+        catalog = self._context.catalog
+        for served in behind:
+            self._needs_scrub = True
+            with self._guard("expire"), self._database.write() as session:
+                retention.hide(session, catalog.locked(session, served.id))
+                retention.delete_some(session, catalog.one(session, served.id))
+        return bool(behind)
+
     @contextmanager
     def _guard(self, step: str) -> Iterator[None]:
         """One step's failure must not hold up the other steps and metrics."""
@@ -92,4 +102,4 @@ class Keeper:
             yield
         except Exception as error:
             self.failure = error
-            self._context.failed(step, error)
+            self._context.health.failed(step, error)

@@ -1,17 +1,15 @@
 """Runs the tracker on committed releases, and so makes them readable.
 
 The tracker is deterministic. A restart, or another replica, loads the last checkpoint and feeds it
-the releases since, which leads to the same estimates.
+the releases since, which leads to the same estimates. A checkpoint that no longer fits is rebuilt
+from all the releases that are kept. Estimates that were stored stay as they are.
 """
 
 from dataclasses import dataclass
 
-from hushgram_common.metrics import Metric
-from hushgram_server.publish.mixture import Mixture
-from hushgram_server.store import catalog, checkpoints, releases
+from hushgram_server.store import catalog, checkpoints, estimates, releases, retention
 from hushgram_server.store.catalog import Catalog, Served
 from hushgram_server.store.database import Database, Session
-from hushgram_server.store.releases import Stored
 from hushgram_server.track.estimate import Estimate
 from hushgram_server.track.tracker import Tracker
 
@@ -22,12 +20,14 @@ _RELEASES_BETWEEN_CHECKPOINTS = 16
 class _Running:
     tracker: Tracker
     epoch: int  # It has seen every release up to here.
+    checkpoint: int  # The one that it began from, or found unfit.
     unsaved: int = 0
 
-    def update(self, metric: Metric, release: Stored) -> Estimate:
-        self.unsaved += 1
-        mixture = Mixture.of(metric, release.measurement) if release.measurement else None
-        return self.tracker.update(release.epoch, metric.kind.bins, mixture)
+    def is_behind(self, served: Served) -> bool:
+        """Whether another replica has saved a tracker that is further on."""
+        return self.epoch < served.checkpoint_epoch and (
+            self.checkpoint != served.checkpoint or self.epoch < served.expired
+        )
 
 
 class Tracking:
@@ -36,36 +36,56 @@ class Tracking:
         self._metrics = metrics
         self._running: dict[int, _Running] = {}
 
+    @staticmethod
+    def is_due(served: Served) -> bool:
+        return served.readable < served.mark or _holds_up_retention(served)
+
     def step(self, metric_id: int) -> None:
         """Track one page of releases."""
         # It is put back only if all goes well, so it is never ahead of what is committed.
         running = self._running.pop(metric_id, None)
         with self._database.read() as session:
             served = self._metrics.one(session, metric_id)
-            if running is None or running.epoch < served.checkpoint_epoch:
+            if running is None or running.is_behind(served):
                 running = _resume(session, served)
-            page = releases.page(session, served, range(running.epoch + 1, served.mark + 1))
-        estimates = {release.epoch: running.update(served.metric, release) for release in page}
-        running.epoch = page[-1].epoch if len(page) == releases.page_size(served) else served.mark
+            epochs = releases.first_page(session, served, range(running.epoch + 1, served.mark + 1))
+            page = releases.measured(session, served, epochs)
+        found = {
+            epoch: running.tracker.update(epoch, served.versions.bins_of(turnout), mixture)
+            for epoch, turnout, mixture in page
+        }
+        running.epoch, running.unsaved = epochs.stop - 1, running.unsaved + len(page)
         if running.epoch > served.readable:
-            self._commit(metric_id, estimates, running.epoch)
-        if running.epoch == served.mark and running.unsaved >= _RELEASES_BETWEEN_CHECKPOINTS:
+            served = self._commit(metric_id, found, running.epoch)
+        is_time = running.unsaved >= _RELEASES_BETWEEN_CHECKPOINTS or _holds_up_retention(served)
+        if running.epoch == served.mark and is_time:
             state = running.tracker.to_bytes()
             checkpoints.save(self._database, self._metrics, metric_id, running.epoch, state)
             running.unsaved = 0
         self._running[metric_id] = running
 
-    def _commit(self, metric_id: int, estimates: dict[int, Estimate], through: int) -> None:
+    def _commit(self, metric_id: int, found: dict[int, Estimate], through: int) -> Served:
         with self._database.write() as session:
             readable = self._metrics.locked(session, metric_id).readable
-            for epoch, estimate in estimates.items():
+            for epoch, estimate in found.items():
                 if epoch > readable:  # Otherwise it was made before, and it never changes.
-                    releases.add_estimate(session, metric_id, epoch, estimate)
+                    estimates.add(session, metric_id, epoch, estimate)
             catalog.update(session, metric_id, readable=max(readable, through))
-            releases.expire(session, self._metrics.one(session, metric_id))
+            served = self._metrics.one(session, metric_id)
+            retention.hide(session, served)
+        return served
+
+
+def _holds_up_retention(served: Served) -> bool:
+    """Releases after the checkpoint cannot be deleted, since a restart reads them."""
+    return served.checkpoint_epoch < min(retention.oldest_kept(served) - 1, served.readable)
 
 
 def _resume(session: Session, served: Served) -> _Running:
     seconds = served.metric.epochs.seconds
-    tracker = Tracker.from_bytes(checkpoints.load(session, served), seconds)
-    return _Running(tracker or Tracker(served.metric.kind.bins, seconds), served.checkpoint_epoch)
+    saved = checkpoints.load(session, served)
+    if saved and (tracker := Tracker.from_bytes(saved, seconds)):
+        return _Running(tracker, served.checkpoint_epoch, served.checkpoint)
+    return _Running(
+        Tracker(served.versions.bins_of([1]), seconds), served.expired, served.checkpoint
+    )

@@ -59,7 +59,7 @@ class _Routes:
 
     async def timeline(self, request: web.Request) -> web.Response:
         metric, selection = await self._metric(request), _selection(request)
-        timeline = Timeline(_lines(request, metric), metric.kind, _length(selection, metric))
+        timeline = Timeline(_lines(request), metric.kind, _length(selection, metric))
         async with aclosing(self._histograms.pages(metric.name, selection)) as pages:
             async for page in pages:
                 if request.transport is None:  # The reader has moved on to another chart.
@@ -137,12 +137,11 @@ def _length(selection: Selection, metric: MetricInfo) -> int:
     return min(readable, selection.last or readable)
 
 
-def _lines(request: web.Request, metric: MetricInfo) -> list[str]:
-    """Bins go by their positions, since a few long labels would overflow a URL."""
-    positions = [_whole("bin", text) for text in request.query.getall("bin", [])]
-    if len(positions) > _MAX_LINES or not all(0 <= n < len(metric.bins) for n in positions):
-        raise InputError(f"give at most {_MAX_LINES} bins, from 0 to {len(metric.bins) - 1}")
-    return [metric.bins[position] for position in positions]
+def _lines(request: web.Request) -> list[str]:
+    names = request.query.getall("bin", [])
+    if len(names) > _MAX_LINES:
+        raise InputError(f"give at most {_MAX_LINES} bins")
+    return names
 
 
 def _whole(name: str, text: str) -> int:

@@ -9,11 +9,19 @@ import numpy as np
 
 from hushgram_common.arrays import Floats
 from hushgram_common.kinds import KINDS, Reading
-from hushgram_common.releases import MetricInfo, Quantile, Release, Status
+from hushgram_common.releases import (
+    LIMITS_OF_A_MERGE,
+    MetricInfo,
+    Quantile,
+    Release,
+    Status,
+    VersionInfo,
+)
 
 View = dict[str, Any]
 
 MAX_POINTS = 500  # About one for every two pixels of a wide chart.
+_LABELS_SHOWN = 3
 _FIELDS = ("estimate", "low", "high", "truth")
 _STATUSES = (Status.FRESH, Status.REPEATED, Status.EMPTY, Status.LOST)
 
@@ -35,7 +43,14 @@ def metric_view(metric: MetricInfo) -> View:
         "firstEpoch": metric.first_epoch,
         "lastEpoch": metric.last_epoch,
         "nextRelease": metric.next_release and metric.next_release.timestamp(),
+        "decoys": metric.decoys,
+        "versions": [_version_view(version) for version in metric.versions],
+        "limitsOfAMerge": LIMITS_OF_A_MERGE,
     }
+
+
+def _version_view(version: VersionInfo) -> View:
+    return asdict(version) | {"lacks": version.lacks[:_LABELS_SHOWN], "lacking": len(version.lacks)}
 
 
 def histogram_view(release: Release, kind: str, quantiles: Sequence[Quantile]) -> View:
@@ -49,6 +64,7 @@ def histogram_view(release: Release, kind: str, quantiles: Sequence[Quantile]) -
         "low": _numbers(np.array(release.low), kind),
         "high": _numbers(np.array(release.high), kind),
         "quantiles": [asdict(quantile) for quantile in quantiles],
+        "versions": [asdict(version) for version in release.versions],
     }
 
 
@@ -93,7 +109,7 @@ class Timeline:
 
     def _values(self, release: Release) -> Floats:
         """One row for each field, with NaN where the release has nothing to draw."""
-        if release.bins != self._known_bins:  # Labels may have been appended.
+        if release.bins != self._known_bins:  # Other versions have reported.
             position = {name: index for index, name in enumerate(release.bins)}
             self._positions = [position.get(name) for name in self._bins]
             self._known_bins = release.bins

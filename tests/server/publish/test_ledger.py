@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hushgram_server.publish import lane, lanes, policy
-from hushgram_server.publish.lanes import charge_lost, publish_tally
+from hushgram_server.publish.lanes import Counted, charge_lost, publish_tallies
 from hushgram_server.publish.publisher import Publisher
 from hushgram_server.publish.saved import load_lane
-from tests.support.publishing import metric_of
+from tests.support.publishing import metric_of, publish_tally
 
 BUDGETS = ["1.0", "0.3", "0.7", "2.5", "0.30000000000000004"]
 EVENTS = st.one_of(
@@ -39,7 +39,7 @@ def test_no_window_draws_more_noise_than_its_budget_pays_for(make_offer, stride,
     epoch, budget, labels, reports, shares = -7, "1.0", 2, 100_000, [0.5, 0.5]
     saved, spent, lost = {}, {}, set()
 
-    def metric():
+    def metric(labels=2):
         keys = {"labels": [f"label {n}" for n in range(labels)], "capacity": 8, "oracle": "grr"}
         keys |= {"window": stride * turns, "stride": stride, "publish_epsilon": float(budget)}
         return metric_of(kind="category", epsilon=200.0, **keys)
@@ -47,9 +47,10 @@ def test_no_window_draws_more_noise_than_its_budget_pays_for(make_offer, stride,
     def publish():
         tally = np.bincount([0, 1], np.multiply(shares, reports), 10).astype(int)
         rates.clear()
-        result, saved[epoch % stride] = publish_tally(
-            metric(), epoch, tally, reports, saved.get(epoch % stride)
-        )
+        # Each list of labels is a version. The first one's devices go on reporting.
+        counted = {n: Counted(metric(n), tally, reports) for n in sorted({2, labels})}
+        results, saved[epoch % stride] = publish_tallies(epoch, counted, saved.get(epoch % stride))
+        result = results[labels]
         spent[epoch] = 2 * sum(rates)
         window = range(epoch, epoch - stride * turns, -stride)
         in_window = sum(spent.get(e, 0) for e in window)

@@ -5,10 +5,9 @@ import pytest
 
 from hushgram_common.reports import randomize
 from hushgram_server.publish import lanes
-from hushgram_server.publish.lanes import publish_tally
 from hushgram_server.publish.measurement import NoiseModel
 from hushgram_server.publish.seeded import SeededLanes
-from tests.support.publishing import metric_of
+from tests.support.publishing import metric_of, publish_tally
 from tests.support.stats import fits_normal, fits_variance
 
 MEAN = {"kind": "mean", "lower": 0, "upper": 10, "default": 0}
@@ -60,19 +59,6 @@ def test_any_number_of_reports_gives_finite_figures(keys, epsilon):
             assert measurement.reports == reports
             assert np.isfinite(measurement.shares).all()
             assert np.all((measurement.added_variance > 0) & (measurement.added_variance < np.inf))
-
-
-def test_appended_labels_go_before_other_and_none():
-    def category(*labels):
-        return metric_of(kind="category", labels=list(labels), capacity=4, window=4, epsilon=99.0)
-
-    first, saved = publish_tally(
-        category("a"), 0, np.array([5, 0, 0, 0, 3, 2]) * 10**5, 10**6, None
-    )
-    assert first.shares == pytest.approx([0.5, 0.3, 0.2], abs=0.01)
-    saved = lanes.charge_lost(category("a"), 1, saved)
-    repeat, _ = publish_tally(category("a", "b", "c"), 2, np.ones(6, int), 6, saved)
-    assert repeat.shares.tolist() == [first.shares[0], 0, 0, *first.shares[1:]]
 
 
 def test_a_lane_saved_after_each_epoch_publishes_as_one_kept_in_memory(monkeypatch):

@@ -8,11 +8,10 @@ import pytest
 from scipy import stats
 
 from hushgram_server.publish import lane, lanes
-from hushgram_server.publish.lanes import publish_tally
 from hushgram_server.publish.policy import Offer
 from hushgram_server.publish.publisher import Publisher
 from hushgram_server.publish.seeded import SeededLanes, SeededPublisher
-from tests.support.publishing import metric_of, still
+from tests.support.publishing import metric_of, publish_tally, still
 from tests.support.stats import fits_binomial
 
 
@@ -31,7 +30,8 @@ def test_exact_counts_are_noised_for_sensitivity_two():
 @pytest.mark.parametrize(
     ("keys", "epochs", "sensitivity"),
     [
-        ({"bins": 2}, 750, 2),
+        ({"bins": 3}, 500, 2),
+        ({"bins": 2}, 1_500, 1),
         ({"kind": "category", "labels": list("abcdefgh"), "capacity": 20}, 150, 2),
         ({"kind": "flag"}, 1_500, 1),
         ({"kind": "mean", "lower": 0, "upper": 5, "default": 1}, 1_500, 1),

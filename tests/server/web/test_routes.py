@@ -62,7 +62,7 @@ def test_a_download_that_fails_midway_does_not_pass_for_whole(server, monkeypatc
 
 
 def test_a_years_timeline_sends_only_what_is_drawn(server):
-    body = get(server, "timeline?metric=m&bin=1")
+    body = get(server, "timeline?metric=m&bin=b")
     view = json.loads(body)
     assert [series["bin"] for series in view["series"]] == ["b"]
     assert sum(point["fresh"] + point["empty"] for point in view["points"]) == YEAR
@@ -100,8 +100,6 @@ def test_an_open_epoch_shows_nowhere(server):
         ("histogram?metric=m&last=-1", 400, "at least 1"),
         ("timeline?metric=m&first_epoch=1e9", 400, "first_epoch must be a whole number"),
         (f"csv?metric=m&last={'9' * 5000}", 400, "last must be a whole number"),
-        ("timeline?metric=m&bin=5", 400, "from 0 to 4"),
-        ("timeline?metric=m&bin=-1", 400, "from 0 to 4"),
         ("timeline?metric=m" + "&bin=0" * 9, 400, "at most 8 bins"),
     ],
     ids=lambda value: str(value)[:40],

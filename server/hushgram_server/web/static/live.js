@@ -66,11 +66,12 @@ async function update(signal) {
   const period = lastEpochs(metric, choices.period);
   byId("download").href = path("csv", metric, period);
   await updateHistogram(metric, span, signal);
+  showVersions(metric, page.versions);
   await updateTimeline(metric, period, span, signal);
 }
 
 function turnTo(metric) {
-  page = { name: metric.name, bins: [] };
+  page = { name: metric.name };
   histogram.reset();
   byId("cards").hidden = byId("waiting").hidden = true;
   byId("cards").classList.add("turning"); // Hides the last metric's charts until redrawn.
@@ -82,7 +83,7 @@ async function updateHistogram(metric, span, signal) {
   if (wanted === page.histogramPath) return;
   const view = await get(wanted, signal);
   page.histogramPath = wanted;
-  if (view.bins.length >= page.bins.length) page.bins = view.bins;
+  page.versions = view.versions;
   if (!page.linesSettled) lines.start(view.bins, view.estimate, metric.reading);
   page.linesSettled ||= view.low.some((low) => low > 0); // Until then, the largest are just noise.
   showWaiting();
@@ -90,8 +91,8 @@ async function updateHistogram(metric, span, signal) {
 }
 
 async function updateTimeline(metric, period, span, signal) {
-  const positions = lines.names.map((name) => position(name, metric)).filter((n) => n >= 0);
-  const wanted = path("timeline", metric, period) + positions.map((n) => `&bin=${n}`).join("");
+  const bins = new URLSearchParams(lines.names.map((name) => ["bin", name]));
+  const wanted = `${path("timeline", metric, period)}&${bins}`;
   const isNew = wanted !== page.timelinePath;
   if (isNew) {
     const view = await get(wanted, signal);
@@ -104,12 +105,6 @@ async function updateTimeline(metric, period, span, signal) {
   }
   if (isNew || page.marked !== page.histogramPath) timeline.show(page.timeline, span);
   page.marked = page.histogramPath;
-}
-
-/** An old release may lack labels that were appended since. They come before these two. */
-function position(name, metric) {
-  const fromEnd = metric.reading === "labels" ? ["none", "other"].indexOf(name) : -1;
-  return fromEnd >= 0 ? metric.bins - 1 - fromEnd : page.bins.indexOf(name);
 }
 
 const lastEpochs = (metric, count) => ({

@@ -1,0 +1,66 @@
+"""This process's view of what all replicas have committed, and the readers who wait for more."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from hushgram_common.errors import UnavailableError
+from hushgram_server.observe import monitoring
+from hushgram_server.process.health import Health
+from hushgram_server.store.catalog import Catalog, Served
+from hushgram_server.store.database import Database
+
+
+class Progress:
+    def __init__(self, database: Database, catalog: Catalog, health: Health) -> None:
+        self.served: dict[str, Served] = {}  # As of the last refresh.
+        self._database, self._catalog, self._health = database, catalog, health
+        self._news: dict[str, asyncio.Event] = {}
+        self._looking = asyncio.Lock()
+        self._looks_begun = self._looks_ended = 0
+        # A thread of its own, so that slow queries cannot pass for an outage.
+        self._refresher = ThreadPoolExecutor(1, thread_name_prefix="hushgram-refresh")
+
+    async def refresh(self) -> None:
+        """Learn what this and other replicas have committed, and wake the watchers."""
+        wanted = self._looks_begun + 1
+        async with self._looking:
+            if self._looks_ended < wanted:  # Otherwise a look that began after this call will do.
+                self._looks_begun += 1
+                await self._refresh()
+                self._looks_ended = self._looks_begun
+
+    async def readable_from(self, name: str, epoch: int) -> range:
+        """Wait until readers can get an epoch from this one on, and return all that they can."""
+        while True:
+            served = self.served[name]
+            if epochs := range(max(epoch, served.first_epoch), served.readable + 1):
+                return epochs
+            if self._health.stopping:
+                raise UnavailableError("the server is stopping")
+            await self._news.setdefault(name, asyncio.Event()).wait()
+
+    def wake_all(self) -> None:
+        while self._news:
+            self._news.popitem()[1].set()
+
+    def close(self) -> None:
+        self._refresher.shutdown()
+
+    async def _refresh(self) -> None:
+        try:
+            loop = asyncio.get_running_loop()
+            served, has_room = await loop.run_in_executor(self._refresher, self._look)
+        except (UnavailableError, OSError) as error:
+            self._health.has_database = False
+            self._health.failed("refresh", error)
+            return
+        self._health.reached_database(has_room)
+        before, self.served = self.served, served
+        for name, each in served.items():
+            if name not in before or each.readable != before[name].readable:
+                monitoring.RELEASED_UNTIL.labels(name).set(each.metric.epochs.end(each.readable))
+                self._news.pop(name, asyncio.Event()).set()
+
+    def _look(self) -> tuple[dict[str, Served], bool]:
+        with self._database.read() as session:
+            return self._catalog.all(session), self._database.has_room()

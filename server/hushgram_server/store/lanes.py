@@ -1,0 +1,26 @@
+"""The publisher's lanes, as `publish.saved` writes them."""
+
+from typing import NamedTuple
+
+from hushgram_server.store.catalog import Version
+from hushgram_server.store.database import Session
+
+
+class SavedLane(NamedTuple):
+    epoch: int | None  # The last that it published.
+    state: bytes | None
+
+
+def load(session: Session, metric_id: int, version: Version, epoch: int) -> SavedLane:
+    sql = "SELECT epoch, state FROM lanes WHERE metric = ? AND version = ? AND lane = ?"
+    rows = session.rows(sql, metric_id, version.lanes, epoch % version.metric.stride)
+    return SavedLane(*rows[0]) if rows else SavedLane(None, None)
+
+
+def save(session: Session, metric_id: int, version: Version, epoch: int, state: bytes) -> None:
+    session.rows(
+        """INSERT INTO lanes (metric, version, lane, epoch, state) VALUES (?, ?, ?, ?, ?)
+            ON CONFLICT (metric, version, lane)
+            DO UPDATE SET epoch = excluded.epoch, state = excluded.state""",
+        *(metric_id, version.lanes, epoch % version.metric.stride, epoch, state),
+    )

@@ -1,0 +1,28 @@
+"""The epochs between a backup and its restore, whose reports and spending are unknown."""
+
+from dataclasses import dataclass
+
+from hushgram_server.store.database import Session
+
+
+@dataclass(frozen=True, slots=True)
+class Loss:
+    epochs: range
+    spent: float  # The whole budget, in each of them.
+
+    def newest_in_lane(self, epoch: int, stride: int) -> int | None:
+        """Return the newest of them up to `epoch` that is in the same lane."""
+        last = min(self.epochs[-1], epoch)
+        found = last - (last - epoch) % stride
+        return found if found in self.epochs else None
+
+
+def add(session: Session, metric_id: int, loss: Loss) -> None:
+    sql = "INSERT INTO losses (metric, first_epoch, last_epoch, spent) VALUES (?, ?, ?, ?)"
+    session.rows(sql, metric_id, loss.epochs[0], loss.epochs[-1], loss.spent)
+
+
+def of(session: Session, metric_id: int) -> list[Loss]:
+    sql = "SELECT first_epoch, last_epoch, spent FROM losses WHERE metric = ? ORDER BY 1"
+    rows = session.rows(sql, metric_id)
+    return [Loss(range(first, last + 1), spent) for first, last, spent in rows]

@@ -1,0 +1,58 @@
+"""The tables of the current format. To change one, add a step to `migrations`."""
+
+# Arrays are little-endian: tallies of int64, all others of float64.
+TABLES = {
+    # A backup stays one until a server starts on it, at the Unix time `restored_at`.
+    "hushgram": "(format BIGINT NOT NULL, is_backup BIGINT NOT NULL, restored_at DOUBLE PRECISION)",
+    # `settings` is JSON, and `revision` counts its changes and those of the versions.
+    # See `catalog.Served` for the other columns.
+    "metrics": """(
+        id BIGINT PRIMARY KEY, name TEXT NOT NULL UNIQUE, revision BIGINT NOT NULL DEFAULT 0,
+        current_version BIGINT NOT NULL, settings TEXT NOT NULL,
+        first_epoch BIGINT NOT NULL DEFAULT 0, mark BIGINT NOT NULL DEFAULT 0,
+        readable BIGINT NOT NULL DEFAULT 0, erased BIGINT NOT NULL DEFAULT 0,
+        expired BIGINT NOT NULL DEFAULT 0, checkpoint BIGINT NOT NULL DEFAULT 0,
+        checkpoint_epoch BIGINT NOT NULL DEFAULT 0)""",
+    # `resolved` is `Metric.resolved`, as JSON.
+    "versions": """(
+        metric BIGINT, version BIGINT, fingerprint BLOB NOT NULL, retired BIGINT NOT NULL,
+        resolved TEXT NOT NULL, PRIMARY KEY (metric, version))""",
+    # Further fingerprints whose reports fit the tally of a version.
+    "aliases": """(
+        metric BIGINT, fingerprint BLOB, version BIGINT NOT NULL,
+        PRIMARY KEY (metric, fingerprint))""",
+    # What follows a `padding` can be erased without a trace; see `Session.padding`.
+    "tallies": """(
+        metric BIGINT, epoch BIGINT, version BIGINT, shard BIGINT, reports BIGINT NOT NULL,
+        padding BLOB NOT NULL, tally BLOB NOT NULL, PRIMARY KEY (metric, epoch, version, shard))""",
+    "id_keys": """(
+        metric BIGINT, epoch BIGINT, padding BLOB NOT NULL, secret BLOB NOT NULL,
+        PRIMARY KEY (metric, epoch))""",
+    "postponed": """(
+        metric BIGINT, epoch BIGINT, waited DOUBLE PRECISION NOT NULL,
+        counted_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (metric, epoch))""",
+    "uploads": """(
+        metric BIGINT, epoch BIGINT, id BLOB, PRIMARY KEY (metric, epoch, id)) WITHOUT ROWID""",
+    "releases": """(
+        metric BIGINT, epoch BIGINT, is_fresh BIGINT NOT NULL, spent DOUBLE PRECISION NOT NULL,
+        window_spent DOUBLE PRECISION NOT NULL, published BLOB NOT NULL,
+        PRIMARY KEY (metric, epoch))""",
+    # One version's part in a release. A repeated release has no measurement.
+    "parts": """(
+        metric BIGINT, epoch BIGINT, version BIGINT, reports BIGINT NOT NULL,
+        spent DOUBLE PRECISION NOT NULL, shares BLOB, added_variance BLOB,
+        PRIMARY KEY (metric, epoch, version))""",
+    "estimates": """(
+        metric BIGINT, epoch BIGINT, shares BLOB NOT NULL, low BLOB NOT NULL, high BLOB NOT NULL,
+        drift BLOB NOT NULL, PRIMARY KEY (metric, epoch))""",
+    # `version` is the first of those that share the lane.
+    "lanes": """(
+        metric BIGINT, version BIGINT, lane BIGINT, epoch BIGINT NOT NULL, state BLOB NOT NULL,
+        PRIMARY KEY (metric, version, lane))""",
+    "losses": """(
+        metric BIGINT, first_epoch BIGINT, last_epoch BIGINT NOT NULL,
+        spent DOUBLE PRECISION NOT NULL, PRIMARY KEY (metric, first_epoch))""",
+    "checkpoints": """(
+        metric BIGINT, checkpoint BIGINT, part BIGINT, epoch BIGINT NOT NULL, data BLOB NOT NULL,
+        PRIMARY KEY (metric, checkpoint, part))""",
+}
