@@ -13,6 +13,8 @@ from hushgram_client.connection import Connection
 from hushgram_client.uplink import DELIVERED, RETRYABLE, send_uploads
 from hushgram_common.addresses import DEFAULT_SERVER
 from hushgram_common.arrays import Ints
+from hushgram_common.bulk.reports import checked_rows
+from hushgram_common.decoys import check_secret
 from hushgram_common.errors import HushgramError, UnavailableError
 from hushgram_common.fingerprint import fingerprint
 from hushgram_common.limits import MAX_PAYLOAD_BYTES, UPLOAD_ID_BYTES
@@ -22,6 +24,9 @@ from hushgram_common.reports import randomize
 from hushgram_common.v1.collector_pb2 import Receipt, Upload
 
 _BYTES_IN_A_CALL = 16 * 2**20
+
+Batch = tuple[int, ArrayLike] | tuple[int, ArrayLike, ArrayLike | None]
+"""An epoch, its encoded values and, if the devices last, their ids."""
 
 
 def draw_phases(devices: int, stride: int) -> Ints:
@@ -36,7 +41,11 @@ def draw_devices(devices: int) -> Ints:
 
 class Gateway:
     """Randomizes many values and uploads them together. It keeps no ledger: it is for simulated
-    and replayed devices, whose caller decides whose turn it is."""
+    and replayed devices, whose caller decides whose turn it is.
+
+    A device's id keeps its lifelong map for as long as this process runs. To keep the maps from
+    one process to the next, pass the same `secret` of 32 random bytes, and keep it private.
+    """
 
     def __init__(
         self,
@@ -44,7 +53,11 @@ class Gateway:
         *,
         ca: str | os.PathLike[str] | None = None,
         token: str | None = None,
+        secret: bytes | None = None,
     ) -> None:
+        if secret is not None:
+            check_secret(secret)
+        self._secret = secret
         self._connection = Connection(server, ca, token)
 
     def check_connection(self, timeout: float = 10.0) -> None:
@@ -55,21 +68,28 @@ class Gateway:
         if receipt.status in RETRYABLE:
             raise UnavailableError(receipt.detail)
 
-    def send(self, metric: Metric, epoch: int, encoded: ArrayLike, timeout: float = 60.0) -> int:
+    def send(
+        self,
+        metric: Metric,
+        epoch: int,
+        encoded: ArrayLike,
+        timeout: float = 60.0,
+        *,
+        devices: ArrayLike | None = None,
+    ) -> int:
         """Return how many reports the server confirmed, each counted once.
 
         The rest were too late for their epoch, or had no final receipt in `timeout` seconds.
-        Any other refusal raises.
+        Any other refusal raises. `devices` has an id for each value, an int or a string. Without
+        ids each value is a new device, so one that is sent again and again has no promise 3.
         """
-        return self.send_epochs(metric, [(epoch, encoded)], timeout)
+        return self.send_epochs(metric, [(epoch, encoded, devices)], timeout)
 
-    def send_epochs(
-        self, metric: Metric, epochs: Iterable[tuple[int, ArrayLike]], timeout: float = 60.0
-    ) -> int:
-        """Like `send`, for pairs of an epoch and its values. Small epochs share their commits."""
+    def send_epochs(self, metric: Metric, epochs: Iterable[Batch], timeout: float = 60.0) -> int:
+        """Like `send`, for several epochs. Small epochs share their commits."""
         accepted = 0
         deadline = time.monotonic() + timeout
-        waiting = _uploads(metric, epochs)
+        waiting = _uploads(metric, epochs, self._secret)
         while uploads := _one_call(waiting):
             receipts = send_uploads(
                 self._connection,
@@ -95,20 +115,21 @@ class Gateway:
         self.close()
 
 
-def _uploads(metric: Metric, epochs: Iterable[tuple[int, ArrayLike]]) -> Iterator[Upload]:
+def _uploads(metric: Metric, epochs: Iterable[Batch], secret: bytes | None) -> Iterator[Upload]:
     most = MAX_PAYLOAD_BYTES // metric.oracle.report_bytes
     definition = fingerprint(metric)
-    for epoch, encoded in epochs:
-        values = np.asarray(encoded)
+    for epoch, encoded, *devices in epochs:
+        values, ids = checked_rows(encoded, *devices)
         for start in range(0, len(values), most):
             batch = values[start : start + most]
+            batch_ids = None if ids is None else ids[start : start + most]
             yield Upload(
                 metric=metric.name,
                 fingerprint=definition,
                 epoch=epoch,
                 id=os.urandom(UPLOAD_ID_BYTES),
                 count=len(batch),
-                payload=randomize(metric, batch),
+                payload=randomize(metric, batch, batch_ids, secret),
             )
 
 

@@ -47,7 +47,11 @@ def random_words(count: int, word: DTypeLike = np.uint64) -> Unsigned:
 
 def uniform_fractions(count: int) -> Floats:
     """Return uniform multiples of 2**-PRECISION, from 0 to just under 1."""
-    return (random_words(count) >> (64 - PRECISION)) * 2.0**-PRECISION
+    return to_fractions(random_words(count))
+
+
+def to_fractions(words: Unsigned) -> Floats:
+    return (words >> (64 - PRECISION)) * 2.0**-PRECISION
 
 
 def uniform_below(bound: int, count: int, source: Source) -> Ints:

@@ -1,7 +1,10 @@
 """What all oracles share in bulk: checking arguments, working in chunks, and recovery."""
 
 import io
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -12,9 +15,14 @@ from hushgram_common.basic import unbiased_count
 from hushgram_common.bulk.elements import as_numbers
 from hushgram_common.errors import InputError
 from hushgram_common.oracles.base import Oracle
+from hushgram_common.randomness import coins, random_bytes, uniform_below
+from hushgram_common.rounding import PRECISION
 
 Rows = NDArray[np.uint8]
 """Packed reports, one in each row."""
+Some = slice | NDArray[np.intp]
+"""Picks some of the reports."""
+FindBins = Callable[[Some], Ints]
 
 # A chunk is large enough to hide the cost of calling NumPy, and small enough to stay in cache.
 _CHUNK_REPORTS = 2**16
@@ -39,12 +47,16 @@ class Bulk(ABC):
             raise InputError("bins must be a flat array of integers")
         if bins.size == 1:
             return self.oracle.perturb_one(int(bins.item()))
-        # BytesIO fills this buffer in place and hands it over, so the payload is never held twice.
-        payload = io.BytesIO(bytes(len(bins) * self.oracle.report_bytes))
-        for chunk in self._chunks(bins):
-            self.oracle.require_bins(chunk.min(), chunk.max())
-            payload.write(self._perturb(chunk.astype(np.uint16)).data)
-        return payload.getvalue()
+
+        def perturb_chunk(chunk: slice) -> NDArray[Any]:
+            self.oracle.require_bins(bins[chunk].min(), bins[chunk].max())
+            return self._perturb(bins[chunk].astype(np.uint16))
+
+        return self._payload(len(bins), perturb_chunk)
+
+    def perturb_lazily(self, count: int, find_bins: FindBins) -> bytes:
+        """Like `perturb`, for bins that are costly to find. It asks only for those needed."""
+        return self._payload(count, lambda chunk: self._perturb_lazily(chunk, find_bins))
 
     def check(self, payload: bytes, count: int) -> None:
         for chunk in self._chunks(self._rows(payload, count)):
@@ -64,10 +76,37 @@ class Bulk(ABC):
         """Return an array whose memory holds the packed reports."""
 
     @abstractmethod
+    def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> NDArray[Any]: ...
+
+    @abstractmethod
     def _check(self, rows: Rows) -> None: ...
 
     @abstractmethod
     def _tally(self, rows: Rows) -> Ints: ...
+
+    def _heeded(self, chunk: slice, by_luck: Fraction) -> NDArray[np.intp]:
+        """Draw the reports that heed their own bin, and support it. The rest are pure noise.
+
+        Noise supports the own bin `by_luck`, and heeding brings that up to p. The chance to heed
+        is rounded down, which adds noise.
+        """
+        chance = math.floor((self.oracle.exact_p - by_luck) / (1 - by_luck) * 2**PRECISION)
+        return np.flatnonzero(coins(chance / 2**PRECISION, chunk.stop - chunk.start))
+
+    def _one_supported_bin(self, chunk: slice, find_bins: FindBins) -> NDArray[np.uint16]:
+        """Return a bin that each report of k bins supports. Its other k - 1 are then uniform."""
+        size = self.oracle.size
+        supported = uniform_below(size, chunk.stop - chunk.start, random_bytes).astype(np.uint16)
+        heeded = self._heeded(chunk, by_luck=Fraction(self.oracle.k, size))
+        supported[heeded] = find_bins(heeded + chunk.start)
+        return supported
+
+    def _payload(self, count: int, perturb_chunk: Callable[[slice], NDArray[Any]]) -> bytes:
+        # BytesIO fills this buffer in place and hands it over, so the payload is never held twice.
+        payload = io.BytesIO(bytes(count * self.oracle.report_bytes))
+        for start in range(0, count, self._chunk):
+            payload.write(perturb_chunk(slice(start, min(start + self._chunk, count))).data)
+        return payload.getvalue()
 
     def _recover(self, cells: Floats, count: int) -> Floats:
         counts: Floats = unbiased_count(cells, count, self.oracle.p, self.oracle.q)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hushgram_common.arrays import Floats, Ints
 from hushgram_common.basic import random_response, random_response_adjust
-from hushgram_common.bulk.base import Bulk, Rows, largest
+from hushgram_common.bulk.base import Bulk, FindBins, Rows, largest
 from hushgram_common.oracles.grr import Grr
 from hushgram_common.randomness import random_bytes, uniform_below
 
@@ -22,6 +22,9 @@ class BulkGrr(Bulk):
     def _perturb(self, bins: NDArray[np.uint16]) -> NDArray[Any]:
         others = uniform_below(self.oracle.size - 1, len(bins), random_bytes).astype(np.uint16)
         return np.asarray(self.oracle.respond(bins, others), self._word)
+
+    def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> NDArray[Any]:
+        return np.asarray(self._one_supported_bin(chunk, find_bins), self._word)
 
     def _check(self, rows: Rows) -> None:
         if largest(rows.view(self._word)) >= self.oracle.size:
@@ -40,6 +43,9 @@ class BulkRandomResponse(BulkGrr):
 
     def _perturb(self, bins: NDArray[np.uint16]) -> NDArray[Any]:
         return np.asarray(random_response(bins, self.oracle.epsilon), self._word)
+
+    def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> NDArray[Any]:
+        return self._perturb(find_bins(chunk).astype(np.uint16))
 
     def _recover(self, cells: Floats, count: int) -> Floats:
         # Noise can carry a cell beyond any sum of responses. Recovery is linear, so the excess is

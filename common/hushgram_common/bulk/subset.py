@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from hushgram_common.bulk.base import Rows
+from hushgram_common.bulk.base import FindBins, Rows
 from hushgram_common.bulk.masks import BulkMasks
 from hushgram_common.oracles.masks import MaskOracle
 from hushgram_common.randomness import Unsigned, coins, random_words
@@ -26,11 +26,17 @@ class BulkSubset(BulkMasks):
         return range(self.oracle.k, self.oracle.k + 1)
 
     def _perturb(self, bins: NDArray[np.uint16]) -> Rows:
+        return self._subsets(bins, keep=coins(self.oracle.p, len(bins)))
+
+    def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> Rows:
+        supported = self._one_supported_bin(chunk, find_bins)
+        return self._subsets(supported, keep=np.ones(len(supported), np.bool_))
+
+    def _subsets(self, bins: NDArray[np.uint16], keep: NDArray[np.bool_]) -> Rows:
         # A report is a column of words here, since NumPy is fastest along a long row.
         word_bits = 8 * self._word.itemsize
         own = np.zeros((len(self._all_bins), len(bins)), self._word)
         own[bins // word_bits, np.arange(len(bins))] = 1 << (bins % word_bits).astype(self._word)
-        keep = coins(self.oracle.p, len(bins))
         chosen = (
             _choose(self._all_bins[:, None] ^ own, np.uint16(self.oracle.k) - keep) | own * keep
         )

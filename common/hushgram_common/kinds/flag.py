@@ -57,7 +57,9 @@ class Flag(Histogram):
         return int(encoded)
 
     def bins_of(self, encoded: Floats, dithers: Callable[[], Floats]) -> Ints:
-        return encoded.astype("int64", copy=False)
+        from hushgram_common.bulk.elements import as_places
+
+        return as_places(encoded, len(self.bins))
 
     def made_up(self, levels: Floats) -> Floats:
         return (levels > 0.65).astype("float64")

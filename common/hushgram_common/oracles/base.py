@@ -56,22 +56,26 @@ class Oracle(ABC):
 
     def perturb(self, bins: ArrayLike) -> bytes:
         """Return one randomized report for each bin, end to end, with the law of `perturb_one`."""
-        return self._bulk.perturb(bins)
+        return self.bulk.perturb(bins)
 
     def check(self, payload: bytes, count: int) -> None:
         """Refuse a payload with a report that this oracle cannot make, or all but never does."""
-        self._bulk.check(payload, count)
+        self.bulk.check(payload, count)
 
     def tally(self, payload: bytes, count: int) -> Ints:
         """Return how many of the reports support each bin. `check` an untrusted payload first."""
-        return self._bulk.tally(payload, count)
+        return self.bulk.tally(payload, count)
 
     def recover(self, tally: ArrayLike, count: int) -> Floats:
         """Return the unbiased number of devices behind each cell, which may be negative.
 
         There may be any number of cells, and noise may have moved them below 0 or above `count`.
         """
-        return self._bulk.recover(tally, count)
+        return self.bulk.recover(tally, count)
+
+    @functools.cached_property
+    def bulk(self) -> Bulk:
+        return self._load_bulk()
 
     def require_bins(self, lowest: int, highest: int) -> None:
         if lowest < 0 or highest >= self.size:
@@ -83,7 +87,3 @@ class Oracle(ABC):
 
     @abstractmethod
     def _load_bulk(self) -> Bulk: ...
-
-    @functools.cached_property
-    def _bulk(self) -> Bulk:
-        return self._load_bulk()

@@ -1,0 +1,93 @@
+"""A device's lifelong map, which keeps a lasting value secret. docs/wire.md has the recipe.
+
+Fresh noise averages out over many reports. The map is the same in all of them, so it does not.
+It comes from HMAC under the device's secret, so nothing about a value is ever stored.
+"""
+
+import functools
+import hashlib
+import hmac
+import math
+
+from hushgram_common.bins import Bins
+from hushgram_common.errors import InputError
+from hushgram_common.fingerprint import encode_field
+from hushgram_common.metrics import Metric
+from hushgram_common.rounding import PRECISION
+
+SECRET_BYTES = 32
+
+
+def lifelong_bin(metric: Metric, own: int, secret: bytes) -> int:
+    """Return the bin that this device reports for life in place of its `own`.
+
+    With probability `metric.decoys` that is a decoy, uniform among all bins, and else the own.
+    The decoy is the name of highest rank, so a new label either takes over or changes nothing.
+    """
+    names = name_digests(metric.kind.bins)
+    key = keyed(secret, map_context(metric) + names[own])
+    # The decoy is found even when it is not used, so that the work gives nothing away.
+    ranks = [keyed(key, name) for name in names]
+    decoy = ranks.index(max(ranks))
+    return (own, decoy)[_fraction(keyed(key, b"")) < metric.decoys]
+
+
+def lifelong_dither(metric: Metric, secret: bytes) -> float:
+    """Return the draw that rounds all of this device's values. Fresh ones would average out."""
+    return _fraction(keyed(secret, dither_context(metric)))
+
+
+def lasting_epsilon(bins: int, decoys: float) -> float:
+    """Return promise 3's bound: the most that any number of reports tell of a lasting value."""
+    return math.log1p(bins * (1 - decoys) / decoys) if decoys else math.inf
+
+
+def patient_observer(bins: int, decoys: float) -> str:
+    """Say in one sentence how sure of a lasting value the reports can make anyone."""
+    if not decoys:
+        return "Without decoys, whoever collects enough reports becomes sure of a value that lasts."
+    right = 1 - decoys + decoys / bins
+    between_two = right / (right + decoys / bins)
+    return (
+        f"Whoever collects all of a device's reports guesses which of {bins:,} equally likely "
+        f"answers it keeps at most {_percent(right)} of the time"
+    ) + (f", and becomes at most {_percent(between_two)} sure between two." if bins > 2 else ".")
+
+
+def map_context(metric: Metric) -> bytes:
+    """All that a map depends on. Labels, budgets and the oracle may change without a new one."""
+    grid = metric.kind.grid
+    fields: tuple[str | float, ...] = ("map", metric.name, metric.decoys, len(grid), *grid)
+    return b"".join(map(encode_field, fields))
+
+
+def dither_context(metric: Metric) -> bytes:
+    return encode_field("dither") + encode_field(metric.name)
+
+
+@functools.lru_cache(maxsize=64)
+def name_digests(bins: Bins) -> tuple[bytes, ...]:
+    """Give every name one length, so that a long one takes no more work than a short one."""
+    return tuple(hashlib.sha256(name.encode()).digest() for name in bins)
+
+
+def keyed(key: bytes, message: bytes) -> bytes:
+    return hmac.digest(key, message, "sha256")
+
+
+def check_secret(secret: bytes) -> None:
+    if not isinstance(secret, bytes) or len(secret) != SECRET_BYTES:
+        raise InputError(f"secret must be {SECRET_BYTES} random bytes; make it with os.urandom")
+
+
+def _fraction(digest: bytes) -> float:
+    return (int.from_bytes(digest[:8]) >> (64 - PRECISION)) * 2.0**-PRECISION
+
+
+def _percent(chance: float) -> str:
+    """Round up, with enough digits that what is short of certain does not read as 100%."""
+    for digits in range(7):
+        rounded = math.ceil(round(chance * 10 ** (digits + 2), 6)) / 10**digits
+        if rounded < 100:
+            break
+    return f"{rounded:.{digits}f}%"

@@ -1,0 +1,51 @@
+"""What a gateway sends for devices that last."""
+
+import numpy as np
+import pytest
+
+from hushgram_client.fleet import Gateway
+from hushgram_common import InputError
+from hushgram_common.limits import MAX_PAYLOAD_BYTES
+from hushgram_common.reports import randomize
+from tests.privacy.wiretap import Wiretap
+from tests.support.metrics import declared, table
+
+# Its reports all but never lie, so they show the maps.
+METRIC = declared(m=table(epsilon=500.0, oracle="grr", decoys=0.5))["m"]
+VALUES, IDS = np.arange(300) % 5, [f"device {n}" for n in range(300)]
+
+
+@pytest.fixture
+def wiretap():
+    with Wiretap() as listening:
+        yield listening
+
+
+def sent(wiretap, values=VALUES, devices=None, secret=None):
+    with Gateway(wiretap.address, secret=secret) as gateway:
+        assert gateway.send(METRIC, 1, values, devices=devices) == len(values)
+    return b"".join(upload.payload for upload in wiretap.take())
+
+
+def test_an_id_keeps_its_map_across_gateways_and_epochs(wiretap):
+    first = sent(wiretap, devices=IDS)
+    with Gateway(wiretap.address) as gateway:
+        epochs = [(2, VALUES[::-1], IDS[::-1]), (3, VALUES), (4, [], [])]
+        assert gateway.send_epochs(METRIC, epochs) == 600
+    backwards, strangers = (upload.payload for upload in wiretap.take())
+    assert first == backwards[::-1] != strangers != sent(wiretap)
+
+
+def test_a_secret_chooses_the_maps_in_every_upload_of_a_large_batch(wiretap):
+    ids = np.arange(MAX_PAYLOAD_BYTES + 300)
+    ours = sent(wiretap, ids % 5, ids, secret=bytes(32))
+    assert ours == randomize(METRIC, ids % 5, ids, bytes(32))
+    assert ours[:300] != sent(wiretap, devices=ids[:300])
+
+
+def test_a_bad_secret_or_a_missing_id_is_refused_before_anything_is_sent(wiretap):
+    with pytest.raises(InputError, match="32 random bytes"):
+        Gateway(wiretap.address, secret=b"password")
+    with pytest.raises(InputError, match="299 ids for 300 values"):
+        sent(wiretap, devices=IDS[1:])
+    assert not wiretap.take()

@@ -1,0 +1,287 @@
+"""The lifelong map has the law that promise 3 needs, on a device and in bulk."""
+
+import itertools
+import math
+import os
+import random
+import subprocess
+import sys
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from hushgram_common import InputError
+from hushgram_common.decoys import lasting_epsilon, patient_observer
+from hushgram_common.metrics_file import parse_metric
+from hushgram_common.reports import randomize, randomize_one
+from tests.support.metrics import table
+from tests.support.report_laws import NAMES, packed, report_law, unpacked
+from tests.support.side_work import steps_of
+from tests.support.stats import fits_binomial
+
+DECOYS = 0.4
+KINDS = ("flag", "category", "buckets", "mean")
+SECRET = bytes(range(32))
+
+
+def truthful(kind="category", name="m", decoys=DECOYS, **keys):
+    """A metric whose reports all but never lie, so that they show the map."""
+    return parse_metric(
+        name, table(kind, **{"epsilon": 500, "oracle": "grr", **keys}, decoys=decoys)
+    )
+
+
+class Devices:
+    """Each has its own secret."""
+
+    count = 6_000
+
+    def __init__(self):
+        self._secrets = [os.urandom(32) for _ in range(self.count)]
+
+    def payload(self, metric, encoded):
+        return b"".join(randomize_one(metric, encoded, secret) for secret in self._secrets)
+
+
+class Ids:
+    count = 100_000
+
+    def __init__(self):
+        self._secret = os.urandom(32)
+
+    def payload(self, metric, encoded):
+        return randomize(metric, np.full(self.count, encoded), np.arange(self.count), self._secret)
+
+
+class Strangers:
+    count = 100_000
+
+    def payload(self, metric, encoded):
+        return randomize(metric, np.full(self.count, encoded))
+
+
+@pytest.fixture(params=[Devices, Ids])
+def fleet(request):
+    return request.param()
+
+
+def slots(fleet, metric, value):
+    payload = fleet.payload(metric, metric.kind.encode(value))
+    return np.frombuffer(payload, f"<u{metric.oracle.report_bytes}").astype(int)
+
+
+def names(fleet, metric, value):
+    """A decoy in a spare slot has no name, and fails here."""
+    named = dict(zip(metric.kind.slots, metric.kind.bins, strict=True))
+    return np.array([named[slot] for slot in slots(fleet, metric, value).tolist()])
+
+
+def map_law(bins, own, decoys=DECOYS):
+    return decoys / bins + (1 - decoys) * (np.arange(bins) == own)
+
+
+def are_independent(one, other, one_law, other_law):
+    seen = np.bincount(one * len(other_law) + other, minlength=len(one_law) * len(other_law))
+    return fits_binomial(seen, len(one), np.outer(one_law, other_law).ravel())
+
+
+@pytest.mark.parametrize("path", [Devices, Ids, Strangers])
+def test_a_decoy_comes_at_its_rate_and_is_any_named_bin_alike(path):
+    metric = truthful(capacity=9)
+    for own, value in ((1, "firefox"), (3, "lynx"), (4, None)):
+        reported = names(path(), metric, value)
+        seen = [np.sum(reported == name) for name in metric.kind.bins]
+        assert fits_binomial(seen, path.count, map_law(5, own))
+        assert not fits_binomial(seen, path.count, map_law(5, own, decoys=0.28))
+
+
+@pytest.mark.parametrize("bins", [300, 20_000])
+def test_among_many_bins_a_fleets_decoys_are_still_alike(bins):
+    metric, count = truthful(labels=[f"v{n}" for n in range(bins - 2)]), 30_000_000 // bins
+    mapped = np.frombuffer(randomize(metric, np.zeros(count), np.arange(count)), "<u2")
+    for groups in (mapped % 4, mapped // (bins // 4)):
+        assert fits_binomial(np.bincount(groups), count, map_law(4, 0))
+        assert not fits_binomial(np.bincount(groups), count, map_law(4, 0, decoys=0.2))
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("path", [Devices, Ids, Strangers])
+def test_whole_reports_have_the_law_of_the_map_and_then_the_oracle(path, name):
+    metric = truthful(oracle=name, epsilon=0.7, labels=["a", "b"], capacity=3)
+    each, seen = metric.oracle, np.frombuffer(path().payload(metric, 3), np.uint8)
+
+    def chances(weights):
+        law = np.zeros(256)
+        for slot, weight in zip(metric.kind.slots, weights, strict=True):
+            for report, chance in report_law(each, slot).items():
+                law[packed(each, report)[0]] += weight * chance
+        return law
+
+    seen = np.bincount(seen, minlength=256)
+    assert fits_binomial(seen, path.count, chances(map_law(4, 3)))
+    assert path is Devices or not fits_binomial(seen, path.count, chances(map_law(4, 3, decoys=0)))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_row_keeps_its_own_id_across_chunks_and_oracles(name):
+    labels = [f"v{n}" for n in range(68)]
+    values, ids = np.random.default_rng(0).integers(70, size=(2, 70_000))
+    each = truthful(labels=labels, oracle=name)
+    bits = unpacked(each.oracle, randomize(each, values, ids))
+    backwards = randomize(truthful(labels=labels), values[::-1], ids[::-1])
+    expected = np.frombuffer(backwards, np.uint8)[::-1]
+    shown = bits.any(axis=1)  # oue leaves half of its reports empty.
+    assert shown.mean() > 0.45
+    assert np.array_equal(bits.argmax(axis=1)[shown], expected[shown])
+
+
+@pytest.mark.parametrize(("kind", "value"), [*zip(KINDS, (True, "safari", 50, 50), strict=True)])
+def test_a_lasting_value_is_always_reported_alike_whatever_the_budget(fleet, kind, value):
+    first = slots(fleet, truthful(kind), value)
+    assert np.array_equal(first, slots(fleet, truthful(kind, epsilon=300, window=2), value))
+    assert len(set(first)) == truthful(kind).kind.size
+
+
+def test_each_bin_metric_and_rate_of_decoys_has_a_draw_of_its_own(fleet):
+    first, law = slots(fleet, truthful(), "chrome"), map_law(5, 0)
+    assert are_independent(first, slots(fleet, truthful(), "safari"), law, map_law(5, 2))
+    assert are_independent(first, slots(fleet, truthful(name="n"), "chrome"), law, law)
+    more = slots(fleet, truthful(decoys=0.5), "chrome")
+    assert are_independent(first, more, law, map_law(5, 0, 0.5))
+    assert not are_independent(first, first, law, law)
+
+
+def test_a_new_label_takes_over_its_share_of_the_decoys_and_nothing_else_moves(fleet):
+    before = names(fleet, truthful(), "firefox")
+    after = names(fleet, truthful(labels=["edge", "safari", "firefox", "chrome"]), "firefox")
+    assert set(after[before != after]) == {"edge"}
+    # If only decoys that were wrong could move, a move would tell that the first was a decoy.
+    for name in ("firefox", "chrome"):
+        assert fits_binomial(np.sum((before == name) & (after == "edge")), fleet.count, DECOYS / 30)
+    assert np.any((before == "firefox") & (after == "edge"))
+
+
+def test_over_all_versions_a_value_is_as_hidden_as_the_bound_for_all_their_labels(fleet):
+    versions = [truthful(labels=list(labels)) for labels in ("ab", "cab", "bda", "ba")]
+    ratio = math.exp(lasting_epsilon(6, DECOYS))  # a to d, other and none.
+    for value, chance in (("a", ratio * DECOYS / 6), ("b", DECOYS / 6)):
+        always_a = np.all([names(fleet, each, value) == "a" for each in versions], axis=0)
+        assert fits_binomial(always_a.sum(), fleet.count, chance)
+    assert not fits_binomial(always_a.sum(), fleet.count, DECOYS / 3)
+
+
+def test_a_mean_is_rounded_without_bias_by_one_dither_for_all_its_values(fleet):
+    metric = truthful("mean")
+    low, some, more, high = (slots(fleet, metric, value) for value in (0, 30, 60, 100))
+    assert fits_binomial(some.sum(), fleet.count, 0.3 * (1 - DECOYS) + DECOYS / 2)
+    assert not fits_binomial(some.sum(), fleet.count, 0.3)
+    # As the value rises, a device changes its report at most once.
+    assert (abs(np.diff([low, some, more, high], axis=0)).sum(axis=0) <= 1).all()
+
+
+def test_without_decoys_no_bin_moves_and_a_mean_is_rounded_afresh(fleet):
+    assert set(slots(fleet, truthful(decoys=0), "safari")) == {2}
+    first, second = (slots(fleet, truthful("mean", decoys=0), 30) for _ in range(2))
+    assert are_independent(first, second, [0.7, 0.3], [0.7, 0.3])
+
+
+def test_rows_without_ids_are_new_devices_each_time():
+    first, second = (slots(Strangers(), truthful("mean"), 30) for _ in range(2))
+    assert are_independent(first, second, [0.62, 0.38], [0.62, 0.38])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_neither_the_value_nor_the_map_changes_a_devices_instructions(kind, monkeypatch):
+    metric, runs = truthful(kind), set()
+    values = {"flag": (0, 1), "category": ("chrome", "x", None)}.get(kind, (-1, 5, 1e9, None))
+    randomize_one(metric, 0, SECRET)
+    for value, number in itertools.product(values, range(12)):
+        monkeypatch.setattr("os.urandom", random.Random(0).randbytes)
+        encoded, secret = metric.kind.encode(value), bytes([number]) * 32
+        runs.add(steps_of(lambda e=encoded, s=secret: randomize_one(metric, e, s))[0])
+    assert len(runs) == 1
+
+
+def maps_of(ids, secret=None):
+    """Enough of each device's map to tell it from any other's."""
+    metric = truthful(labels=[f"v{n}" for n in range(38)], decoys=0.9)
+    reports = [randomize(metric, [own] * len(ids), ids, secret) for own in range(20)]
+    return list(zip(*reports, strict=True))
+
+
+def test_an_id_is_the_same_device_however_it_is_passed():
+    ids = [0, 7, -7, 2**63, 2**64, -(2**70), "7", "", "é", "\ud800", "x" * 5_000]
+    known = maps_of(ids)
+    assert len(set(known)) == len(ids)
+    assert maps_of(np.array(ids, object)) == known
+    for dtype in ("i1", ">i4", "i8"):
+        assert maps_of(np.array(ids[:3], dtype)) == known[:3]
+    assert maps_of(np.array([7, 2**63], np.uint64)) == [known[1], known[3]]
+    assert maps_of(np.array(ids[6:9])) == known[6:9]
+    assert maps_of([np.int16(7), np.str_("7")]) == [known[1], known[6]]
+    assert maps_of(range(1)) == known[:1]
+    assert maps_of([]) == []
+
+
+def test_only_a_given_secret_keeps_the_maps_in_another_process():
+    program = (
+        "from hushgram_common.metrics_file import parse_metric\n"
+        "from hushgram_common.reports import randomize\n"
+        f"metric = parse_metric('m', {dict(truthful().table)})\n"
+        f"for secret in (None, {SECRET}):\n"
+        "    print(randomize(metric, [0] * 200, list(map(str, range(200))), secret).hex())"
+    )
+    theirs = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    ids = list(map(str, range(200)))
+    ours = [randomize(truthful(), [0] * 200, ids, secret).hex() for secret in (None, SECRET)]
+    assert theirs[0] != ours[0] != ours[1] == theirs[1]
+
+
+@pytest.mark.parametrize("decoys", [0, DECOYS])
+@pytest.mark.parametrize(
+    ("kind", "arguments", "message"),
+    [
+        *(("category", ([0, bad],), "from 0 to 4") for bad in (-1, 5, 7777, 0.7777, math.nan)),
+        *(("flag", ([bad],), "from 0 to 1") for bad in (2, -1, 0.7777, math.nan, math.inf)),
+        *(("mean", (bad,), "ints or floats") for bad in (["7777"], [None])),
+        *(("buckets", (bad,), "flat array") for bad in (7777, [[7777]])),
+        ("flag", ([0, 1], [7777]), "1 ids for 2 values"),
+        *(
+            ("flag", ([0], bad), "an int or a string")
+            for bad in ([0.7777], [None], "a", 7777, np.array([[1]]), np.array([0.7777]), [b"a"])
+        ),
+    ],
+)
+def test_bad_rows_are_refused_and_never_quoted(kind, arguments, message, decoys):
+    with pytest.raises(InputError, match=message) as caught:
+        randomize(truthful(kind, decoys=decoys), *arguments)
+    assert "7777" not in str(caught.value)
+
+
+@pytest.mark.parametrize("secret", [b"", bytes(31), "x" * 32])
+def test_a_short_secret_is_refused(secret):
+    with pytest.raises(InputError, match="32 random bytes"):
+        randomize_one(truthful(), 0, secret)
+    with pytest.raises(InputError, match="32 random bytes"):
+        randomize(truthful(), [0], [0], secret)
+
+
+def test_the_bound_is_the_worst_ratio_of_the_maps_law():
+    for bins, decoys in itertools.product((2, 5, 1_000), (Fraction(1, 5), Fraction(9, 10))):
+        worst = max(map_law(bins, 0, decoys) / map_law(bins, 1, decoys))
+        assert lasting_epsilon(bins, float(decoys)) == pytest.approx(math.log(worst))
+    assert lasting_epsilon(5, 0) == math.inf
+
+
+@pytest.mark.parametrize(
+    ("bins", "decoys", "words"),
+    [
+        (2, 0.2, "at most 90% of the time."),
+        (5, 0.2, "at most 84% of the time, and becomes at most 96% sure between two."),
+        (1_000, 0.2, "at most 81% of the time, and becomes at most 99.98% sure"),
+        (5, 0, "becomes sure"),
+    ],
+)
+def test_the_plain_words_round_toward_the_observer(bins, decoys, words):
+    assert words in patient_observer(bins, decoys)
