@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from hushgram_client import Reader
+from hushgram_client.fleet import Gateway
 from tests.support.browser import (
     AWKWARD_LABELS,
     PHONE,
@@ -18,6 +19,7 @@ from tests.support.browser import (
     row,
 )
 from tests.support.dashboard import category, hourly, query_csv, release, serving
+from tests.support.metrics import EPOCH
 from tests.support.processes import HUSHGRAM, free_port
 
 
@@ -207,3 +209,18 @@ def test_a_thousand_bins_stay_readable_on_a_phone_in_the_dark(page, serve):
     expect(rows).to_have_text([labels[997]])
     rows.click()
     expect(page.locator("#timeline .legend")).to_contain_text("page 997")
+
+
+def test_the_page_shows_how_the_fleet_divides_among_versions(page, serve, tmp_path):
+    old, new = category(["a", "<b>"]), category(["a", "c"])
+    with serving(old, database=tmp_path / "server.db"):
+        pass
+    server = serve(new, database=tmp_path / "server.db")
+    with Gateway(server.address) as gateway:
+        gateway.send(old["m"], EPOCH, [1] * 250)
+    release(server, m={"c": 750})
+    visit(page, server)
+    expect(page.locator("#versions tr").nth(1)).to_have_text(re.compile("^125.0%.*lacks c$"))
+    expect(page.locator("#versions tr").nth(2)).to_have_text(re.compile("current.75.0%.*<b>$"))
+    expect(page.locator("#versions")).to_contain_text("counts only on versions that name it")
+    expect_share(page, "<b>", 25)
