@@ -4,19 +4,21 @@ import math
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 
-from hushgram_client.state import StateDir
+from hushgram_client.state_dir import StateDir
 from hushgram_client.turns import is_capped, lifetime_cap
 from hushgram_common.clock import Clock, format_duration
+from hushgram_common.decoys import patient_observer
 from hushgram_common.errors import HushgramError, InputError
-from hushgram_common.metrics import Metric
+from hushgram_common.metrics import Metric, exact
 from hushgram_common.metrics_file import MetricsSource, find_metric, load_metrics, parse_cap
 
 _TIMEOUT = 10.0
+_YEAR_SECONDS = 365 * 86_400
 
 
 @dataclass(frozen=True)
@@ -43,26 +45,31 @@ class Controls:
         clock: Clock = time.time,
     ) -> None:
         self._metrics = load_metrics(metrics)
-        self._dir = StateDir(state_dir, clock)
+        self._dir = StateDir(self._metrics, state_dir, clock)
 
     def describe(self) -> str:
         """Say in plain words what is collected, and what it has cost."""
+        spendings = self.spending()
         lines = [
-            "You have opted out. Nothing is collected."
+            "You have opted out: programs that use this folder send nothing."
             if self.opted_out
-            else "When this device reports, it sends randomized answers, never plain ones."
+            else "When this device reports, it sends randomized answers, never plain ones.",
+            f"Folder: {self._dir.path}",
         ]
-        for name, spending in self.spending().items():
+        if not any(spending.reports for spending in spendings.values()):
+            lines.append("It records no report of these metrics, so the app may use another one.")
+        lines.append("What you see and choose here does not reach a program with another folder.")
+        for name, spending in spendings.items():
             lines += ["", *_describe(self._metrics[name], spending)]
-        return "\n".join(lines)
+        return "\n".join([*lines, "", *_totals(self._metrics, spendings)])
 
     def spending(self) -> dict[str, Spending]:
-        with self._clear_errors(), self._dir.transaction(_TIMEOUT) as state:
-            choices = self._dir.choices(_TIMEOUT)
+        with self._clear_errors(), self._dir.transaction(_deadline()) as state:
+            choices = self._dir.choices(_deadline())
             ledgers = {name: state.ledger(name) for name in self._metrics}
             return {
                 name: Spending(
-                    reports=sum(run.reports for run in ledger.runs),
+                    reports=sum(run.reports for run in ledger.all_runs),
                     epsilon=ledger.spent(),
                     queued=len(state.queued(name)),
                     cap=lifetime_cap(choices, self._metrics[name]),
@@ -75,13 +82,13 @@ class Controls:
     @property
     def opted_out(self) -> bool:
         with self._clear_errors():
-            return self._dir.choices(_TIMEOUT).opted_out
+            return self._dir.choices(_deadline()).opted_out
 
     def opt_out(self) -> None:
         """Stop reporting and empty the outbox. The ledger stays, so opting in refills nothing."""
         self._choose_opted_out(True)
-        with self._clear_errors(), self._dir.transaction(_TIMEOUT) as state:
-            state.forget({report.id for report in state.outbox})
+        with self._clear_errors(), self._dir.transaction(_deadline()) as state:
+            state.outbox = []
 
     def opt_in(self) -> None:
         self._choose_opted_out(False)
@@ -93,11 +100,11 @@ class Controls:
             cap = None if epsilon is None else parse_cap(epsilon)
         except InputError as error:
             raise InputError(f'the cap of metric "{name}" {error}') from None
-        with self._clear_errors(), self._dir.choices_file.edit(_TIMEOUT) as choices:
+        with self._clear_errors(), self._dir.edit_choices(_deadline()) as choices:
             choices["caps"][name] = cap
 
     def _choose_opted_out(self, opted_out: bool) -> None:
-        with self._clear_errors(), self._dir.choices_file.edit(_TIMEOUT) as choices:
+        with self._clear_errors(), self._dir.edit_choices(_deadline()) as choices:
             choices["opted_out"] = opted_out
 
     @contextmanager
@@ -106,6 +113,31 @@ class Controls:
             yield
         except (OSError, sqlite3.Error) as error:
             raise HushgramError(f"cannot use the state in {self._dir.path}: {error}") from None
+
+
+def _deadline() -> float:
+    return time.monotonic() + _TIMEOUT
+
+
+def _totals(metrics: Mapping[str, Metric], spendings: Mapping[str, Spending]) -> Iterator[str]:
+    def most(seconds: int) -> float:
+        return float(sum(_most_spent(metrics[n], s.cap, seconds) for n, s in spendings.items()))
+
+    window = max(metric.window * metric.epochs.seconds for metric in metrics.values())
+    yield "All metrics together"
+    yield (
+        f"  Cost at most epsilon {most(window):g} in {format_duration(window)}, the longest "
+        f"window, and {most(_YEAR_SECONDS):g} in a year."
+    )
+    yield f"  Spent: epsilon {float(sum(each.epsilon for each in spendings.values())):g}."
+
+
+def _most_spent(metric: Metric, cap: float | None, seconds: int) -> Fraction:
+    """Return the cost of all the turns that can start in so many seconds."""
+    turns = math.ceil(seconds / (metric.stride * metric.epochs.seconds))
+    if cap is not None and math.isfinite(cap):
+        turns = min(turns, exact(cap) // metric.report_cost)
+    return turns * metric.report_cost
 
 
 def _describe(metric: Metric, spending: Spending) -> Iterator[str]:
@@ -119,6 +151,7 @@ def _describe(metric: Metric, spending: Spending) -> Iterator[str]:
         f"  Costs epsilon {metric.epsilon:g} in each {window}: what is sent in that time shifts "
         f"the odds between two possible answers by a factor of at most {odds}."
     )
+    yield f"  {patient_observer(len(metric.kind.bins), metric.decoys)}"
     since = "" if spending.complete else " since its damaged records were replaced"
     yield (
         f"  Spent{since}: epsilon {float(spending.epsilon):g} on {spending.reports} "

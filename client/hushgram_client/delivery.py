@@ -1,62 +1,87 @@
-"""Takes a device's outbox to the server."""
+"""Takes a device's outbox to the server, and notes what became of each report."""
 
-import os
-import threading
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from hushgram_client.connection import Connection
-from hushgram_client.outcome import Status
-from hushgram_client.state import Queued
+from hushgram_client.forks import importing
+from hushgram_client.outbox import Pause, Queued
+from hushgram_client.outcome import OutcomeStatus
+from hushgram_client.state import Outage, State
 from hushgram_client.uplink import DELIVERED, RETRYABLE, send_uploads
 from hushgram_common.addresses import Address
-from hushgram_common.channels import open_channel
-from hushgram_common.fingerprint import fingerprint
-from hushgram_common.metrics import Metric
-from hushgram_common.v1.collector_pb2 import Upload
+from hushgram_common.uploads import Receipt, ReceiptStatus, Upload
 
 _TRIES = 3
-_STATUS_OF = dict.fromkeys(DELIVERED, Status.SENT) | dict.fromkeys(RETRYABLE, Status.QUEUED)
+# An app may ship before its server learns the new metric or version.
+_KEPT = (*RETRYABLE, ReceiptStatus.UNKNOWN_METRIC, ReceiptStatus.WRONG_FINGERPRINT)
 
-# When its last channel goes, gRPC shuts down in a thread of its own, and a child that is forked
-# just then can never start it again. This channel never connects; it only keeps gRPC up, so that
-# its own fork handlers apply. A host that has turned those off is safer with the shutdown.
-if os.environ.get("GRPC_ENABLE_FORK_SUPPORT", "1").lower() not in ("0", "false", "no"):
-    _KEEPS_GRPC_UP = open_channel(Address("127.0.0.1", 0), ca=None)
+# Of the timeout. Loading the transport cannot be cut short, and if it left the network no time,
+# a short timeout would never deliver. The last tenth is for saving the receipts.
+_LEAST_NETWORK_SHARE = 0.5
+_SAVING_SHARE = 0.1
 
 
-def own_reports(outbox: Sequence[Queued], metrics: Mapping[str, Metric]) -> list[Queued]:
-    """Leave out those of another app that shares the folder. They belong to another server."""
-    names = {report.metric for report in outbox}
-    known = {name: {fingerprint(metrics[name])} for name in names}
-    return [r for r in outbox if bytes.fromhex(r.fingerprint) in known[r.metric]]
+class Attempt(NamedTuple):
+    receipts: dict[str, Receipt]  # By the report's id.
+    waited: float  # seconds
 
 
 def deliver(
     outbox: Sequence[Queued],
-    server: str,
-    ca: str | os.PathLike[str] | None,
+    server: Address,
+    ca: str | None,
     token: str | None,
     *,
     deadline: float,
-) -> dict[Queued, tuple[Status, str]]:
-    """Return each report's fate and its reason. The channel does not outlive the call, so it
-    never crosses a fork or links one turn to the next."""
-    # Where no thread can start, as in an atexit handler before Python 3.12.3, gRPC would hang.
-    threading.Thread().start()
-    uploads = [
-        Upload(
-            metric=report.metric,
-            fingerprint=bytes.fromhex(report.fingerprint),
-            epoch=report.epoch,
-            id=bytes.fromhex(report.id),
-            count=1,
-            payload=bytes.fromhex(report.payload),
-        )
-        for report in outbox
+    timeout: float,
+) -> Attempt:
+    """Never raises: RETRY_LATER stands in for a receipt that did not come, and gives the cause."""
+    uploads = [_upload(report) for report in outbox]
+    start = time.monotonic()
+    try:
+        with importing(deadline):
+            from hushgram_client.http2 import Http2Transport
+        start = time.monotonic()
+        until = max(deadline - _SAVING_SHARE * timeout, start + _LEAST_NETWORK_SHARE * timeout)
+        transport = Http2Transport(server, ca, token)
+        receipts = send_uploads(transport, uploads, deadline=until, tries=_TRIES)
+    except Exception as error:  # What stays in the outbox is sent again, and counted once.
+        receipts = [Receipt(each.id, ReceiptStatus.RETRY_LATER, str(error)) for each in uploads]
+    return Attempt({each.id.hex(): each for each in receipts}, time.monotonic() - start)
+
+
+def fate(receipt: Receipt) -> OutcomeStatus:
+    if receipt.status in DELIVERED:
+        return OutcomeStatus.SENT
+    return OutcomeStatus.QUEUED if receipt.status in _KEPT else OutcomeStatus.REFUSED
+
+
+def settle(state: State, attempt: Attempt, route: str, now: float) -> None:
+    """Forget the reports that have a final receipt, and put off the next try of the others."""
+    receipts = attempt.receipts
+    state.forget({id for id, receipt in receipts.items() if receipt.status not in _KEPT})
+    later = [each for each in receipts.values() if each.status is ReceiptStatus.RETRY_LATER]
+    if len(later) == len(receipts):
+        before = state.outage.pause if state.outage and state.outage.route == route else Pause()
+        state.outage = Outage(route, later[0].detail, before.after_failure(now, attempt.waited))
+        return
+    # The server answers, so a report that it cannot take yet must not hold up the others.
+    state.outage = None
+    state.outbox = [
+        report._replace(pause=report.pause.after_failure(now, 0))
+        if report.id in receipts
+        else report
+        for report in state.outbox
     ]
-    with Connection(server, ca, token) as connection:
-        receipts = send_uploads(connection, uploads, deadline=deadline, tries=_TRIES)
-    return {
-        report: (_STATUS_OF.get(receipt.status, Status.REFUSED), receipt.detail)
-        for report, receipt in zip(outbox, receipts, strict=True)
-    }
+
+
+def _upload(report: Queued) -> Upload:
+    return Upload(
+        metric=report.metric,
+        fingerprint=bytes.fromhex(report.fingerprint),
+        epoch=report.epoch,
+        id=bytes.fromhex(report.id),
+        reports=1,
+        payload=bytes.fromhex(report.payload),
+    )

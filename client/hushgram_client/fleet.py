@@ -6,24 +6,28 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Self
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from hushgram_client.connection import Connection
+from hushgram_client.install import needs_whole_distribution
 from hushgram_client.uplink import DELIVERED, RETRYABLE, send_uploads
 from hushgram_common.addresses import DEFAULT_SERVER
-from hushgram_common.arrays import Ints
-from hushgram_common.bulk.reports import checked_rows
 from hushgram_common.decoys import check_secret
 from hushgram_common.errors import HushgramError, UnavailableError
 from hushgram_common.fingerprint import fingerprint
 from hushgram_common.limits import MAX_PAYLOAD_BYTES, UPLOAD_ID_BYTES
 from hushgram_common.metrics import Metric
-from hushgram_common.randomness import random_bytes
 from hushgram_common.reports import randomize
-from hushgram_common.v1.collector_pb2 import Receipt, Upload
+from hushgram_common.uploads import ReceiptStatus, Upload
+
+with needs_whole_distribution("Gateway"):
+    import numpy as np
+    from numpy.typing import ArrayLike
+
+    from hushgram_client.connection import Connection
+    from hushgram_common.arrays import Ints
+    from hushgram_common.bulk.reports import checked_rows
+    from hushgram_common.randomness import random_bytes
 
 _BYTES_IN_A_CALL = 16 * 2**20
+_BYTES_AROUND_A_PAYLOAD = 64
 
 Batch = tuple[int, ArrayLike] | tuple[int, ArrayLike, ArrayLike | None]
 """An epoch, its encoded values and, if the devices last, their ids."""
@@ -100,8 +104,8 @@ class Gateway:
             )
             for upload, receipt in zip(uploads, receipts, strict=True):
                 if receipt.status in DELIVERED:
-                    accepted += upload.count
-                elif receipt.status not in (*RETRYABLE, Receipt.EPOCH_CLOSED):
+                    accepted += upload.reports
+                elif receipt.status not in (*RETRYABLE, ReceiptStatus.EPOCH_CLOSED):
                     raise HushgramError(receipt.detail)
         return accepted
 
@@ -126,9 +130,9 @@ def _uploads(metric: Metric, epochs: Iterable[Batch], secret: bytes | None) -> I
             yield Upload(
                 metric=metric.name,
                 fingerprint=definition,
-                epoch=epoch,
+                epoch=int(epoch),
                 id=os.urandom(UPLOAD_ID_BYTES),
-                count=len(batch),
+                reports=len(batch),
                 payload=randomize(metric, batch, batch_ids, secret),
             )
 
@@ -138,5 +142,5 @@ def _one_call(uploads: Iterator[Upload]) -> list[Upload]:
     taken, size = [], 0
     while size < _BYTES_IN_A_CALL and (upload := next(uploads, None)):
         taken.append(upload)
-        size += upload.ByteSize()
+        size += len(upload.payload) + _BYTES_AROUND_A_PAYLOAD
     return taken

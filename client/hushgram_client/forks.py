@@ -1,59 +1,67 @@
-"""Makes a fork wait for the flushes under way.
+"""Makes a fork wait while a device writes its state or imports a module, but not for the network.
 
-A child has no threads. It would inherit their import locks, SQLite locks and gRPC channels, and
-wait for them for ever.
+A child has none of its parent's other threads. It would inherit their SQLite locks and import
+locks, and wait for them for ever.
 """
 
 import functools
 import os
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-_LONGEST_WAIT = 30.0
+_LONGEST_WAIT = 5.0  # A disk that hangs must not hang the host's forks.
 
-_door = threading.RLock()  # A fork holds it, so that no further flush begins.
-_changed = threading.Condition()
-_flushes: list[None] = []
+_lock = threading.RLock()  # A signal handler may enter it again.
 
 
 @contextmanager
-def no_fork() -> Iterator[None]:
-    with _door:
-        _flushes.append(None)
+def no_fork(deadline: float) -> Iterator[None]:
+    lock = _lock
+    if not lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
+        raise TimeoutError("another thread kept the device busy for too long")
     try:
         yield
     finally:
-        with _changed:
-            _flushes.pop()
-            _changed.notify_all()
+        lock.release()
 
 
 @functools.cache
-def prepare_for_grpc() -> None:
-    """Call this outside `no_fork`, before gRPC is imported.
+def _outrank_logging() -> None:
+    """`logging` takes its own lock before a fork, and importing `h2` needs that lock. So a fork
+    must wait for us first, and the hook that was registered last runs first."""
+    import logging  # noqa: F401
 
-    gRPC needs the locks that these modules take before a fork, so a fork must wait for us first.
-    The hook that was registered last runs first.
-    """
-    with no_fork():
-        import concurrent.futures.thread  # noqa: F401
-        import logging  # noqa: F401
     _register()
 
 
-def _before_fork() -> None:
-    _door.acquire()
-    with _changed:
-        _changed.wait_for(lambda: not _flushes, _LONGEST_WAIT)
+@contextmanager
+def importing(deadline: float) -> Iterator[None]:
+    """Like `no_fork`, for modules that log."""
+    with no_fork(deadline):
+        _outrank_logging()
+    with no_fork(deadline):
+        yield
 
 
 def _register() -> None:
     if hasattr(os, "register_at_fork"):
-        with _door:
-            os.register_at_fork(
-                before=_before_fork, after_in_parent=_door.release, after_in_child=_door.release
-            )
+        os.register_at_fork(before=_hold, after_in_parent=_release, after_in_child=_renew)
+
+
+def _hold() -> None:
+    _lock.acquire(timeout=_LONGEST_WAIT)
+
+
+def _release() -> None:
+    with suppress(RuntimeError):  # The wait ran out, or this hook came after the fork began.
+        _lock.release()
+
+
+def _renew() -> None:
+    global _lock
+    _lock = threading.RLock()
 
 
 _register()

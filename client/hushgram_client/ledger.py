@@ -17,8 +17,9 @@ if TYPE_CHECKING:
 _MAX_RUNS = 32
 
 
-class Terms(NamedTuple):
-    """The part of a metric's definition that sets the price of a report."""
+class Tariff(NamedTuple):
+    """The part of a metric's definition that sets the price of a report. Versions that differ only
+    in labels, oracle or decoys have one tariff, and follow one another without a wait."""
 
     epsilon: float
     window: int
@@ -26,67 +27,92 @@ class Terms(NamedTuple):
     epoch_seconds: int
 
     @classmethod
-    def of(cls, metric: Metric) -> "Terms":
+    def of(cls, metric: Metric) -> "Tariff":
         return cls(metric.epsilon, metric.window, metric.stride, metric.epochs.seconds)
 
 
 class Run(NamedTuple):
-    """`reports` spends under the same terms, the earliest in `first` and the latest in `last`."""
+    """`reports` spends under one tariff, the earliest in `first` and the latest in `last`."""
 
-    terms: Terms
+    tariff: Tariff
     first: int
     last: int
     reports: int
 
-    def blocks(self, terms: Terms) -> range:
-        """Return the epochs in which a spend under `terms` could overdraw a window."""
-        old = self.terms
-        if old.epoch_seconds == terms.epoch_seconds:
-            # Spends a stride apart fit a window's budget exactly. Spends under different terms
-            # must not share a window of either.
-            apart = terms.stride if old == terms else max(old.window, terms.window)
+    def blocks(self, tariff: Tariff, phase: int) -> range:
+        """Return the epochs in which a spend under `tariff` and `phase` could overdraw a window,
+        or touch a second lane in it."""
+        if self.tariff == tariff and self.last % tariff.stride == phase:
+            # Spends a stride apart fit a window's budget exactly.
+            return range(self.first - tariff.stride + 1, self.last + tariff.stride)
+        return self.within_a_window(tariff)
+
+    def within_a_window(self, tariff: Tariff) -> range:
+        """Return the epochs of `tariff` that share a window of either tariff with this run."""
+        old = self.tariff
+        if old.epoch_seconds == tariff.epoch_seconds:
+            apart = max(old.window, tariff.window)
             return range(self.first - apart + 1, self.last + apart)
-        reach = max(old.window * old.epoch_seconds, terms.window * terms.epoch_seconds)
-        then, now = Epochs(old.epoch_seconds), Epochs(terms.epoch_seconds)
+        reach = max(old.window * old.epoch_seconds, tariff.window * tariff.epoch_seconds)
+        then, now = Epochs(old.epoch_seconds), Epochs(tariff.epoch_seconds)
         return range(
             now.at(then.start(self.first) - reach), now.at(then.end(self.last) + reach - 1) + 1
         )
 
 
-class Ledger:
-    def __init__(self, runs: Iterable[Run] = (), unknown_until: float | None = None) -> None:
-        """Anything may have been spent up to `unknown_until`, when a damaged state was found."""
+class Loss(NamedTuple):
+    """A damaged ledger: anything may have been spent under `tariffs`, up to the time `until`."""
+
+    until: float
+    tariffs: list[Tariff]
+
+    def first_safe_epoch(self, tariff: Tariff) -> int:
+        lost = ((old, Epochs(old.epoch_seconds).at(self.until)) for old in (tariff, *self.tariffs))
+        return max(Run(old, last, last, 1).within_a_window(tariff).stop for old, last in lost)
+
+
+class DeviceLedger:
+    def __init__(
+        self, runs: Iterable[Run] = (), inherited: Iterable[Run] = (), loss: Loss | None = None
+    ) -> None:
+        """`inherited` runs were spent from another folder. They count, but are never joined."""
         self.runs = list(runs)
-        self._unknown_until = unknown_until
+        self._inherited = list(inherited)
+        self._loss = loss
+
+    @property
+    def all_runs(self) -> list[Run]:
+        return self.runs + self._inherited
 
     def next_turn(self, metric: Metric, phase: int, epoch: int) -> int:
         """Return the first epoch from `epoch` on that is this phase's turn and may be spent."""
-        if self._unknown_until is not None:
-            epoch = max(epoch, metric.epochs.at(self._unknown_until) + metric.window)
+        tariff = Tariff.of(metric)
+        if self._loss is not None:
+            epoch = max(epoch, self._loss.first_safe_epoch(tariff))
         epoch += (phase - epoch) % metric.stride
-        terms = Terms.of(metric)
-        for blocked in sorted((run.blocks(terms) for run in self.runs), key=lambda b: b.start):
+        blocks = (run.blocks(tariff, phase) for run in self.all_runs)
+        for blocked in sorted(blocks, key=lambda each: each.start):
             if epoch in blocked:
                 epoch = blocked.stop + (phase - blocked.stop) % metric.stride
         return epoch
 
     def has_reported(self, metric: Metric, epoch: int) -> bool:
-        terms = Terms.of(metric)
-        return any(run.terms == terms and run.first <= epoch <= run.last for run in self.runs)
+        tariff = Tariff.of(metric)
+        return any(run.tariff == tariff and run.first <= epoch <= run.last for run in self.all_runs)
 
     def fits_under(self, cap: float, metric: Metric) -> bool:
         """Whether one more report keeps the lifetime's spending within `cap`."""
-        return self._unknown_until is None and self.spent() + metric.report_cost <= exact(cap)
+        return self._loss is None and self.spent() + metric.report_cost <= exact(cap)
 
     def spent(self) -> "Fraction":
         costs = (
-            exact(run.terms.epsilon) * run.terms.stride / run.terms.window * run.reports
-            for run in self.runs
+            exact(run.tariff.epsilon) * run.tariff.stride / run.tariff.window * run.reports
+            for run in self.all_runs
         )
         return sum(costs, exact(0))
 
     def record(self, metric: Metric, epoch: int) -> None:
-        self.runs = sorted([*self.runs, Run(Terms.of(metric), epoch, epoch, 1)])
+        self.runs = sorted([*self.runs, Run(Tariff.of(metric), epoch, epoch, 1)])
         # Joining two runs blocks the turns between them, so join those with none between, and
         # others only to bound the ledger's size, the closest first.
         while closest := min(self._neighbours(), default=None):
@@ -94,10 +120,10 @@ class Ledger:
             if turns_apart > 1 and len(self.runs) <= _MAX_RUNS:
                 break
             early, late = self.runs[index : index + 2]
-            joined = Run(early.terms, early.first, late.last, early.reports + late.reports)
+            joined = Run(early.tariff, early.first, late.last, early.reports + late.reports)
             self.runs[index : index + 2] = [joined]
 
     def _neighbours(self) -> Iterator[tuple[float, int]]:
         for index, (early, late) in enumerate(pairwise(self.runs)):
-            if early.terms == late.terms:
-                yield (late.first - early.last) / early.terms.stride, index
+            if early.tariff == late.tariff:
+                yield (late.first - early.last) / early.tariff.stride, index

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hushgram_common.clock import format_time
 
 
-class Status(StrEnum):
+class OutcomeStatus(StrEnum):
     SENT = "sent"  # The server confirmed this epoch's report.
     QUEUED = "queued"  # The report is in the outbox, and a later flush sends it.
     REFUSED = "refused"  # The server will never take the report.
@@ -19,14 +19,14 @@ class Status(StrEnum):
 
 
 class Outcome(NamedTuple):
-    status: Status
+    status: OutcomeStatus
     next_turn: datetime | None = None  # The start of the next epoch in which it will report.
     detail: str = ""
     undelivered: int = 0  # Reports, earlier ones included, that are still queued or were refused.
 
-    def after(self, fate: Status, cause: str, *, is_current: bool) -> "Outcome":
+    def after(self, fate: OutcomeStatus, cause: str, *, is_current: bool) -> "Outcome":
         """Add what became of one report in the outbox."""
-        missed = fate is not Status.SENT
+        missed = fate is not OutcomeStatus.SENT
         outcome = self._replace(undelivered=self.undelivered + missed)
         if is_current:
             return outcome._replace(status=fate, detail=cause or self.detail)

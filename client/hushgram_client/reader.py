@@ -7,18 +7,21 @@ from contextlib import contextmanager
 from datetime import date
 from typing import Self, TypedDict, Unpack
 
-import grpc
-
-from hushgram_client.connection import Connection
+from hushgram_client.install import needs_whole_distribution
 from hushgram_client.schedule import backoff
-from hushgram_common import wire
 from hushgram_common.addresses import DEFAULT_SERVER
 from hushgram_common.clock import Epochs, to_unix_time
 from hushgram_common.errors import InputError, UnavailableError
 from hushgram_common.metrics_file import find_metric
 from hushgram_common.releases import MetricInfo, Quantile, Release, Releases
-from hushgram_common.v1 import histograms_pb2 as pb
-from hushgram_common.v1.histograms_pb2_grpc import HistogramsStub
+
+with needs_whole_distribution("Reader"):
+    import grpc
+
+    from hushgram_client.connection import Connection
+    from hushgram_common import wire
+    from hushgram_common.v1 import histograms_pb2 as pb
+    from hushgram_common.v1.histograms_pb2_grpc import HistogramsStub
 
 
 class Range(TypedDict, total=False):

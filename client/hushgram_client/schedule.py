@@ -12,7 +12,11 @@ _LONGEST_SLEEP = 30.0  # Sleep does not notice a suspend or a clock that is set.
 
 def backoff(failures: int, first: float, longest: float) -> float:
     """Double with each failure, less up to half for jitter, so that a fleet spreads out."""
-    return min(first * 2.0 ** min(failures, 30), longest) * (1 - _uniform() / 2)
+    return jitter(min(first * 2.0 ** min(failures, 30), longest), 0.5)
+
+
+def jitter(seconds: float, share: float) -> float:
+    return seconds * (1 - share * _uniform())
 
 
 class Schedule:

@@ -1,115 +1,132 @@
-"""All that a device keeps on disk: its phase, ledgers, outbox, and its owner's choices."""
+"""A device's phase, secret, ledgers and outbox, as one transaction sees them."""
 
 import os
-import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from hushgram_client.ledger import Ledger, Run, Terms
-from hushgram_client.sealed import Document, SealedFile
-from hushgram_common.clock import Clock
-
-# Above the most metrics that a file may declare, so that a turn never evicts its own reports.
-MAX_OUTBOX = 2_000
-
-
-class Queued(NamedTuple):
-    """One randomized report, as it will be sent. Bytes are in hexadecimal."""
-
-    metric: str
-    fingerprint: str
-    epoch: int
-    id: str
-    payload: str
+from hushgram_client.ledger import DeviceLedger, Loss, Run, Tariff
+from hushgram_client.outbox import Pause, Queued, trimmed
+from hushgram_client.sealed import Document
+from hushgram_common.metrics import Metric
 
 
 class Choices(NamedTuple):
     opted_out: bool
-    caps: dict[str, float]
+    caps: dict[str, float | None]
+
+
+class Outage(NamedTuple):
+    """The server could not be reached, or had no room."""
+
+    route: str  # Another address, CA or token is tried at once.
+    cause: str
+    pause: Pause
 
 
 class State:
-    """The state inside one transaction."""
-
     def __init__(self, document: Document) -> None:
         self._document = document
+        self.outbox = [
+            Queued(**saved | {"pause": Pause(**saved["pause"])}) for saved in document["outbox"]
+        ]
+        saved = document["outage"]
+        self.outage = Outage(**saved | {"pause": Pause(**saved["pause"])}) if saved else None
+        self.has_spent = False
+
+    def save(self) -> None:
+        self._document["outbox"] = [_named(report) for report in trimmed(self.outbox)]
+        self._document["outage"] = self.outage and _named(self.outage)
 
     @property
     def was_damaged(self) -> bool:
         return self._document["damaged_at"] is not None
 
+    @property
+    def secret(self) -> bytes:
+        """The key of the lifelong maps. It never leaves the device."""
+        return bytes.fromhex(self._document["secret"])
+
     def phase(self, stride: int) -> int:
         return int(self._document["draw"] % stride)
 
-    def ledger(self, name: str) -> Ledger:
-        saved = self._document["ledgers"].get(name, ())
-        runs = (Run(Terms(*terms), *rest) for terms, *rest in saved)
-        return Ledger(runs, unknown_until=self._document["damaged_at"])
-
-    @property
-    def outbox(self) -> list[Queued]:
-        return [Queued(*fields) for fields in self._document["outbox"]]
+    def ledger(self, name: str) -> DeviceLedger:
+        saved = self._document
+        inherited = (run for runs in saved["inherited"].get(name, {}).values() for run in runs)
+        lost = [Tariff(**tariff) for tariff in saved["lost_tariffs"].get(name, ())]
+        loss = Loss(saved["damaged_at"], lost) if self.was_damaged else None
+        return DeviceLedger(_runs(saved["ledgers"].get(name, ())), _runs(inherited), loss)
 
     def queued(self, name: str) -> list[Queued]:
-        return [Queued(*fields) for fields in self._document["outbox"] if fields[0] == name]
+        return [report for report in self.outbox if report.metric == name]
 
-    def spend(self, ledger: Ledger, report: Queued) -> None:
+    def spend(self, ledger: DeviceLedger, report: Queued) -> None:
         """Save the ledger that paid for a report, and queue the report."""
-        self._document["ledgers"][report.metric] = ledger.runs
-        self._document["outbox"].append(report)
-        del self._document["outbox"][:-MAX_OUTBOX]
+        self._document["ledgers"][report.metric] = [_named(run) for run in ledger.runs]
+        self.outbox.append(report)
+        self.has_spent = True
 
-    def forget(self, ids: set[str]) -> None:
-        self._document["outbox"] = [report for report in self.outbox if report.id not in ids]
+    def forget(self, ids: Collection[str]) -> None:
+        self.outbox = [report for report in self.outbox if report.id not in ids]
 
-
-class StateDir:
-    """Choices have a file of their own, so that damage to the ledgers cannot undo an opt-out."""
-
-    def __init__(self, path: str | os.PathLike[str] | None, clock: Clock) -> None:
-        # Absolute, because the host may change its directory.
-        self.path = os.path.abspath(os.path.expanduser(_default_path() if path is None else path))
-        ledgers = os.path.join(self.path, "device.db")
-        self._state = SealedFile(
-            ledgers,
-            new=lambda: _new_state(damaged_at=None),
-            after_damage=lambda: _new_state(damaged_at=clock() + _seconds_ahead(ledgers)),
-        )
-        self.choices_file = SealedFile(
-            os.path.join(self.path, "choices.db"),
-            new=lambda: Choices(opted_out=False, caps={})._asdict(),
-            after_damage=lambda: Choices(opted_out=True, caps={})._asdict(),
-        )
-
-    @contextmanager
-    def transaction(self, timeout: float) -> Iterator[State]:
-        with self._state.edit(timeout) as document:
-            yield State(document)
-
-    def choices(self, timeout: float) -> Choices:
-        if not self.choices_file.exists():
-            return Choices(opted_out=False, caps={})
-        with self.choices_file.edit(timeout) as document:
-            return Choices(**document)
+    def spare(self) -> Document:
+        """Return what must outlast damage. A new secret would cost promise 3 another bound, and
+        the tariffs say how long to wait."""
+        saved, tariffs = self._document, {}
+        for name in sorted({*saved["ledgers"], *saved["inherited"], *saved["lost_tariffs"]}):
+            known = {run.tariff for run in self.ledger(name).all_runs}
+            known |= {Tariff(**tariff) for tariff in saved["lost_tariffs"].get(name, ())}
+            tariffs[name] = [tariff._asdict() for tariff in sorted(known)]
+        return {"draw": saved["draw"], "secret": saved["secret"], "tariffs": tariffs}
 
 
-def _new_state(damaged_at: float | None) -> Document:
-    draw = int.from_bytes(os.urandom(8))
-    return {"draw": draw, "damaged_at": damaged_at, "ledgers": {}, "outbox": []}
+def new_secret() -> str:
+    from hushgram_common.decoys import SECRET_BYTES  # Most runs need no hashing.
+
+    return os.urandom(SECRET_BYTES).hex()
 
 
-def _seconds_ahead(path: str) -> float:
-    """A power cut can both damage a file and reset the clock. The file still has its date."""
-    return max(os.stat(path).st_mtime - time.time(), 0)
+def new_state() -> Document:
+    return {
+        "draw": int.from_bytes(os.urandom(8)),
+        "secret": new_secret(),
+        "damaged_at": None,
+        "lost_tariffs": {},
+        "ledgers": {},
+        "inherited": {},  # By metric, then by the draw of the state that spent it.
+        "outbox": [],
+        "outage": None,
+    }
 
 
-def _default_path() -> str:
-    """One folder for each user. A path that followed the file or the server would refill
-    the budget whenever either moved."""
-    base = {
-        "win32": os.environ.get("LOCALAPPDATA"),
-        "darwin": "~/Library/Application Support",
-    }.get(sys.platform)
-    return os.path.join(os.environ.get("XDG_STATE_HOME") or base or "~/.local/state", "hushgram")
+def state_after_damage(
+    found_at: float, spare: Document | None, metrics: Iterable[Metric]
+) -> Document:
+    document = new_state()
+    if spare:
+        document.update(draw=spare["draw"], secret=spare["secret"], lost_tariffs=spare["tariffs"])
+    note_damage(document, found_at, metrics)
+    return document
+
+
+def note_damage(document: Document, found_at: float, metrics: Iterable[Metric]) -> None:
+    document["damaged_at"] = found_at
+    for metric in metrics:
+        lost = document["lost_tariffs"].setdefault(metric.name, [])
+        if (tariff := Tariff.of(metric)._asdict()) not in lost:
+            lost.append(tariff)
+
+
+def new_choices(opted_out: bool) -> Document:
+    return {"opted_out": opted_out, "caps": {}, "inherited": {"opted_out": False, "caps": {}}}
+
+
+def _runs(saved: Iterable[Document]) -> list[Run]:
+    return [Run(Tariff(**r["tariff"]), r["first"], r["last"], r["reports"]) for r in saved]
+
+
+def _named(record: NamedTuple) -> Document:
+    """JSON would store a record by position."""
+    return {
+        name: _named(value) if isinstance(value, Pause | Tariff) else value
+        for name, value in record._asdict().items()
+    }

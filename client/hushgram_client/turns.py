@@ -2,9 +2,10 @@
 
 import os
 
-from hushgram_client.ledger import Ledger
-from hushgram_client.outcome import Outcome, Status
-from hushgram_client.state import Choices, Queued, State
+from hushgram_client.ledger import DeviceLedger
+from hushgram_client.outbox import Queued
+from hushgram_client.outcome import Outcome, OutcomeStatus
+from hushgram_client.state import Choices, State
 from hushgram_common.clock import to_datetime
 from hushgram_common.limits import UPLOAD_ID_BYTES
 from hushgram_common.metrics import Metric
@@ -15,17 +16,15 @@ def take_turn(state: State, choices: Choices, metric: Metric, now: float, value:
     epoch = metric.epochs.at(now)
     ledger, phase = state.ledger(metric.name), state.phase(metric.stride)
     if epoch % metric.stride != phase:
-        status = Status.NOT_ITS_TURN
+        status = OutcomeStatus.NOT_ITS_TURN
     elif ledger.has_reported(metric, epoch):
-        status = Status.ALREADY_REPORTED
+        status = OutcomeStatus.ALREADY_REPORTED
     elif ledger.next_turn(metric, phase, epoch) != epoch or is_capped(ledger, choices, metric):
-        status = Status.BUDGET_SPENT
+        status = OutcomeStatus.BUDGET_SPENT
     else:
-        status = Status.QUEUED
+        status = OutcomeStatus.QUEUED
         ledger.record(metric, epoch)
-        if outdated := _outdated(state, metric):
-            state.forget(outdated)
-        state.spend(ledger, _report(metric, epoch, value))
+        state.spend(ledger, _report(metric, epoch, value, state.secret))
     if is_capped(ledger, choices, metric):
         return Outcome(status, detail="its lifetime cap is reached")
     return Outcome(status, to_datetime(metric.epochs.start(ledger.next_turn(metric, phase, epoch))))
@@ -37,28 +36,22 @@ def lifetime_cap(choices: Choices, metric: Metric) -> float | None:
     return min((cap for cap in caps if cap is not None), default=None)
 
 
-def is_capped(ledger: Ledger, choices: Choices, metric: Metric) -> bool:
+def is_capped(ledger: DeviceLedger, choices: Choices, metric: Metric) -> bool:
     cap = lifetime_cap(choices, metric)
     return cap is not None and not ledger.fits_under(cap, metric)
 
 
-def _outdated(state: State, metric: Metric) -> set[str]:
-    """Reports under an earlier definition are never sent, and would wait for ever."""
+def _report(metric: Metric, epoch: int, value: float, secret: bytes) -> Queued:
+    # A run with nothing to send must not pay for loading the oracles.
     from hushgram_common.fingerprint import fingerprint
-
-    known = {fingerprint(metric).hex()}
-    return {r.id for r in state.queued(metric.name) if r.fingerprint not in known}
-
-
-def _report(metric: Metric, epoch: int, value: float) -> Queued:
-    # These import NumPy, which a run with nothing to send must not pay for.
-    from hushgram_common.fingerprint import fingerprint
-    from hushgram_common.reports import randomize
+    from hushgram_common.reports import randomize_one
 
     return Queued(
         metric=metric.name,
         fingerprint=fingerprint(metric).hex(),
         epoch=epoch,
         id=os.urandom(UPLOAD_ID_BYTES).hex(),
-        payload=randomize(metric, [value]).hex(),
+        payload=randomize_one(metric, value, secret).hex(),
+        epoch_seconds=metric.epochs.seconds,
+        grace=metric.grace,
     )

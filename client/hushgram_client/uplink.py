@@ -1,24 +1,27 @@
 """Sends uploads until each has a final receipt, within bounds of time and tries."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
-import grpc
-
-from hushgram_client.connection import Connection
 from hushgram_client.schedule import backoff
 from hushgram_common.errors import UnavailableError
-from hushgram_common.v1.collector_pb2 import Receipt, Upload
-from hushgram_common.v1.collector_pb2_grpc import CollectorStub
+from hushgram_common.uploads import Receipt, ReceiptStatus, Upload
 
-DELIVERED = (Receipt.ACCEPTED, Receipt.DUPLICATE)
-RETRYABLE = (Receipt.TOO_EARLY, Receipt.RETRY_LATER)
+DELIVERED = (ReceiptStatus.ACCEPTED, ReceiptStatus.DUPLICATE)
+RETRYABLE = (ReceiptStatus.TOO_EARLY, ReceiptStatus.RETRY_LATER)
 
 _LONGEST_CALL = 30.0  # A connection that died in silence must not take all the time there is.
 
 
+class Transport(Protocol):
+    def upload(self, uploads: Sequence[Upload], deadline: float) -> Iterator[Receipt]:
+        """Make one call, and yield its receipts in order. If it breaks off and another call might
+        get through, raise `UnavailableError`."""
+
+
 def send_uploads(
-    connection: Connection,
+    transport: Transport,
     uploads: Sequence[Upload],
     *,
     deadline: float,
@@ -29,24 +32,19 @@ def send_uploads(
 
     `deadline` is on `time.monotonic`. A refused token raises, as trying again cannot help.
     """
-    stub = CollectorStub(connection.channel)  # type: ignore[no-untyped-call]
-    receipts = [Receipt(status=Receipt.RETRY_LATER, detail="time ran out")] * len(uploads)
+    receipts = [Receipt(each.id, ReceiptStatus.RETRY_LATER, "no receipt came") for each in uploads]
     waiting = list(range(len(uploads)))
     for failures in range(tries):
         unanswered = iter(waiting)
-        call = stub.UploadReports(
-            iter([uploads[index] for index in waiting]),
-            timeout=min(deadline - time.monotonic(), _LONGEST_CALL),
-            metadata=connection.metadata,
+        call = transport.upload(
+            [uploads[index] for index in waiting], min(deadline, time.monotonic() + _LONGEST_CALL)
         )
         try:
             for receipt, index in zip(call, unanswered, strict=False):
                 receipts[index] = receipt
-        except grpc.RpcError as error:
-            if not isinstance(problem := connection.explain(error), UnavailableError):
-                raise problem from None
+        except UnavailableError as error:
             for index in unanswered:
-                receipts[index] = Receipt(status=Receipt.RETRY_LATER, detail=str(problem))
+                receipts[index] = Receipt(uploads[index].id, ReceiptStatus.RETRY_LATER, str(error))
         waiting = [index for index in waiting if receipts[index].status in RETRYABLE]
         pause = backoff(failures, 0.1, longest_backoff)
         if not waiting or failures + 1 == tries or time.monotonic() + pause >= deadline:

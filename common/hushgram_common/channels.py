@@ -1,4 +1,4 @@
-"""The one place that builds gRPC channels and servers."""
+"""The one place that builds grpcio's channels and servers."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import grpc
 
 from hushgram_common import limits
 from hushgram_common.addresses import Address, is_loopback
+from hushgram_common.proxies import proxy_for
 
 # A watch is quiet for a whole epoch, so it pings. The server must allow what the client sends.
 _WATCH_PING_MS = 30_000
@@ -13,11 +14,11 @@ _WATCH_PING_MS = 30_000
 
 def open_channel(address: Address, ca: bytes | None, *, pings: bool = False) -> grpc.Channel:
     """Use TLS, unless the server is on loopback and no CA is given. There is no fallback."""
-    local = is_loopback(address.host)
-    options = [
+    local, proxy = is_loopback(address.host), proxy_for(address)
+    options: list[tuple[str, int | str]] = [
         ("grpc.max_receive_message_length", limits.MAX_REPLY_BYTES),
-        # `https_proxy` would capture calls to loopback.
-        ("grpc.enable_http_proxy", int(not local)),
+        # gRPC's own choice would capture calls to loopback, and overlook HTTPS_PROXY.
+        ("grpc.http_proxy", proxy.url) if proxy else ("grpc.enable_http_proxy", 0),
         # A shared connection would link the devices of one process, and share their backoff.
         ("grpc.use_local_subchannel_pool", 1),
         # Callers retry, with their own backoff; gRPC's would grow to two minutes, past a grace.

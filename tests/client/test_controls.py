@@ -48,8 +48,9 @@ def test_opting_out_empties_the_outbox_and_opting_in_refills_nothing(server, tmp
     assert controls.spending()["browser"].queued == 1
     controls.opt_out()
     assert controls.spending()["browser"].queued == 0
-    assert b"browser" in (saved := (tmp_path / "device.db").read_bytes())
-    assert saved.count(b"browser") == 1  # The ledger's; no stale copy of the report is left.
+    assert (tmp_path / "device.db").read_bytes().count(
+        b"browser"
+    ) == 1  # The ledger's; no stale copy of the report is left.
     assert device.flush()["browser"].status == "disabled"
     controls.opt_in()
     assert run(server, device, 2) == ["already reported", "sent"]

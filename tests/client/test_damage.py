@@ -30,7 +30,7 @@ DIES_AT_A_STEP = f"""
         connection.set_trace_callback(lambda sql: sql.startswith(("UPDATE", "COMMIT")) and step())
         return connection
     sqlite3.connect = connect
-    os.link, delivery.deliver = stepped(os.link), stepped(delivery.deliver)
+    os.replace, delivery.deliver = stepped(os.replace), stepped(delivery.deliver)
     Device(*sys.argv[2:], clock=lambda: {START}, timeout=60).close()"""
 
 
@@ -48,7 +48,7 @@ def test_a_device_killed_at_each_step_is_counted_exactly_once(server, reader, tm
         if code == 0:
             break
     server.advance()
-    assert step == 9  # Three steps make the state, two spend, two send and two forget.
+    assert step == 12  # Three make each of two files, two spend, two send and two forget.
     assert reader.releases("browser")[0].reports == step + 1
 
 
@@ -93,7 +93,7 @@ def test_damage_lifts_neither_a_cap_nor_an_opt_out(server, tmp_path, damaged):
 def test_a_newer_format_is_refused_untouched(server, tmp_path):
     status(server, tmp_path)
     with closing(sqlite3.connect(tmp_path / "device.db")) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     before = (tmp_path / "device.db").read_bytes()
     server.advance()
     outcome = server.device(state_dir=tmp_path).flush()["browser"]

@@ -1,4 +1,3 @@
-import os
 import random
 import socket
 import subprocess
@@ -11,27 +10,17 @@ import numpy as np
 import pytest
 
 from hushgram_client import Device, Reader
-from hushgram_client.state import MAX_OUTBOX, StateDir
+from hushgram_client.outbox import MAX_OUTBOX
 from hushgram_common import InputError
 from hushgram_common.clock import ManualClock, to_datetime
 from hushgram_server import LocalServer
+from tests.support.devices import offline, outbox
 from tests.support.metrics import HOUR, START, declared, every_kind, table, write_toml
 from tests.support.processes import Served, free_port, wait_until
 
 
 def status(device):
     return device.flush()["browser"].status
-
-
-def outbox(state_dir):
-    with StateDir(state_dir, time.time).transaction(10) as state:
-        return state.outbox
-
-
-def offline(state_dir, clock, metrics=None, **options):
-    """A device whose server is down."""
-    address = f"127.0.0.1:{free_port()}"
-    return Device(metrics or declared(), address, state_dir, clock=clock, timeout=0.05, **options)
 
 
 def test_a_value_reaches_the_reader():
@@ -109,16 +98,6 @@ def test_a_duplicate_counts_as_delivered(server, reader, tmp_path):
     assert reader.releases("browser")[0].reports == 1
 
 
-def test_a_refusal_is_explained_and_not_retried(server, tmp_path):
-    device = Device(
-        declared(browser=table(epsilon=3)), server.address, tmp_path, clock=server.clock
-    )
-    outcome = device.flush()["browser"]
-    assert outcome.status == "refused"
-    assert 'defines metric "browser" differently' in outcome.detail
-    assert outbox(tmp_path) == []
-
-
 def test_a_clock_set_back_refills_nothing_and_a_visit_to_2099_silences_nothing(server, tmp_path):
     clock = ManualClock(START)
     device = Device(server.metrics, server.address, tmp_path, clock=clock)
@@ -139,7 +118,7 @@ def test_a_changed_definition_waits_for_a_whole_window(tmp_path):
     for hours in range(3):
         clock.now = START + hours * HOUR
         outcome = changed.flush()["browser"]
-        assert (outcome.status, len(outbox(tmp_path))) == ("budget spent", 1)
+        assert outcome.status == ("budget spent" if hours else "queued")  # The old version's.
         assert outcome.next_turn == to_datetime(START + 3 * HOUR)
     clock.now += HOUR
     assert status(changed) == "queued"
@@ -147,7 +126,7 @@ def test_a_changed_definition_waits_for_a_whole_window(tmp_path):
 
 
 def test_the_outbox_keeps_only_the_newest_reports(tmp_path):
-    metrics = declared(**{f"m{n}": table("flag") for n in range(700)})
+    metrics = declared(**{f"m{n}": table("flag", grace="1d") for n in range(700)})
     clock = ManualClock(START)
     for _ in range(3):
         offline(tmp_path, clock, metrics).flush()
@@ -195,17 +174,17 @@ def test_an_open_device_reports_by_itself_and_outlasts_an_outage(tmp_path):
             assert {release.reports for release in reader.releases("browser")} <= {0, 1}
 
 
-def test_a_run_with_nothing_to_send_imports_neither_numpy_nor_grpc(server, tmp_path):
+def test_no_run_imports_numpy_or_grpc_and_only_one_that_sends_imports_the_network(server, tmp_path):
     program = f"""
         import sys
         from hushgram_client import Device
         with Device(*sys.argv[1:], clock=lambda: {START}) as device:
             device.set("browser", "firefox")
-        print(sorted({{"numpy", "grpc"}} & sys.modules.keys()))"""
+        print(sorted({{"numpy", "grpc", "google.protobuf", "h2", "ssl"}} & sys.modules.keys()))"""
     metrics = write_toml(tmp_path / "m.toml", server.metrics)
     command = [sys.executable, "-c", textwrap.dedent(program), metrics, server.address, tmp_path]
     runs = [subprocess.check_output(command, text=True).strip() for _ in range(2)]
-    assert runs == ["['grpc', 'numpy']", "[]"]
+    assert runs == ["['h2', 'ssl']", "[]"]
 
 
 def test_seeds_repeat_nothing(tmp_path):
@@ -239,12 +218,12 @@ def test_the_children_of_one_fork_send_different_bits_and_ids(tmp_path):
     assert a.payload != b.payload
 
 
-@pytest.mark.parametrize("module", ["numpy", "grpc", "grpc._cython"])
+@pytest.mark.parametrize("module", ["hashlib", "hushgram_client.http2", "h2", "hpack"])
 def test_a_child_forked_in_the_middle_of_a_flush_can_report(server, tmp_path, module):
     program = f"""
         import os, signal, sys, threading, time
         from hushgram_client import Device
-        import logging  # Its own hook holds a lock that gRPC's import needs.
+        import logging  # Its own hook holds a lock that h2's import needs.
         def flush():
             return Device(*sys.argv[1:], clock=lambda: {START}, timeout=60).close()["browser"]
         threading.Thread(target=flush).start()
@@ -290,5 +269,6 @@ def test_a_turn_whose_state_failed_is_tried_again(server, tmp_path):
 
 def test_its_files_are_private(server, tmp_path):
     status(server.device(state_dir=tmp_path / "s"))
-    assert os.listdir(tmp_path / "s") == ["device.db"]
-    assert (tmp_path / "s" / "device.db").stat().st_mode & 0o077 == 0
+    paths = [tmp_path / "s", *(tmp_path / "s").iterdir()]
+    assert len(paths) > 2
+    assert {path.stat().st_mode & 0o077 for path in paths} == {0}

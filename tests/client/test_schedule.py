@@ -1,6 +1,6 @@
 import numpy as np
 
-from hushgram_client.ledger import Ledger
+from hushgram_client.ledger import DeviceLedger
 from hushgram_client.schedule import MAX_RETRIES, Schedule
 from tests.support.metrics import EPOCH, HOUR, START, declared, table
 from tests.support.stats import fits_binomial
@@ -37,7 +37,7 @@ def test_retries_back_off_with_jitter_stay_under_grace_and_end():
 
 
 def test_the_ledger_stays_small_and_forgets_no_spend():
-    metric, ledger = declared(browser=table(epsilon=0.1))["browser"], Ledger()
+    metric, ledger = declared(browser=table(epsilon=0.1))["browser"], DeviceLedger()
     spent = [EPOCH + n * n for n in range(500)]
     for epoch in spent:
         ledger.record(metric, epoch)

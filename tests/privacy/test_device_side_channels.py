@@ -15,6 +15,7 @@ import pytest
 from click.testing import CliRunner
 
 from hushgram_client import Device, schedule
+from hushgram_client.background import Background
 from hushgram_common.clock import ManualClock
 from hushgram_common.errors import InputError
 from hushgram_common.v1.collector_pb2 import Receipt, Upload
@@ -34,18 +35,18 @@ ANSWERS = [Receipt.ACCEPTED, Receipt.RETRY_LATER, Receipt.EPOCH_CLOSED, Receipt.
 
 
 class Patience:
-    """Stands in for the event that a device's thread waits on, and moves the clock instead."""
+    """Stands in for the lock that a device's thread waits on, and moves the clock instead."""
 
-    def __init__(self, device, clock, wiretap):
-        self._device, self._clock, self._wiretap = device, clock, wiretap
+    def __init__(self, background, clock, wiretap):
+        self._background, self._clock, self._wiretap = background, clock, wiretap
         self._answers = random.Random(0)
         self.seen = []
 
-    def wait(self, seconds):
+    def acquire(self, timeout):
         self.seen.append((self._clock.now, self._heard()))
-        self._clock.now += max(seconds, 0.001)
+        self._clock.now += max(timeout, 0.001)
         self._wiretap.answer = self._answers.choice(ANSWERS)
-        self._device._closed = self._clock.now > START + 8 * HOUR
+        self._background._stopped = self._clock.now > START + 8 * HOUR
         return False
 
     def _heard(self):
@@ -71,10 +72,10 @@ def traffic(wiretap, tmp_path, monkeypatch):
         state = shutil.copytree(tmp_path / "new", tmp_path / os.urandom(4).hex())
         clock, wiretap.answer = ManualClock(START), Receipt.ACCEPTED
         device = Device(METRICS, wiretap.address, state, values=values, clock=clock, timeout=60)
-        device._wake = Patience(device, clock, wiretap)
-        with np.errstate(all="raise"):  # A host may ask for this.
-            device._run()
-        return device._wake.seen
+        background = Background(device._reporter, METRICS, clock)
+        background._bell = Patience(background, clock, wiretap)
+        background.run()
+        return background._bell.seen
 
     return run
 

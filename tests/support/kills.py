@@ -13,6 +13,7 @@ import numpy as np
 from hushgram_client import Reader
 from hushgram_client.connection import Connection
 from hushgram_client.uplink import DELIVERED, RETRYABLE, send_uploads
+from hushgram_common.uploads import Upload
 from tests.support.metrics import declared, table, write_toml
 from tests.support.processes import Served, wait_until
 from tests.support.uploads import upload
@@ -46,6 +47,9 @@ class Load:
     def _deliver(self, uploads, rng):
         """Each try sends all again, to any replica, so duplicates are plenty."""
         delivered = np.zeros(len(uploads), bool)
+        uploads = [
+            Upload(u.metric, u.fingerprint, u.epoch, u.id, u.count, u.payload) for u in uploads
+        ]
         for _ in range(2000):
             with Connection(rng.choice(self._addresses)) as connection:
                 found = send_uploads(connection, uploads, deadline=time.monotonic() + 30, tries=1)

@@ -31,7 +31,7 @@ def every_kind(**keys):
 
 
 def write_toml(path, metrics):
-    lines = []
+    lines = ['app = "test"']
     for name, metric in metrics.items():
         lines.append(f"[metrics.{name}]")
         lines += [f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in metric.table.items()]

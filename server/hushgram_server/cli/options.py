@@ -14,7 +14,7 @@ from hushgram_common.addresses import DEFAULT_SERVER
 state_dir_option = click.option(
     "--state-dir",
     metavar="DIR",
-    help="Where the device keeps its ledger and outbox.  [default: a folder of the user's]",
+    help="The device's folder, if the app gives one.  [default: the one that `app` names]",
 )
 
 

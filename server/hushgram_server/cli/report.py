@@ -22,7 +22,7 @@ def command(metrics: str, values: tuple[str, ...], server: Server, state_dir: st
     still in the outbox, from where the next run sends it.
     """
     from hushgram_client.device import Device
-    from hushgram_client.outcome import Status
+    from hushgram_client.outcome import OutcomeStatus
     from hushgram_server.cli.terminal import safe_text
 
     declared = load_metrics(metrics)
@@ -30,7 +30,9 @@ def command(metrics: str, values: tuple[str, ...], server: Server, state_dir: st
     outcomes = device.close()
     for name, outcome in outcomes.items():
         click.echo(safe_text(f"{name}: {outcome}"))
-    if failed := [o for o in outcomes.values() if o.undelivered or o.status is Status.FAILED]:
+    if failed := [
+        o for o in outcomes.values() if o.undelivered or o.status is OutcomeStatus.FAILED
+    ]:
         raise HushgramError(f"not delivered: {failed[0].detail}")
 
 

@@ -1,0 +1,49 @@
+"""What it takes to reach a server, and the words for what stands in the way.
+
+Both transports use it: a device's own, and grpcio for readers and gateways.
+"""
+
+import os
+import re
+
+from hushgram_common.errors import InputError
+
+NO_ANSWER = "no answer in time; check the address and the network"
+
+
+def bearer(token: str) -> str:
+    # A transport would quote a bad header in its error, and so put the token in a log.
+    if not re.fullmatch(r"[!-~]{1,256}", token.strip()):
+        raise InputError("the token is not one word of ASCII; copy it again from its file")
+    return f"Bearer {token.strip()}"
+
+
+def read_ca(path: str | os.PathLike[str]) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            pem = file.read()
+    except OSError as error:
+        raise InputError(f"{os.fspath(path)}: {error.strerror}; check the CA's path") from None
+    # Given nothing, TLS would trust the public authorities instead.
+    if b"-----BEGIN CERTIFICATE-----" not in pem:
+        raise InputError(f"{os.fspath(path)} holds no certificate; give the CA's PEM file")
+    return pem
+
+
+def diagnose(error: str, host: str) -> str:
+    """Add the fix to an error of the system or of TLS. grpcio tells them apart only by text."""
+    text = error.lower()
+    if "connection refused" in text:
+        return "nothing listens there; start `hushgram serve`, or correct the address"
+    if re.search("hostname verification|peer name|(hostname|address) mismatch", text):
+        return f"its certificate does not name {host}; use a name that it lists"
+    if "certificate_verify_failed" in text:
+        return "its certificate is expired or not trusted; give the CA that signed it (--ca)"
+    if re.search("wrong_version_number|record_layer_failure", text):
+        return "it does not speak TLS; leave out the CA, or give the server a certificate"
+    return one_line(error)
+
+
+def one_line(text: str) -> str:
+    """An app may print what a server or a proxy said, so it must not steer a terminal."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text[:500]).split())

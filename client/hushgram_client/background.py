@@ -1,0 +1,68 @@
+"""The thread of an open device, which flushes at a random moment of each turn and retries."""
+
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from hushgram_client.outcome import OutcomeStatus
+from hushgram_client.reporter import Reporter
+from hushgram_client.schedule import Schedule
+from hushgram_common.clock import Clock
+from hushgram_common.metrics import Metric
+
+
+class Background:
+    """It holds no reference to its `Device`, so that a device that is dropped can stop it."""
+
+    def __init__(self, reporter: Reporter, metrics: Mapping[str, Metric], clock: Clock) -> None:
+        self._reporter = reporter
+        self._metrics = metrics
+        self._clock = clock
+        self._stopped = False
+        # Releasing it wakes the thread. Setting an `Event` takes a lock, and so could deadlock in
+        # a signal handler or a finalizer.
+        self._bell = threading.Lock()
+        self._bell.acquire()
+        self._thread = threading.Thread(target=self._run_quietly, name="hushgram", daemon=True)
+
+    def start(self) -> None:
+        with suppress(RuntimeError):  # Where no thread can start, `flush` and `close` still report.
+            self._thread.start()
+
+    def wake(self) -> None:
+        with suppress(RuntimeError):  # It has been rung already.
+            self._bell.release()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self.wake()
+
+    def join(self, deadline: float) -> None:
+        with suppress(Exception):  # It never started, or gevent cannot wait in a signal handler.
+            self._thread.join(max(deadline - time.monotonic(), 0))
+
+    def run(self) -> None:
+        schedule = Schedule(self._metrics.values(), self._clock())
+        failed: list[Metric] = []
+        while not self._stopped:
+            now = self._clock()
+            due = schedule.due(now)
+            if due or schedule.retry_is_due(now):
+                outcomes = self._reporter.flush({m.name: m for m in due + failed}.values())
+                failed = [
+                    self._metrics[name]
+                    for name, outcome in outcomes.items()
+                    if outcome.status is OutcomeStatus.FAILED
+                ]
+                unfinished = self._reporter.unfinished or failed
+                if due or not unfinished:
+                    schedule.stop_retrying()
+                if unfinished:
+                    schedule.retry_later(self._clock())
+            if self._bell.acquire(timeout=schedule.sleep(self._clock())):
+                schedule.retry_later(self._clock())
+
+    def _run_quietly(self) -> None:
+        with suppress(Exception):  # Python would print it. `flush` and `close` tell what is wrong.
+            self.run()

@@ -1,0 +1,127 @@
+"""One flush: pay for the reports that are due, then send the outbox. Nothing here raises."""
+
+import os
+import time
+import zlib
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from hushgram_client.forks import no_fork
+from hushgram_client.outbox import Pause, Queued
+from hushgram_client.outcome import Outcome, OutcomeStatus
+from hushgram_client.state import State
+from hushgram_client.state_dir import StateDir
+from hushgram_client.turns import take_turn
+from hushgram_common.addresses import Address
+from hushgram_common.clock import Clock
+from hushgram_common.metrics import Metric
+
+Fates = dict[Queued, tuple[OutcomeStatus, str]]
+
+
+class Route(NamedTuple):
+    server: Address
+    ca: str | None
+    token: str | None
+
+    def checksum(self) -> str:
+        """Tell routes apart in the state, without keeping the token there."""
+        return f"{zlib.crc32(ascii(tuple(self)).encode()):08x}"
+
+
+class Reporter:
+    def __init__(
+        self,
+        metrics: Mapping[str, Metric],
+        values: dict[str, float],
+        route: Route,
+        state_dir: StateDir,
+        timeout: float,
+        clock: Clock,
+    ) -> None:
+        self._metrics = metrics
+        self._values = values  # The device goes on changing them.
+        self._route = route
+        self._state_dir = state_dir
+        self._timeout = timeout
+        self._clock = clock
+        self.unfinished = False  # Whether the last flush left a report to try again.
+
+    def flush(self, due: Collection[Metric]) -> dict[str, Outcome]:
+        if do_not_track():
+            return disabled(due, "DO_NOT_TRACK is set")
+        deadline = time.monotonic() + self._timeout
+        try:
+            outcomes, now, outbox, fates = self._queue(due, deadline)
+        except Exception as error:  # A guest must not crash its host, whatever the disk does.
+            detail = f"cannot use the state in {self._state_dir.path}: {error}"
+            return {metric.name: Outcome(OutcomeStatus.FAILED, detail=detail) for metric in due}
+        if outbox:
+            fates |= self._send(outbox, deadline)
+        self.unfinished = any(status is OutcomeStatus.QUEUED for status, _ in fates.values())
+        for report, fate in fates.items():
+            if outcome := outcomes.get(report.metric):
+                is_current = report.epoch == self._metrics[report.metric].epochs.at(now)
+                outcomes[report.metric] = outcome.after(*fate, is_current=is_current)
+        return outcomes
+
+    def _queue(
+        self, due: Collection[Metric], deadline: float
+    ) -> tuple[dict[str, Outcome], float, list[Queued], Fates]:
+        """Commit the spends and their reports together. Nothing is sent before this returns."""
+        with self._state_dir.transaction(deadline) as state:
+            choices = self._state_dir.choices(deadline)
+            now, values = self._snapshot()
+            if choices.opted_out:
+                state.outbox = []
+                return disabled(due, "its owner has opted out"), now, [], {}
+            outcomes = {m.name: take_turn(state, choices, m, now, values[m.name]) for m in due}
+            return outcomes, now, *self._sort_outbox(state, now)
+
+    def _snapshot(self) -> tuple[float, dict[str, float]]:
+        """Return values that were held in the returned second, and so in its epochs."""
+        while True:
+            before, values, after = self._clock(), self._values.copy(), self._clock()
+            if int(before) == int(after):
+                return after, values
+
+    def _sort_outbox(self, state: State, now: float) -> tuple[list[Queued], Fates]:
+        """Drop the dead reports. Return those to send now, and the fates of the others."""
+        outage = state.outage
+        dead = [r for r in state.outbox if r.is_dead(now, outage.pause if outage else Pause())]
+        state.forget({report.id for report in dead})
+        fates: Fates = dict.fromkeys(dead, (OutcomeStatus.REFUSED, "its grace ended undelivered"))
+        # A metric that the app no longer declares is not among those that its owner is shown.
+        ready = [r for r in state.outbox if r.metric in self._metrics and r.has_begun(now)]
+        if not ready:
+            return [], fates
+        same_route = outage and outage.route == self._route.checksum()
+        if outage and same_route and all(outage.pause.holds(report, now) for report in ready):
+            cause = outage.cause
+        elif all(report.pause.holds(report, now) for report in ready):
+            cause = "the server could not take it yet; check its metrics.toml, and the clocks"
+        else:
+            return ready, fates
+        return [], fates | dict.fromkeys(ready, (OutcomeStatus.QUEUED, f"backing off: {cause}"))
+
+    def _send(self, outbox: list[Queued], deadline: float) -> Fates:
+        try:
+            with no_fork(deadline):
+                from hushgram_client.delivery import deliver, fate, settle
+        except Exception as error:
+            return dict.fromkeys(outbox, (OutcomeStatus.QUEUED, str(error)))
+        attempt = deliver(outbox, *self._route, deadline=deadline, timeout=self._timeout)
+        # If this fails, the reports are sent again, and counted once.
+        with suppress(Exception), self._state_dir.transaction(deadline) as state:
+            settle(state, attempt, self._route.checksum(), self._clock())
+        receipts = attempt.receipts
+        return {each: (fate(receipts[each.id]), receipts[each.id].detail) for each in outbox}
+
+
+def do_not_track() -> bool:
+    return os.environ.get("DO_NOT_TRACK", "").lower() not in ("", "0", "false")
+
+
+def disabled(metrics: Collection[Metric], reason: str) -> dict[str, Outcome]:
+    return {metric.name: Outcome(OutcomeStatus.DISABLED, detail=reason) for metric in metrics}
