@@ -17,6 +17,7 @@ from hushgram_server.lab.tables import events as events_module
 from hushgram_server.lab.tables.events import READING_STEPS, Columns, open_events
 from hushgram_server.lab.tables.spelling import Spelling
 from hushgram_server.lab.tables.table import open_table
+from tests.support.metrics import every_kind
 
 TIMES = [
     datetime(2013, 3, 9, 0, 5, tzinfo=UTC),
@@ -34,6 +35,7 @@ HEADER, *ROWS = CLEAN.splitlines()
 RECORDS = [{"dep_time": t.isoformat(), "delay": n} for t, n in zip(TIMES, NUMBERS, strict=True)]
 JSON_LINES = "\n".join(map(json.dumps, RECORDS))
 MINUTES = Epochs(60)
+KINDS = {metric.kind.name: metric.kind for metric in every_kind().values()}
 
 
 @pytest.fixture
@@ -41,7 +43,9 @@ def opened(tmp_path):
     def open_file(content, kind="buckets", name="f", columns=("dep_time", "delay"), **spelling):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return open_events(path, Columns(*columns), kind, MINUTES, Spelling(**spelling), [].append)
+        return open_events(
+            path, Columns(*columns), KINDS[kind], MINUTES, Spelling(**spelling), [].append
+        )
 
     return open_file
 
@@ -89,6 +93,7 @@ LAYOUTS = {
     "empty rows": CLEAN.replace("5\n", "5\n\n,\n  \n"),
     "another case and spaces": CLEAN.replace(HEADER, " Dep Time , DELAY ").replace(",", ", "),
     "trailing separators": CLEAN.replace("\n", ",\n"),
+    "short rows": CLEAN.replace(HEADER, f"{HEADER},note").replace("12\n", '12,"a\nb"\n'),
     "quotes": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.splitlines()),
     "another order of rows": "\n".join([HEADER, *reversed(ROWS)]),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
@@ -129,6 +134,26 @@ def test_parquet_gives_the_same_events(read, tmp_path, zone, pack):
         ("%a %b %d %H:%M:%S UTC %Y", UTC),
         ("%a %b %d %Y %H:%M:%S GMT%z (%Z)", ZoneInfo("Europe/Paris")),
         ("%Y%m%d%H%M", UTC),
+        ("%Y%m%d%H%M%S", UTC),
+        ("%Y%m%d%H%M%S000", UTC),
+        ("%Y%m%d%H%M.0", UTC),
+        ("%Y%m%dT%H%M", UTC),
+        ("%Y%m%d %H:%M:%S", UTC),
+        ("%Y%m%d_%H%M%S", UTC),
+        ("%d%m%Y%H%M", UTC),
+        ("%Y%m%dT%H%M%z", ZoneInfo("Asia/Kolkata")),
+        ("%Y-%m-%d_%H-%M-%S", UTC),
+        ("%d-%b-%y %H:%M", UTC),
+        ("%d%b%Y %H:%M", UTC),
+        ("%A, %B %dth %Y, %I:%M:%S\u202f%p", UTC),
+        ("%d.%m.%Y, %H:%M:%S,250", UTC),
+        ("%a %b %d %H:%M:%S %z %Y", ZoneInfo("America/St_Johns")),
+        ("%Y-%m-%d %H:%M:%S %z %Z", ZoneInfo("America/New_York")),
+        ("%Y-%m-%dT%H:%M%z[Europe/Paris]", ZoneInfo("Europe/Paris")),
+        ("%Y-%m-%d %H:%M UTC+05:30", ZoneInfo("Asia/Kolkata")),
+        ("%Y-%m-%d %H:%M GMT-3", timezone(timedelta(hours=-3))),
+        ("%Y-%m-%d %H:%M Etc/GMT+5", timezone(timedelta(hours=-5))),
+        ("%m/%d/%Y %I:%M %p America/New_York", ZoneInfo("America/New_York")),
         ("%Y%m%dT%H%M%SZ", UTC),
     ],
 )
@@ -139,6 +164,90 @@ def test_the_usual_spellings_of_a_time_agree(read, pattern, zone):
 @pytest.mark.parametrize("digits", ["", ".5", "000", "000000", "000000000"])
 def test_unix_times_are_read_in_any_unit(read, digits):
     assert read(with_times(f"{time}{digits}" for time, _ in EXPECTED)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "first"),
+    [
+        ("Date + hour (YYYYMMDDHH)", "2024041623 2024041707", "2024-04-16 23"),
+        ("t", " ".join(f"20240416{hour}" for hour in range(10, 24)), "2024-04-16 10"),
+        ("t", "20240416T23", "2024-04-16 23"),
+        ("t", "2024041699 2024045000", "2034-02-20 09"),
+        ("yearMonth", "202404 202405", "2024-04-01 00"),
+        ("t", "202404 202405 202436 202452", "2024-01-22 00"),
+        ("isoYearIsoWeek", "202404 202405", "2024-01-22 00"),
+        ("week", "2024-04", "2024-01-22 00"),
+        ("t", "2024-W04 2024W05", "2024-01-22 00"),
+        ("t", "2020-W53-5", "2021-01-01 00"),
+        ("t", "2024107 2024-108", "2024-04-16 00"),
+        ("t", "2024-04 2024/5 2024M06 Jul-2024 08/2024", "2024-04-01 00"),
+        ("t", "2024/4/16", "2024-04-16 00"),
+        ("t", "16042024", "2024-04-16 00"),
+        ("t", "9/3/13 14/3/13", "2013-03-09 00"),
+        ("t", "3-Sept-13", "2013-09-03 00"),
+    ],
+)
+def test_a_compact_time_is_read_by_its_cells_or_its_name(opened, monkeypatch, name, cells, first):
+    monkeypatch.setattr(events_module, "MAX_EPOCHS", 10**6)
+    content = f"{name},x\n" + "".join(f"{cell},1\n" for cell in cells.split())
+    with opened(content, columns=(name, "x")) as events:
+        start = datetime.fromtimestamp(MINUTES.start(events.epochs[0]), UTC)
+    assert f"{start:%Y-%m-%d %H}" == first
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ("2024041623 2024041707", "--time-format date-hour or --time-format unix"),
+        ("202404 202405", "--time-format year-month or --time-format year-week"),
+        ("2404161030", "ambiguous"),
+        ("240416", "ambiguous"),
+        ("2024041622 2024041623 2024041624", "'2024041624' is not a time"),
+        ("202411 202412 202413", "'202413' is not a time"),
+        ("2023-W53", "not a time"),
+        ("17:05:09", "not a time"),
+        ("2013.5", "not a time"),
+    ],
+)
+def test_digits_that_are_no_sure_time_are_refused(read, cells, message):
+    with pytest.raises(InputError, match=message):
+        read(with_times(cells.split()))
+
+
+@pytest.mark.parametrize(
+    ("zone", "minutes"),
+    [
+        ("UTC+05:30", 330),
+        ("+0530", 330),
+        ("utc +5:45", 345),
+        ("GMT-3", -180),
+        ("UTC\u221203:30", -210),
+        ("-00:30", -30),
+        ("Etc/GMT+5", -300),
+        ("asia/kolkata", 330),
+        ("Z", 0),
+    ],
+)
+def test_a_zone_gives_its_offset(read, zone, minutes):
+    assert read(with_times(["1970-01-01 00:00"]), timezone=zone)[0][0] == -60 * minutes
+
+
+@pytest.mark.parametrize("zone", ["BST", "ast", "EST", "CEST", "NDT", "UTC+5.5", "GMT+25", "A/Bc"])
+def test_an_abbreviation_or_an_unknown_zone_is_refused_everywhere(read, zone):
+    with pytest.raises(InputError, match=r"--timezone .* Europe/Paris"):
+        read(CLEAN, timezone=zone)
+    for time_format in (None, "%Y-%m-%d %H:%M %Z"):
+        with pytest.raises(InputError, match=r"row 2.* is not a time"):
+            read(with_times([f"2013-03-09 00:05 {zone}"]), time_format=time_format)
+
+
+@pytest.mark.parametrize("encoding", ["windows-1252", "utf-16", "utf-16-le"])
+def test_an_encoding_is_named_by_the_error_and_read_with_the_option(read, encoding):
+    content = "dep_time;delay;note\n13/01/2012;Orl\xe9ans;fog\n14/01/2012;S\xe8te\n14/01/2012\n"
+    with pytest.raises(InputError, match="--encoding"):
+        read(content.encode(encoding), kind="category")
+    events = read(content.encode(encoding), kind="category", encoding=encoding)
+    assert set(values(events)) == {"Orl\xe9ans", "S\xe8te", None}
 
 
 def test_a_time_zone_applies_only_to_times_that_name_none(read):
@@ -251,12 +360,14 @@ BAD_FILES = {
     "row 5, column 'dep_time': 'infinity'": CLEAN + "infinity,1",
     "row 5, column 'delay': '12 min' is not a number": CLEAN + "2013-03-09,12 min",
     "row 5, column 'delay': '1,5' is not a number": CLEAN + '2013-03-09,"1,5"',
-    "row 5, column 'delay': the row ends before": CLEAN + "2013-03-09",
     "row 5, column 3: the header has only 2": CLEAN + "2013-03-09,1,5",
+    "row 6, column 3: the header has only 2": CLEAN + "2013-03-09\n2013-03-09,1,5",
+    "row 6: a quote is not closed": CLEAN + '2013-03-09\n2013-03-09,"1\n2013-03-09,2\n',
+    "row 7: a quote is not closed": CLEAN + '2013-03-09\n2013-03-09,"1\n"\n2013-03-09,"2\n',
     "row 2: a quote is not closed": CLEAN.replace("1400", '"1400'),
     "row 5, column 'dep_time': '1913-03-09' makes .* --epoch": CLEAN + "1913-03-09,1",
     "column 'dep_time' is empty": f"{HEADER}\n,1\n",
-    "not UTF-8": CLEAN.encode("utf-16"),
+    "nor text in 'utf-8'.*--encoding": CLEAN.encode("utf-16"),
     "gzip file is damaged": gzip.compress(CLEAN.encode())[:-9],
     "cannot be read as JSON": JSON_LINES + '\n{"dep_time": ',
     "row 4, column 'delay': 'true'": JSON_LINES + '\n{"dep_time": "2013-03-09", "delay": true}',
@@ -293,9 +404,11 @@ def test_reading_stays_in_a_temporary_folder_and_leaves_nothing(tmp_path, monkey
     path.write_text(CLEAN)
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     monkeypatch.chdir(tmp_path)
-    with open_table(path) as table, pytest.raises(duckdb.PermissionException):
+    with open_table(path, "utf-8") as table, pytest.raises(duckdb.PermissionException):
         table.one("FROM read_csv(?)", str(path))
-    with open_events(path, Columns("dep_time", "delay"), "mean", MINUTES, Spelling(), steps.append):
+    with open_events(
+        path, Columns("dep_time", "delay"), KINDS["mean"], MINUTES, Spelling(), steps.append
+    ):
         assert any(scratch.iterdir())
     assert sum(steps) == READING_STEPS
     assert set(tmp_path.rglob("*")) == {scratch, path}

@@ -17,10 +17,10 @@ FRAME = pl.read_csv(CLEAN.encode())
 
 @pytest.fixture
 def read(tmp_path):
-    def read_file(content, **spelling):
+    def read_file(content, picked=(), ignored=(), **spelling):
         path = tmp_path / "stream"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_stream(path, Spelling(**spelling))
+        return read_stream(path, Spelling(**spelling), picked, ignored)
 
     return read_file
 
@@ -75,6 +75,123 @@ def test_times_give_the_starts_and_the_length_of_an_epoch(read, name, keys, seco
     assert stream.epoch_seconds == seconds
 
 
+def beside_bins(**columns):
+    cells = {name: list(map(str, column)) for name, column in columns.items()}
+    return FRAME.drop("epoch").select(*(pl.Series(*item) for item in cells.items()), pl.all())
+
+
+DATES = ["2024-03-30", "2024-03-31", "2024-04-01", "2024-04-02"]
+NO_BINS = {
+    "Remarks": ["checked", "", "", "see 4"],
+    "notes": ["", "", "2", ""],
+    "blank": ["", "", "NA", ""],
+    "ends": ["30/03/2024 23:59", "31/03/2024 23:59", "01/04/2024 23:59", "02/04/2024 23:59"],
+    "stamp": [2024033023, 2024033123, 2024040123, 2024040223],
+    "loaded": [1_711_756_800 + 86_400 * day for day in range(4)],
+    "updated_at": [1_711_756_812, 1_711_856_877, 1_711_956_003, 1_712_156_110],
+    "Year": [2024] * 4,
+    "weekday": [6, 7, 1, 2],
+    "storeId": [77, 77, 12, 77],
+    "id": [904, 17, 233, 58],
+    "No.": [41, 42, 43, 44],
+    "position": [4, 3, 2, 1],
+    "Grand Total": [1500, 3, 1600, 990],
+    "everyone": [sum(row) for row in COUNTS],
+    "other %": [1, 0, 0, 4],
+    "growth": ["1%", "-100%", "4.5%", "3%"],
+    "temperature": [3.5, -1.2, 0, 7.25],
+}
+
+
+@pytest.mark.parametrize("name", NO_BINS)
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_column_that_counts_no_bin_is_left_out_and_named(read, name, step):
+    frame = beside_bins(**{"date": DATES, name: NO_BINS[name]})
+    stream = read(frame.select("date", *frame.columns[1:][::step]).reverse().write_csv())
+    assert stream.counts[:, ::step].tolist() == COUNTS
+    assert (stream.epoch_columns, list(stream.left_out.values())) == (("date",), [[name]])
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "day,evening,night",
+        "yes,no,n",
+        "ok_total,slow_total,failed_total",
+        "like,share,average",
+        "0-50%,51-100%,unknown",
+        "GA,HI,ID,IL,MM",
+    ],
+)
+def test_a_bin_may_have_the_name_of_something_else(read, header):
+    names = header.split(",")
+    rows = (
+        f"{day}{f',{count}' * len(names)}" for day, count in zip(DATES, (9, 4, 7, 20), strict=True)
+    )
+    assert read("\n".join([f"date,{header}", *rows])).bins == tuple(names)
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        [52, 53, 54, 55],
+        [101_210, 101_377, 102_004, 101_950],
+        [201_210, 200_311, 202_004, 201_950],
+        [1_711_756_812, 1_511_856_877, 1_811_956_003, 1_612_156_110],
+        ["1.400", "2.310", "1.950", "12.000"],
+    ],
+)
+def test_counts_that_look_like_something_else_stay_a_bin(read, counts):
+    stream = read(beside_bins(x=counts).write_csv(), decimal="comma")
+    assert (stream.bins, stream.left_out) == (("x", "3.10", "other"), {})
+
+
+@pytest.mark.parametrize(
+    ("columns", "first", "seconds"),
+    [
+        ({"dateHour": [2024033122, 2024033123, 2024040100, 2024040101]}, "2024-03-31 22", 3_600),
+        ({"x": [202403312358, 202403312359, 202404010000, 202404010001]}, "2024-03-31 23", 60),
+        ({"month": [202311, 202312, 202401, 202402]}, "2023-11-01 00", 2_629_746),
+        ({"week": [202351, 202352, 202401, 202402]}, "2023-12-18 00", 7 * 86_400),
+        ({"x": [2023364, 2023365, 2024001, 2024002]}, "2023-12-30 00", 86_400),
+        (
+            {"day": [30, 31, 1, 2], "month": [3, 3, 4, 4], "year": [2024] * 4},
+            "2024-03-30 00",
+            86_400,
+        ),
+        (
+            {"Year": [2023, 2023, 2024, 2024], "Month": ["Nov", "Dec", "Jan", "Feb"]},
+            "2023-11-01 00",
+            2_629_746,
+        ),
+        ({"date": [20240331] * 2 + [20240401] * 2, "hour": [22, 23, 0, 1]}, "2024-03-31 22", 3_600),
+        (
+            {"date": DATES[:1] * 4, "time": ["9:00", "9:30", "10:00", "10:30"]},
+            "2024-03-30 09",
+            1_800,
+        ),
+    ],
+)
+def test_a_compact_or_split_time_orders_the_rows(read, columns, first, seconds):
+    stream = read(beside_bins(**columns).reverse().write_csv())
+    assert stream.counts.tolist() == COUNTS
+    assert (f"{stream.starts[0]:%Y-%m-%d %H}", stream.epoch_seconds) == (first, seconds)
+
+
+def test_years_and_weeks_order_the_rows_but_hours_that_wrap_do_not(read):
+    weeks = beside_bins(week=[51, 52, 1, 2], year=[2023, 2023, 2024, 2024]).reverse()
+    for frame in (weeks, beside_bins(hour=[22, 23, 0, 1])):
+        assert read(frame.write_csv()).counts.tolist() == COUNTS
+
+
+def test_options_pick_the_columns(read):
+    content = beside_bins(date=DATES, total=[5, 1, 9, 2], x=[7, 2, 2, 8]).write_csv()
+    picked = read(content, picked=["Total", "other"])
+    assert (picked.bins, picked.epoch_seconds) == (("total", "other"), 86_400)
+    ignored = read(content, ignored=["x", "date"])
+    assert (ignored.counts.tolist(), ignored.starts) == (COUNTS, None)
+
+
 def test_a_header_of_numbers_names_bins(read):
     stream = read("Status codes\n200,404,500\n90,5,1\n80,6,2\n")
     assert stream.bins == ("200", "404", "500")
@@ -98,18 +215,19 @@ BAD_FILES = {
     "row 7, column '3.10': 'many' is not a number": CLEAN + "\n4,many,1",
     "row 6, column '3.10': 'NaN' is not a count": CLEAN + "4,NaN,1",
     "row 6, column 'other': the cell is empty": CLEAN + "4,1,",
-    "row 6, column 'other': the row ends before": CLEAN + "4,1",
     "row 6, column 4: the header has only 3": CLEAN + "4,1,1,1",
     "row 2, column 4: the header has only 3": "\n".join([HEADER, *(f"{r},1" for r in ROWS)]),
-    "row 3, column 'other': the row ends before": f"{HEADER}\n0,1,2\n1,2\n",
-    "row 2, column 'other': the row ends before": f"{HEADER}\n0,1\n1,2,3\n2,3,4\n",
+    "row 3, column 'other': the cell is empty": f"{HEADER}\n0,1,2\n1,2\n",
+    "row 2, column 'other': the cell is empty": f"{HEADER}\n0,1\n1,2,3\n2,3,4\n",
     "row 2, column 'a': 'x' is not a number": "a,b\nx,1\n2,3\n4,5",
     "row 6, column 'epoch': '3' is there twice": CLEAN + "3,1,1",
     "row 6, column 'epoch': 'Total' is not a number": CLEAN + "Total,3800,62",
     "row 2, column '': '5' is in a column with no name": "a,,b\n1,5,2",
-    "'day' could hold epochs or counts": "day,evening,night\n9,5,1\n4,6,2\n7,1,1",
+    "'day' could hold epochs or counts": "day,a,b\n9,5,1\n4,6,2\n7,1,1",
     "2 columns are named 'a'": "epoch,a,a\n0,1,2",
-    "needs two bins": "epoch,a\n0,1",
+    "needs two bins.*left out: 'note'": "epoch,a,note\n0,1,x",
+    "the last row is the total": "name,a,b\nx,5,2\ny,3,4\nz,1,9\nTotal,9,15",
+    "--time-format date-hour or": "t,a,b\n2024041622,1,2\n2024041623,3,4",
     "add a header": "2013-01-01,1,2\n2013-01-02,3,4",
     "no rows": HEADER,
 }

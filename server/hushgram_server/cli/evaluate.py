@@ -1,5 +1,6 @@
 """`hushgram evaluate`: the error that readers would get, were a stream of counts the truth."""
 
+import csv
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,8 +14,10 @@ from hushgram_server.cli.options import example, progress
 
 if TYPE_CHECKING:
     from hushgram_server.lab.evaluate import Errors, Setting
+    from hushgram_server.lab.streams import Stream
 
 _MAX_DEVICES = 10**9 - 1  # The largest fleet that NumPy will sample without replacement.
+_SUSPECT_SHARE = 0.99  # A column of times or identifiers dwarfs the real counts.
 
 
 @click.command(
@@ -28,6 +31,8 @@ _MAX_DEVICES = 10**9 - 1  # The largest fleet that NumPy will sample without rep
 @click.option("--seed", type=click.IntRange(min=0), help="One seed always gives one result.")
 @click.option("--out", metavar="CSV", type=Path, help="Write every release, with its truth.")
 @click.option("--html", metavar="FILE", type=Path, help="Write a page of charts.")
+@click.option("--columns", metavar="A,B,..", default="", help="Take just these columns for bins.")
+@click.option("--ignore", metavar="A,B,..", default="", help="Leave these columns out.")
 @spelling_options
 def command(
     path: Path,
@@ -38,6 +43,8 @@ def command(
     seed: int | None,
     out: Path | None,
     html: Path | None,
+    columns: str,
+    ignore: str,
     **spelling: Any,
 ) -> None:
     """Show the error that you would get on your own counts.
@@ -57,7 +64,7 @@ def command(
     from hushgram_server.lab.tables.spelling import Spelling
     from hushgram_server.web.report import write_report
 
-    stream = read_stream(path, Spelling(**spelling))
+    stream = read_stream(path, Spelling(**spelling), _names(columns), _names(ignore))
     setting = Setting(devices, epsilon, window, trusted)
     releases = evaluate(stream, setting, seed)
     first_window, later, kept = Errors(), Errors(), []
@@ -80,7 +87,8 @@ def command(
     if html:
         summary = " ".join(sentences)
         write_report(html, path.name, kept, "category", summary, dated=bool(stream.starts))
-    click.echo("\n".join(sentences))  # After the files, so that a closed pipe loses none.
+    # After the files, so that a closed pipe loses none.
+    click.echo("\n".join([*_column_sentences(stream), *sentences]))
     for written in filter(None, (out, html)):
         click.echo(f"Wrote {safe_text(str(written))}")
 
@@ -88,6 +96,32 @@ def command(
 def _check_range(option: str, value: float, least: float, most: float) -> None:
     if not least <= value <= most:
         raise InputError(f"{option} must be from {least:,} to {most:,}, not {value}")
+
+
+def _names(option: str) -> list[str]:
+    """A name that holds a comma goes in quotes, as in CSV."""
+    return [
+        name.strip()
+        for row in csv.reader(option.splitlines(), skipinitialspace=True)
+        for name in row
+    ]
+
+
+def _column_sentences(stream: "Stream") -> list[str]:
+    from hushgram_server.lab.streams import list_columns
+    from hushgram_server.lab.tables.header import list_names
+
+    epochs = list_names(stream.epoch_columns) or "the order of the rows"
+    sentences = [f"The bins are {list_names(stream.bins)}. The epochs come from {epochs}."]
+    if stream.left_out:
+        sentences.append(f"Left out {list_columns(stream.left_out)}; --columns picks the bins.")
+    totals = stream.counts.sum(axis=0)
+    if totals.max() > _SUSPECT_SHARE * totals.sum():
+        sentences.append(
+            f"Column {list_names([stream.bins[totals.argmax()]])} holds over {_SUSPECT_SHARE:.0%} "
+            "of all counts; if it is no bin, leave it out with --ignore."
+        )
+    return sentences
 
 
 def _setting_sentence(setting: "Setting", epochs: int, bins: int) -> str:

@@ -13,7 +13,13 @@ Command = TypeVar("Command", bound=Callable[..., object])
 
 
 def spelling_options(command: Command) -> Command:
-    """Add `time_format`, `timezone` and `decimal`, which are the fields of `Spelling`."""
+    """Add an option for each field of `Spelling`."""
+    command = click.option(
+        "--encoding",
+        metavar="NAME",
+        default="utf-8",
+        help="The encoding of the text, such as windows-1252 or utf-16. The default is UTF-8.",
+    )(command)
     command = click.option(
         "--decimal",
         type=click.Choice(["point", "comma"]),
@@ -23,13 +29,15 @@ def spelling_options(command: Command) -> Command:
         "--timezone",
         metavar="ZONE",
         default="UTC",
-        help="The zone of times that name none, such as Europe/Paris. The default is UTC.",
+        help="The zone of times that name none, such as Europe/Paris or UTC+05:30. "
+        "The default is UTC.",
     )(command)
     return click.option(
         "--time-format",
         metavar="FORMAT",
         help="How times are spelled, if the file leaves it open: day-first, month-first, "
-        'year-first, seconds, milliseconds, spreadsheet, or a pattern like "%d.%m.%Y %H:%M".',
+        "year-first, year-month, year-week, year-day, date-hour, unix, seconds, milliseconds, "
+        'spreadsheet, or a pattern like "%d.%m.%Y %H:%M".',
     )(command)
 
 

@@ -63,7 +63,7 @@ def replay(
     with ExitStack() as stack:
         with progress("Reading", READING_STEPS) as bar:
             events = stack.enter_context(
-                open_events(path, columns, metric.kind.name, metric.epochs, spelling, bar.update)
+                open_events(path, columns, metric.kind, metric.epochs, spelling, bar.update)
             )
         labels = _name_bins(events.labels)
         metric = _metric(columns.value, table, labels)

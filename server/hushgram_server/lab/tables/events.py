@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hushgram_common.arrays import Floats, Ints
+from hushgram_common.bins import NONE
 from hushgram_common.clock import Epochs, format_time, to_datetime
 from hushgram_common.errors import InputError
+from hushgram_common.kinds import Kind
 from hushgram_common.limits import MAX_LABEL_LENGTH
 from hushgram_server.lab.tables.header import find_column
 from hushgram_server.lab.tables.spelling import Cells, Speller, Spelling
@@ -41,14 +43,14 @@ class Batch(NamedTuple):
 def open_events(
     path: str | os.PathLike[str],
     columns: Columns,
-    kind: str,
+    kind: Kind,
     epochs: Epochs,
     spelling: Spelling,
     advance: Callable[[int], None],
 ) -> Iterator["Events"]:
-    """`kind` is the metric's. The steps given to `advance` add up to READING_STEPS."""
+    """The steps given to `advance` add up to READING_STEPS."""
     names = [name for name in columns if name is not None]
-    with open_table(path, names) as table:
+    with open_table(path, spelling.encoding, names) as table:
         advance(1)
         places = [find_column(table.names, name) for name in names]
         yield Events(table, Speller(table, spelling), places, kind, epochs, advance)
@@ -62,7 +64,7 @@ class Events:
         table: Table,
         speller: Speller,
         places: list[int],
-        kind: str,
+        kind: Kind,
         epochs: Epochs,
         advance: Callable[[int], None],
     ) -> None:
@@ -72,17 +74,18 @@ class Events:
         self._has_devices = "device" in self._place
         self._kept = "true"
         self.title_rows = table.header.row - 1 if table.header else 0
-        self.rows = self._load(kind)
-        self.left_out = self._leave_out(kind)  # The number of rows, by what they lack.
+        self.rows = self._load(kind.takes_numbers)
+        self.left_out = self._leave_out(NONE in kind.bins)  # The number of rows, by what they lack.
         advance(1)
-        time = speller.times(self._cells("time"))
+        time = speller.times(self._cells("time"), self._name("time"))
         advance(1)
-        self.labels = self._list_labels() if kind == "category" else []
-        value = (
-            "(SELECT place FROM labels WHERE label = cell)"
-            if kind == "category"
-            else speller.numbers(self._cells("value"))
-        )
+        if kind.takes_numbers:
+            self.labels, value = [], speller.numbers(self._cells("value"))
+        else:
+            self.labels, value = (
+                self._list_labels(),
+                "(SELECT place FROM labels WHERE label = cell)",
+            )
         self.devices = self._number_devices() if self._has_devices else 0
         advance(1)
         self.count = self._sort(time, value, epochs)
@@ -99,9 +102,9 @@ class Events:
             for first, end in pairwise([0, *(np.flatnonzero(np.diff(epochs)) + 1), len(epochs)]):
                 yield Batch(int(epochs[first]), values[first:end], devices[first:end])
 
-    def _load(self, kind: str) -> int:
+    def _load(self, takes_numbers: bool) -> int:
         cells = {role: f"present(tidy(c{place}))" for role, place in self._place.items()}
-        if kind == "category":  # "NA" is a label like any other.
+        if not takes_numbers:  # "NA" is a label like any other.
             cells["value"] = f"nfc_normalize(tidy(c{self._place['value']}))"
         select = ", ".join(f"{cell} AS {role}" for role, cell in cells.items())
         self._table.load("cells", select, list(self._place.values()))
@@ -110,10 +113,10 @@ class Events:
             raise InputError("the file has no rows under its header; add one for each event")
         return rows
 
-    def _leave_out(self, kind: str) -> dict[str, int]:
+    def _leave_out(self, keeps_no_value: bool) -> dict[str, int]:
         left_out: dict[str, int] = {}
         for role in self._place:
-            if role == "value" and kind != "mean":
+            if role == "value" and keeps_no_value:
                 continue  # No value is a bin of its own.
             query = f"SELECT count(*) FROM cells WHERE {self._kept} AND {role} IS NULL"
             if count := self._table.one(query)[0]:

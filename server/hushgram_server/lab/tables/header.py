@@ -17,6 +17,7 @@ from hushgram_common.errors import InputError
 
 SEPARATORS = ",;\t|"
 MAX_ROW_BYTES = 4 * 2**20
+UNCLOSED = 'a quote is not closed; close it, and write " inside quotes as ""'
 _FIRST_ROWS = 100
 
 Rows = list[list[str]]
@@ -41,7 +42,7 @@ def find_header(path: Path, wanted: Sequence[str]) -> Header:
         named = _named_row(rows, wanted)
         index = _first_full_row(rows) if named is None else named
         names = rows[index][: _width(rows[index])]
-        alike = sum(len(cells) == len(rows[index]) > 1 for cells in rows[index:])
+        alike = sum(1 < len(cells) <= len(rows[index]) for cells in rows[index:])
         rank = (named is not None, alike, len(names))
         candidates.append((rank, Header(separator, index + 1, names)))
     if not candidates:
@@ -49,21 +50,33 @@ def find_header(path: Path, wanted: Sequence[str]) -> Header:
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
-def read_rows(path: Path, separator: str) -> Iterator[list[str]]:
+def read_rows(path: Path, separator: str, strict: bool = False) -> Iterator[list[str]]:
     csv.field_size_limit(MAX_ROW_BYTES)
     with path.open(encoding="utf-8", newline="") as file:
-        yield from csv.reader(file, delimiter=separator, skipinitialspace=True)
+        yield from csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def check_quotes(path: Path, separator: str) -> None:
+    rows = 0
+    try:
+        for _ in read_rows(path, separator, strict=True):
+            rows += 1
+    except csv.Error:
+        raise InputError(f"row {rows + 1:,}: {UNCLOSED}") from None
 
 
 def find_column(names: Sequence[str], wanted: str) -> int:
     exact = [index for index, name in enumerate(names) if name == wanted]
     found = exact or [index for index, name in enumerate(names) if fold(name) == fold(wanted)]
     if not found:
-        listed = ", ".join(f"{name[:40]!r}" for name in names[:20]) + ", ..." * (len(names) > 20)
-        raise InputError(f"no column is named {wanted!r}; choose one of {listed}")
+        raise InputError(f"no column is named {wanted!r}; choose one of {list_names(names)}")
     if len(found) > 1:
         raise InputError(f"{len(found)} columns are named {wanted!r}; rename all but one")
     return found[0]
+
+
+def list_names(names: Sequence[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:20]) + ", ..." * (len(names) > 20)
 
 
 def fold(name: str) -> str:

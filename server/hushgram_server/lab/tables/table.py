@@ -15,7 +15,13 @@ from typing import Any
 import duckdb
 
 from hushgram_common.errors import HushgramError, InputError
-from hushgram_server.lab.tables.header import MAX_ROW_BYTES, find_header, read_rows
+from hushgram_server.lab.tables.header import (
+    MAX_ROW_BYTES,
+    UNCLOSED,
+    check_quotes,
+    find_header,
+    read_rows,
+)
 from hushgram_server.lab.tables.unpack import Format, unpack
 
 _SETTINGS: dict[str, Any] = {
@@ -30,7 +36,9 @@ _OUT_OF_ROOM = (duckdb.OutOfMemoryException, duckdb.IOException)
 
 
 @contextmanager
-def open_table(path: str | os.PathLike[str], wanted: Sequence[str] = ()) -> Iterator["Table"]:
+def open_table(
+    path: str | os.PathLike[str], encoding: str, wanted: Sequence[str] = ()
+) -> Iterator["Table"]:
     """Every InputError inside the block gets the file's name. `wanted` helps to find the header."""
     with (
         tempfile.TemporaryDirectory(prefix="hushgram-") as folder,
@@ -41,7 +49,7 @@ def open_table(path: str | os.PathLike[str], wanted: Sequence[str] = ()) -> Iter
         db.execute("SET enable_external_access = false")
         copy = Path(folder, "copy")
         try:
-            yield Table(db, copy, unpack(Path(path), copy), wanted)
+            yield Table(db, copy, unpack(Path(path), copy, encoding), wanted)
         except InputError as error:
             raise InputError(f"{os.fspath(path)}: {error}") from None
         except _OUT_OF_ROOM:
@@ -100,7 +108,7 @@ class Table:
             types = {f"c{column}": "VARCHAR" for column in range(len(self.names))}
             source = f"""read_csv(?, columns = ?, delim = ?, skip = ?, auto_detect = false,
                 header = false, quote = '"', escape = '"', max_line_size = {MAX_ROW_BYTES},
-                buffer_size = {2 * MAX_ROW_BYTES})"""
+                buffer_size = {2 * MAX_ROW_BYTES}, null_padding = true, parallel = true)"""
             return source, [self._path, types, self.header.separator, self.header.row]
         if self._format is Format.JSON:
             types = {self.names[column]: "VARCHAR" for column in columns}
@@ -116,23 +124,24 @@ class Table:
         except _OUT_OF_ROOM:
             raise
         except duckdb.Error as error:
-            raise InputError(self._explain(str(error))) from None
+            if not (self.header and "parallel scanner does not support" in str(error)):
+                raise InputError(self._explain(str(error))) from None
+        # With line breaks in cells, DuckDB pads short rows on one thread only. There it drops all
+        # that follows an unclosed quote, without a word.
+        check_quotes(self._copy, self.header.separator)
+        return self._read(query.replace("parallel = true", "parallel = false"), parameters)
 
     def _explain(self, message: str) -> str:
         """Turn DuckDB's page of advice on its own options into one line for our user."""
         if found := re.search(r"CSV Error on Line: (\d+)", message):
             row = f"row {int(found[1]):,}"
-            if cells := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
-                expected, actual = map(int, cells.groups())
-                if actual < expected:
-                    column = f"column {self.names[actual][:40]!r}"
-                    return f"{row}, {column}: the row ends before this column; add its cells"
+            if "Expected Number of Columns" in message:
                 return (
-                    f"{row}, column {expected + 1}: the header has only {expected} columns; "
-                    "remove the extra cells, or put quotes around a cell that holds the separator"
+                    f"{row}, column {len(self.names) + 1}: the header has only {len(self.names)} "
+                    "columns; remove the extra cells, or quote a cell that holds the separator"
                 )
             if "unterminated quote" in message:
-                return f'{row}: a quote is not closed; close it, and write " inside quotes as ""'
+                return f"{row}: {UNCLOSED}"
             return f"{row} cannot be read; keep each row under 4 MiB"
         cause = re.sub(r'^[\w ]+ Error: | (in )?file ["\'].*?["\']', "", message.splitlines()[0])
         return f"cannot be read as {self._format.name} ({cause[:200]!a}); mend or export it again"

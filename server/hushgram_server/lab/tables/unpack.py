@@ -16,8 +16,8 @@ from hushgram_server.lab.tables.header import MAX_ROW_BYTES, SEPARATORS
 
 MAX_FILE_BYTES = 20 * 2**30
 _CHUNK = 2**20
-_JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}]')
-_EMPTY_ROW = re.compile(rf"\n[ {SEPARATORS}]+(?=\n|\Z)")
+_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*["}]')
+_EMPTY_ROW = re.compile(rf"\n[ {SEPARATORS}]+(?=\n|\Z)".encode())
 
 
 class Format(Enum):
@@ -26,23 +26,27 @@ class Format(Enum):
     PARQUET = auto()
 
 
-def unpack(source: Path, target: Path) -> Format:
-    """Copy the file, and return its format, which its first bytes tell."""
+def unpack(source: Path, target: Path, encoding: str) -> Format:
+    """Copy the file, with its text in UTF-8, and return its format, which its start tells."""
+    form = None
     try:
         with source.open("rb") as raw, target.open("wb") as copy:
             file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-            form, size = _format(file.peek(_CHUNK)), source.stat().st_size
-            for chunk in _chunks(file, form):
-                copy.write(chunk)
-                if max(size, copy.tell()) > MAX_FILE_BYTES:
+            for chunk in _chunks(file, encoding):
+                form = form or _format(chunk)
+                copy.write(_without_empty_rows(chunk) if form is Format.DELIMITED else chunk)
+                if max(source.stat().st_size, copy.tell()) > MAX_FILE_BYTES:
                     raise InputError("the file is over 20 GiB unzipped; keep fewer columns or rows")
-    except UnicodeDecodeError:
-        raise InputError("the file is not UTF-8 text or Parquet; save it as CSV in UTF-8") from None
+    except (UnicodeError, LookupError):
+        raise InputError(
+            f"the file is neither Parquet nor text in {encoding!r}; name its encoding, as in "
+            "--encoding windows-1252 or --encoding utf-16, or save it as CSV in UTF-8"
+        ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError("the gzip file is damaged or cut short; get it again") from None
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"{error.strerror}; check the path") from None
-    return form
+    return form or Format.DELIMITED
 
 
 def _format(start: bytes) -> Format:
@@ -51,13 +55,15 @@ def _format(start: bytes) -> Format:
     return Format.JSON if _JSON_START.match(start) else Format.DELIMITED
 
 
-def _chunks(file: io.BufferedReader | gzip.GzipFile, form: Format) -> Iterator[bytes]:
-    if form is Format.PARQUET:
+def _without_empty_rows(lines: bytes) -> bytes:
+    """DuckDB passes over a blank line, but takes one of spaces or separators for a row."""
+    return _EMPTY_ROW.sub(b"\n", b"\n" + lines)[1:]
+
+
+def _chunks(file: io.BufferedReader | gzip.GzipFile, encoding: str) -> Iterator[bytes]:
+    if _format(file.peek(4)) is Format.PARQUET:
         yield from iter(lambda: file.read(_CHUNK), b"")
         return
-    with io.TextIOWrapper(file, encoding="utf-8-sig") as text:
+    with io.TextIOWrapper(file, encoding=encoding) as text:
         while lines := text.read(_CHUNK) + text.readline(MAX_ROW_BYTES):
-            if form is Format.DELIMITED:
-                # DuckDB passes over a blank line, but calls one of spaces or separators ragged.
-                lines = _EMPTY_ROW.sub("\n", "\n" + lines)[1:]
-            yield lines.encode()
+            yield lines.removeprefix("\ufeff").encode()

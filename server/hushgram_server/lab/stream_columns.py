@@ -1,0 +1,193 @@
+"""Tells the columns of a stream that count a bin from those that hold times, totals or notes.
+
+A name alone proves little: "ID" can be Idaho, and "no" an answer. So a name that could be a bin's
+counts only where the cells agree. The user is told which columns are bins and which are not.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hushgram_common.arrays import Floats
+from hushgram_common.errors import InputError
+from hushgram_server.lab.tables.header import fold
+
+# The parts of a time that can have a column each: their names, and their greatest value.
+_PARTS = {
+    "year": ("(iso)?year|yr|yyyy|jahr|année|año|ano", 2100),
+    "quarter": ("quarter|qtr", 4),
+    "month": ("month(ofyear|name|number|num|no)?|mm|monat|mois|mes|mês", 12),
+    "week": ("(iso)?week(ofyear|number|num|no)?|wk|woche|kw|semaine|semana", 53),
+    "day": ("day(ofmonth)?|dd|tag|jour|día|dia", 31),
+    "weekday": ("weekday|dayofweek|dow|wday", 7),
+    "yearday": ("dayofyear|doy|yday", 366),
+    "hour": ("hour(ofday)?|hh|time(ofday)?|stunde|uhrzeit|heure|hora", 24),
+    "minute": ("minute", 59),
+    "second": ("second", 59),
+    "step": ("t|ts|step|period|date|datetime|timestamp", 0),
+}
+_BESIDE_BINS = {"night", "weekend", "first", "yes"}  # Then "day", "second" or "no" is a bin too.
+_EPOCH = re.compile("|epoch|time|timestamp|date|datetime|unnamed:0")  # pandas's index has no name.
+_TIME = re.compile(r"date|time|epoch|unix|year|month|week|day|hour|period|yy|\b(ts|dt|at|when)\b")
+_ID = re.compile(r"(.+ )?id|index|#|(row|line|record|serial) ?(no|nr|num|number|index)|zip ?code")
+_MAYBE_ID = re.compile("idx|key|code|row|line|no|nr|num|number|n|i|seq|rank")
+_TOTAL = re.compile(r"(.+ )?(sub|grand)?totals?|total .+|(row )?sum|summe|gesamt|overall")
+_RATIO = re.compile(
+    r"(\D+ )?(%|pct|percent|percentage)( .+)?|.+ (share|rate|ratio)|(avg|average|mean|share) .+"
+)
+_NOTES = re.compile(r"\b(foot)?(note|remark|comment|flag|incomplete|partial)s?\b")
+_LEAST_UNIX = 3e8
+_LEAST_ROWS = 4  # In fewer, counts such as 1, 2, 3 look like row numbers by chance.
+
+
+@dataclass
+class Column:
+    place: int
+    name: str
+    filled: int  # Cells that are not empty.
+    numbers: Floats  # NaN where a cell holds none.
+    has_dates: bool  # Unix times do not count, as any large number could be one.
+
+    @cached_property
+    def words(self) -> str:
+        """The name, with "storeId" and "Store_ID" both as "store id"."""
+        spaced = re.sub("([a-z])([A-Z])", r"\1 \2", self.name)
+        return " ".join(re.findall(r"[^\W_]+|[%#]", spaced.lower()))
+
+    @cached_property
+    def part(self) -> str | None:
+        name = fold(self.name)
+        return next((key for key, (names, _) in _PARTS.items() if re.fullmatch(names, name)), None)
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.filled < len(self.numbers)
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """A bin with a mistyped count is still a bin, and its mistake is named later."""
+        return bool(2 * np.count_nonzero(~np.isnan(self.numbers)) >= self.filled + self.has_gaps)
+
+    @cached_property
+    def is_distinct(self) -> bool:
+        return len(np.unique(self.numbers)) == len(self.numbers)
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether most rows are the same step apart."""
+        steps = np.diff(np.sort(self.numbers) if self.is_distinct else self.numbers)
+        return not len(steps) or 2 * np.unique(steps, return_counts=True)[1].max() > len(steps)
+
+    @property
+    def numbers_rows(self) -> bool:
+        numbers = np.sort(self.numbers)
+        return bool(numbers[0] in (0, 1) and np.all(np.diff(numbers) == 1))
+
+    @property
+    def names_epochs(self) -> bool:
+        name = fold(self.name)
+        return name == "epoch" or (self.place == 0 and bool(_EPOCH.fullmatch(name)))
+
+    @cached_property
+    def holds_times(self) -> bool:
+        if not self.is_numeric:
+            return self.has_dates
+        least = np.nanmin(self.numbers)
+        if not (self.has_dates or least >= _LEAST_UNIX):
+            return False
+        if self.names_epochs or self.part or _TIME.search(self.words):
+            return True
+        # Counts of six or seven digits pass for dates by chance, as large ones do for Unix times.
+        if self.has_dates and least > 10**7:
+            return True
+        is_likely = least >= _LEAST_UNIX or str(least).startswith(("19", "20"))
+        return bool(is_likely and len(self.numbers) > 2 and self.is_distinct and self.is_regular)
+
+
+def find_others(columns: Sequence[Column], may_ask: bool) -> dict[int, str]:
+    """Return what each column that is not a bin holds, by its place."""
+    names = {column.words for column in columns}
+    has_codes = sum(len(name) <= 2 for name in names) > 4  # Such as states, with "ID" among them.
+    has_times = sum(bool(column.part or column.holds_times) for column in columns) > 1
+    others: dict[int, str] = {}
+    for column in columns:
+        is_code = has_codes and len(column.name) <= 2 and column.place > 0
+        if holds := _plainly_holds(column):
+            others[column.place] = holds
+        elif is_code or (names & _BESIDE_BINS and not column.is_regular):
+            continue
+        elif _ID.fullmatch(column.words) or (
+            _MAYBE_ID.fullmatch(column.words) and column.is_regular and not names & _BESIDE_BINS
+        ):
+            others[column.place] = "identifiers"
+        elif column.part:
+            if column.is_regular or (has_times and column.numbers.max() <= _PARTS[column.part][1]):
+                others[column.place] = "times"
+            elif may_ask and column.place == 0:
+                raise InputError(
+                    f"column {column.name[:40]!r} could hold epochs or counts; "
+                    'name it "epoch", or name the bins with --columns'
+                )
+    return others | _derived([column for column in columns if column.place not in others])
+
+
+def find_epochs(columns: Sequence[Column]) -> list[Column]:
+    """Of the columns that count no bin, return those that together tell each row's epoch."""
+    columns = [column for column in columns if column.filled]
+    parts = {column.part: column for column in reversed(columns) if not column.holds_times}
+    clock = [parts[part] for part in ("hour", "minute") if part in parts]
+    if dated := [column for column in columns if column.holds_times]:
+        # Digits that come first may be an identifier, so a column's name decides before its place.
+        return [min(dated, key=lambda column: not _EPOCH.fullmatch(fold(column.name))), *clock]
+    if {"year", "month", "day"} <= parts.keys() and parts["day"].is_numeric:
+        return [parts["year"], parts["month"], parts["day"], *clock]
+    if parts.keys() & _PARTS.keys() - {"quarter"} == {"year", "month"}:
+        return [parts["year"], parts["month"]]
+    if named := [column for column in columns if column.names_epochs]:
+        return named[:1]
+    numeric = [parts[part] for part in _PARTS if part in parts and parts[part].is_numeric]
+    if "year" in parts and len(numeric) == len(parts.keys() - {None}):
+        return numeric
+    steps = (column for column in columns if column.part or column.numbers_rows)
+    return [column for column in steps if column.is_distinct and not _wraps(column)][:1]
+
+
+def _plainly_holds(column: Column) -> str | None:
+    if not column.filled:
+        return "empty"
+    if column.holds_times or column.names_epochs or column.words.endswith(" date"):
+        return "times"
+    if not column.is_numeric or (column.has_gaps and _NOTES.search(column.words)):
+        return "text"
+    return "row numbers" if len(column.numbers) >= _LEAST_ROWS and column.numbers_rows else None
+
+
+def _derived(columns: list[Column]) -> dict[int, str]:
+    """Find the columns that were worked out from the bins."""
+    found: dict[int, str] = {}
+
+    def set_apart(holds: str, suspects: list[Column], least_left: int = 1) -> None:
+        """What most columns share, as "ok_total" and "failed_total" do, sets none apart."""
+        if len(columns) - len(suspects) >= max(least_left, len(suspects)):
+            found.update({column.place: holds for column in suspects})
+            columns[:] = [column for column in columns if column.place not in found]
+
+    set_apart("totals", [column for column in columns if _TOTAL.fullmatch(column.words)])
+    set_apart("ratios", [column for column in columns if _RATIO.fullmatch(column.words)])
+    set_apart("fractions", [c for c in columns if np.mean(c.numbers % 1 > 0) > 0.5], least_left=2)
+    total = np.sum([column.numbers for column in columns], axis=0)
+    if np.count_nonzero(total) > 1:
+        halves = [column for column in columns if np.array_equal(2 * column.numbers, total)]
+        set_apart("totals", halves, least_left=2)
+    return found
+
+
+def _wraps(column: Column) -> bool:
+    """Hours such as 22, 23, 0, 1 are in order already."""
+    drops = np.count_nonzero(np.diff(column.numbers) < 0)
+    return (
+        column.part not in (None, "step") and drops == 1 and column.numbers[-1] < column.numbers[0]
+    )
