@@ -9,7 +9,6 @@ from typing import Self
 from hushgram_client.install import needs_whole_distribution
 from hushgram_client.uplink import DELIVERED, RETRYABLE, send_uploads
 from hushgram_common.addresses import DEFAULT_SERVER
-from hushgram_common.decoys import check_secret
 from hushgram_common.errors import HushgramError, UnavailableError
 from hushgram_common.fingerprint import fingerprint
 from hushgram_common.limits import MAX_PAYLOAD_BYTES, UPLOAD_ID_BYTES
@@ -23,6 +22,7 @@ with needs_whole_distribution("Gateway"):
 
     from hushgram_client.connection import Connection
     from hushgram_common.arrays import Ints
+    from hushgram_common.bulk.decoys import fleet_secret
     from hushgram_common.bulk.reports import checked_rows
     from hushgram_common.randomness import random_bytes
 
@@ -59,9 +59,7 @@ class Gateway:
         token: str | None = None,
         secret: bytes | None = None,
     ) -> None:
-        if secret is not None:
-            check_secret(secret)
-        self._secret = secret
+        self._secret = fleet_secret(secret)
         self._connection = Connection(server, ca, token)
 
     def check_connection(self, timeout: float = 10.0) -> None:
@@ -119,11 +117,11 @@ class Gateway:
         self.close()
 
 
-def _uploads(metric: Metric, epochs: Iterable[Batch], secret: bytes | None) -> Iterator[Upload]:
+def _uploads(metric: Metric, epochs: Iterable[Batch], secret: bytes) -> Iterator[Upload]:
     most = MAX_PAYLOAD_BYTES // metric.oracle.report_bytes
     definition = fingerprint(metric)
     for epoch, encoded, *devices in epochs:
-        values, ids = checked_rows(encoded, *devices)
+        values, ids = checked_rows(encoded, devices[0] if devices else None, secret)
         for start in range(0, len(values), most):
             batch = values[start : start + most]
             batch_ids = None if ids is None else ids[start : start + most]

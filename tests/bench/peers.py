@@ -16,6 +16,8 @@ from pathlib import Path
 import numpy as np
 
 from hushgram_common import oracle, random_response
+from hushgram_common.metrics_file import parse_metric
+from hushgram_common.reports import randomize
 from tests.bench.timing import best_rate
 
 # pure-ldp imports the last two without declaring them.
@@ -29,12 +31,13 @@ REQUIREMENTS = (
 NAMES = ("grr", "oue", "subset")
 SIZES = (2, 5, 17, 64, 100, 300, 1000, 4096)
 EPSILONS = (0.5, 1.0, 2.0, 4.0)
+DECOYS = 0.2
 
 
 def main():
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    columns = [(job, name) for job in ("perturb", "tally") for name in NAMES]
+    columns = [(job, name) for job in ("perturb", "tally", "decoys") for name in NAMES]
     with running_peers() as ask:
         rows = [[f"{size:,}", *(cell(ask, *each, size) for each in columns)] for size in SIZES]
         one_bit = best_rate(lambda: [random_response(1, 1.0) for _ in range(2000)], 2000)
@@ -45,6 +48,7 @@ def main():
     print(
         f"\nA cell is our rate over the fastest peer's, at the worst epsilon of {EPSILONS}, "
         "and in brackets our millions of reports a second there. Tallying includes `recover`.\n"
+        "With decoys, we take encoded values and integer ids, and the peers only perturb.\n"
         f"`random_response` on one bit: {one_bit_ratio:.0f}x OpenDP ({one_bit / 1e6:.2f})."
     )
 
@@ -58,7 +62,7 @@ def fastest_peer_tally_rate(name, size, epsilon):
 def cell(ask, job, name, size):
     cases = []
     for epsilon in EPSILONS:
-        theirs = ask(job, name, size, epsilon)
+        theirs = ask("perturb" if job == "decoys" else job, name, size, epsilon)
         peer = max(theirs, key=theirs.get)
         ours = our_rate(job, oracle(name, size, epsilon))
         cases.append((ours / theirs[peer], ours))
@@ -76,8 +80,21 @@ def our_rate(job, ours):
     bins = np.random.default_rng(0).integers(ours.size, size=count)
     if job == "perturb":
         return best_rate(lambda: ours.perturb(bins), count)
+    if job == "decoys":
+        metric, ids = metric_with_decoys(ours), np.arange(count)
+        return best_rate(lambda: randomize(metric, bins, ids), count)
     payload = ours.perturb(bins)
     return best_rate(lambda: ours.recover(ours.tally(payload, count), count), count)
+
+
+def metric_with_decoys(ours):
+    """A category, whose map is the costliest, unless there are too few bins for one."""
+    if ours.size > 2:
+        kind = {"kind": "category", "labels": [f"label {n}" for n in range(ours.size - 2)]}
+    else:
+        kind = {"kind": "buckets", "edges": [0, 1]} if ours.name != "grr" else {"kind": "flag"}
+    keys = {"oracle": ours.name, "epsilon": ours.epsilon, "window": 1, "epoch": "1d"}
+    return parse_metric("m", {**kind, **keys, "decoys": DECOYS})
 
 
 @contextlib.contextmanager

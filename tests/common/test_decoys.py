@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from hushgram_common import InputError
+from hushgram_common.bulk.ids import device_numbers
 from hushgram_common.decoys import lasting_epsilon, patient_observer
 from hushgram_common.metrics_file import parse_metric
 from hushgram_common.reports import randomize, randomize_one
@@ -87,9 +88,16 @@ def are_independent(one, other, one_law, other_law):
 
 
 @pytest.mark.parametrize("path", [Devices, Ids, Strangers])
-def test_a_decoy_comes_at_its_rate_and_is_any_named_bin_alike(path):
-    metric = truthful(capacity=9)
-    for own, value in ((1, "firefox"), (3, "lynx"), (4, None)):
+@pytest.mark.parametrize(
+    ("metric", "values"),
+    [
+        (truthful(capacity=9), {1: "firefox", 3: "lynx", 4: None}),
+        (truthful("buckets", edges=[0, 1, 2, 3, 4]), {0: 0.5, 4: None}),
+    ],
+    ids=["category", "buckets"],
+)
+def test_a_decoy_comes_at_its_rate_and_is_any_named_bin_alike(path, metric, values):
+    for own, value in values.items():
         reported = names(path(), metric, value)
         seen = [np.sum(reported == name) for name in metric.kind.bins]
         assert fits_binomial(seen, path.count, map_law(5, own))
@@ -143,12 +151,16 @@ def test_a_lasting_value_is_always_reported_alike_whatever_the_budget(fleet, kin
     assert len(set(first)) == truthful(kind).kind.size
 
 
-def test_each_bin_metric_and_rate_of_decoys_has_a_draw_of_its_own(fleet):
-    first, law = slots(fleet, truthful(), "chrome"), map_law(5, 0)
-    assert are_independent(first, slots(fleet, truthful(), "safari"), law, map_law(5, 2))
-    assert are_independent(first, slots(fleet, truthful(name="n"), "chrome"), law, law)
-    more = slots(fleet, truthful(decoys=0.5), "chrome")
-    assert are_independent(first, more, law, map_law(5, 0, 0.5))
+@pytest.mark.parametrize(
+    ("kind", "values"), [("category", ("chrome", "firefox")), ("flag", (0, 1))]
+)
+def test_each_bin_metric_and_rate_of_decoys_has_a_draw_of_its_own(fleet, kind, values):
+    (value, other), bins = values, truthful(kind).kind.size
+    first, law = slots(fleet, truthful(kind), value), map_law(bins, 0)
+    assert are_independent(first, slots(fleet, truthful(kind), other), law, map_law(bins, 1))
+    assert are_independent(first, slots(fleet, truthful(kind, name="n"), value), law, law)
+    more = slots(fleet, truthful(kind, decoys=0.5), value)
+    assert are_independent(first, more, law, map_law(bins, 0, 0.5))
     assert not are_independent(first, first, law, law)
 
 
@@ -211,17 +223,26 @@ def maps_of(ids, secret=None):
 
 
 def test_an_id_is_the_same_device_however_it_is_passed():
-    ids = [0, 7, -7, 2**63, 2**64, -(2**70), "7", "", "é", "\ud800", "x" * 5_000]
+    ids = [0, 7, -7, 2**63, 2**64, -(2**70), "7", "", "é", "\ud800", "x" * 1_000, "07", "70"]
     known = maps_of(ids)
     assert len(set(known)) == len(ids)
     assert maps_of(np.array(ids, object)) == known
     for dtype in ("i1", ">i4", "i8"):
         assert maps_of(np.array(ids[:3], dtype)) == known[:3]
     assert maps_of(np.array([7, 2**63], np.uint64)) == [known[1], known[3]]
-    assert maps_of(np.array(ids[6:9])) == known[6:9]
+    for texts in (ids[6:], np.array(ids[6:]), np.array(ids[6:], ">U2000")):
+        assert maps_of(texts) == known[6:]
+    assert maps_of(np.array(ids[6:9], ">U9")[::2]) == known[6:9:2]
+    assert maps_of(ids[:6]) == known[:6]
     assert maps_of([np.int16(7), np.str_("7")]) == [known[1], known[6]]
     assert maps_of(range(1)) == known[:1]
     assert maps_of([]) == []
+
+
+def test_strings_that_are_much_alike_are_different_devices():
+    ids = [f"device-{n}" for n in range(100_000)]
+    assert len(set(device_numbers(ids, SECRET).tolist())) == len(ids)
+    assert device_numbers(ids, SECRET)[-1] == device_numbers(ids[-1:], SECRET)[0]
 
 
 def test_only_a_given_secret_keeps_the_maps_in_another_process():
@@ -246,6 +267,7 @@ def test_only_a_given_secret_keeps_the_maps_in_another_process():
         *(("flag", ([bad],), "from 0 to 1") for bad in (2, -1, 0.7777, math.nan, math.inf)),
         *(("mean", (bad,), "ints or floats") for bad in (["7777"], [None])),
         *(("buckets", (bad,), "flat array") for bad in (7777, [[7777]])),
+        ("flag", ([0], ["7777" * 251]), "more than 1,000 characters"),
         ("flag", ([0, 1], [7777]), "1 ids for 2 values"),
         *(
             ("flag", ([0], bad), "an int or a string")

@@ -22,7 +22,7 @@ Rows = NDArray[np.uint8]
 """Packed reports, one in each row."""
 Some = slice | NDArray[np.intp]
 """Picks some of the reports."""
-FindBins = Callable[[Some], Ints]
+FindBins = Callable[[Some], NDArray[np.uint16]]
 
 # A chunk is large enough to hide the cost of calling NumPy, and small enough to stay in cache.
 _CHUNK_REPORTS = 2**16

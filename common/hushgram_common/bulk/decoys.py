@@ -4,11 +4,9 @@ The whole fleet has one secret, and a device's id goes into each block that is e
 """
 
 import functools
-import hashlib
 import math
 import os
-from collections.abc import Iterable
-from numbers import Integral
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -20,21 +18,40 @@ from hushgram_common.arrays import Floats, Ints
 from hushgram_common.basic import keep_or_lie
 from hushgram_common.bins import Bins
 from hushgram_common.bulk.base import Some
-from hushgram_common.errors import InputError
+from hushgram_common.bulk.ids import Words
 from hushgram_common.metrics import Metric
 from hushgram_common.randomness import random_bytes, to_fractions, uniform_below, uniform_fractions
 from hushgram_common.rounding import PRECISION
 
-Words = NDArray[np.uint64]
-
 _WORD = np.dtype("<u8")  # Two make a block. The order is fixed, so a secret works on any machine.
-_CACHED_BLOCKS = 2**14  # This many stay in the processor's cache, with their encryptions.
-_INTEGER = int | Integral
+_CACHED_BLOCKS = 2**15  # This many stay in the processor's cache, with their encryptions.
 _PROCESS_SECRET = os.urandom(decoys.SECRET_BYTES)
-_BAD_IDS = "devices must be a flat list or array of ids, each an int or a string"
 
 
-class NewDevices:
+def fleet_secret(given: bytes | None) -> bytes:
+    """Return the given secret, or else the one that lasts as long as this process."""
+    secret = _PROCESS_SECRET if given is None else given
+    decoys.check_secret(secret)
+    return secret
+
+
+class Fleet(ABC):
+    @abstractmethod
+    def dithers(self) -> Floats: ...
+
+    @abstractmethod
+    def mapped(self, bins: Ints, some: Some) -> NDArray[Any]:
+        """Return what `some` of the devices report in place of their `bins`."""
+
+
+def fleet_of(metric: Metric, count: int, ids: Words | None, secret: bytes) -> Fleet:
+    if ids is None or not metric.decoys:
+        return _NewDevices(metric, count)
+    bins_can_change = metric.kind.keys != metric.kind.fixed_keys
+    return (_MapsByName if bins_can_change else _MapsByPlace)(metric, ids, secret)
+
+
+class _NewDevices(Fleet):
     """Devices that report once, so that their maps can be drawn and forgotten."""
 
     def __init__(self, metric: Metric, count: int) -> None:
@@ -43,36 +60,57 @@ class NewDevices:
     def dithers(self) -> Floats:
         return uniform_fractions(self._count)
 
-    def mapped(self, bins: Ints, some: Some) -> Ints:
+    def mapped(self, bins: Ints, some: Some) -> NDArray[Any]:
         drawn = uniform_below(len(self._metric.kind.bins), len(bins), random_bytes)
-        mapped: Ints = keep_or_lie(drawn, bins, self._metric.decoys)
+        narrow = drawn.astype(np.uint16), bins.astype(np.uint16)
+        return np.asarray(keep_or_lie(*narrow, self._metric.decoys))
+
+
+class _LastingDevices(Fleet):
+    """A device's key for a bin is the encryption of its id and that bin."""
+
+    def __init__(self, metric: Metric, ids: Words, secret: bytes) -> None:
+        self._metric, self._ids, self._secret = metric, ids, secret
+        self._key_cipher = self._cipher(decoys.map_context(metric) + b"keys")
+        # A key whose first word is below this gives a decoy.
+        self._threshold = math.ceil(metric.decoys * 2**PRECISION) << (64 - PRECISION)
+
+    def dithers(self) -> Floats:
+        cipher = self._cipher(decoys.dither_context(self._metric))
+        return to_fractions(cipher.encrypt_pairs(self._ids, 0)[:, 0])
+
+    def _cipher(self, purpose: bytes) -> "_Aes":
+        return _Aes(decoys.keyed(self._secret, b"fleet" + purpose))
+
+
+class _MapsByPlace(_LastingDevices):
+    """Where no version can have other bins, the words that give a decoy are shared among them."""
+
+    def mapped(self, bins: Ints, some: Some) -> NDArray[Any]:
+        size = len(self._metric.kind.bins)
+        words = self._key_cipher.encrypt_pairs(self._ids[some], bins.view(np.uint64))[:, 0]
+        words_each = -(-self._threshold // size)
+        replaced = np.flatnonzero(words < words_each * size)
+        mapped = bins.astype(np.uint16)
+        mapped[replaced] = words[replaced] // words_each
         return mapped
 
 
-class KnownDevices:
-    """Devices that keep their maps and dithers, by their ids."""
+class _MapsByName(_LastingDevices):
+    """The decoy is the name of highest rank, as on a device."""
 
-    def __init__(self, metric: Metric, ids: Words, secret: bytes | None) -> None:
-        secret = _PROCESS_SECRET if secret is None else secret
-        decoys.check_secret(secret)
-        context = decoys.map_context(metric)
-        self._key_cipher = _Aes(decoys.keyed(secret, context + b"fleet keys"))
-        self._rank_cipher = _Aes(decoys.keyed(secret, context + b"fleet ranks"))
-        self._dither_key = decoys.keyed(secret, decoys.dither_context(metric) + b"fleet")
-        self._ids, self._names = ids, _name_words(metric.kind.bins)
-        self._threshold = math.ceil(metric.decoys * 2**PRECISION) << (64 - PRECISION)
-        # Each name fills both halves of a block, for each of the devices that are ranked together.
+    def __init__(self, metric: Metric, ids: Words, secret: bytes) -> None:
+        super().__init__(metric, ids, secret)
+        self._rank_cipher = self._cipher(decoys.map_context(metric) + b"ranks")
+        self._names = _name_words(metric.kind.bins)
         self._together = max(min(_CACHED_BLOCKS // len(self._names), len(ids)), 1)
+        # Each name fills both halves of a block, for each of the devices that are ranked together.
         self._name_blocks = np.tile(self._names.repeat(2), self._together)
 
-    def dithers(self) -> Floats:
-        return to_fractions(_Aes(self._dither_key).encrypt_pairs(self._ids, 0)[:, 0])
-
-    def mapped(self, bins: Ints, some: Some) -> Ints:
-        """Return what `some` of the devices report in place of their `bins`."""
+    def mapped(self, bins: Ints, some: Some) -> NDArray[Any]:
         keys = self._key_cipher.encrypt_pairs(self._ids[some], self._names.take(bins))
         replaced = np.flatnonzero(keys[:, 0] < self._threshold)
-        mapped = bins.copy()
+        mapped = bins.astype(np.uint16)
         for start in range(0, len(replaced), self._together):
             rows = replaced[start : start + self._together]
             mapped[rows] = self._highest_ranked(keys.take(rows, axis=0))
@@ -84,33 +122,6 @@ class KnownDevices:
         blocks ^= self._name_blocks[: len(blocks)]
         halves = self._rank_cipher.encrypt(blocks).reshape(len(keys), -1)
         return np.asarray(halves.argmax(axis=1) // 2)
-
-
-def device_numbers(devices: Any) -> Words:
-    """Return 64 bits for each id. An int that fits stands for itself, and any other is hashed."""
-    if hasattr(devices, "__array__"):
-        devices = np.asarray(devices)
-        if devices.ndim != 1:
-            raise InputError(_BAD_IDS)
-        if devices.dtype.kind in "iu":
-            return devices.astype(np.int64, copy=False).view(np.uint64)  # type: ignore[no-any-return]
-        devices = devices.tolist()
-    if isinstance(devices, str | bytes) or not isinstance(devices, Iterable):
-        raise InputError(_BAD_IDS)
-    # Not through `np.asarray`, which would turn the ints of a mixed list into strings.
-    return np.fromiter(map(_device_number, devices), np.uint64)
-
-
-def _device_number(device: object) -> int:
-    if isinstance(device, str):
-        spelled = b"s" + device.encode(errors="surrogatepass")
-    elif not isinstance(device, _INTEGER):
-        raise InputError(_BAD_IDS)
-    elif -(2**63) <= (number := int(device)) < 2**64:
-        return number % 2**64
-    else:
-        spelled = b"i%x" % number
-    return int.from_bytes(hashlib.blake2s(spelled, digest_size=8).digest())
 
 
 class _Aes:

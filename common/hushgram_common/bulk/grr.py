@@ -45,7 +45,7 @@ class BulkRandomResponse(BulkGrr):
         return np.asarray(random_response(bins, self.oracle.epsilon), self._word)
 
     def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> NDArray[Any]:
-        return self._perturb(find_bins(chunk).astype(np.uint16))
+        return self._perturb(find_bins(chunk))
 
     def _recover(self, cells: Floats, count: int) -> Floats:
         # Noise can carry a cell beyond any sum of responses. Recovery is linear, so the excess is
