@@ -12,19 +12,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hushgram_server.lab.evaluate import Errors, Setting, evaluate
+from hushgram_server.lab.evaluate import Setting, evaluate
+from hushgram_server.lab.scoring import Errors
 from hushgram_server.lab.streams import read_stream
 from tests.bench import accuracy_baselines as baselines
 from tests.support.publishing import zipf
 from tests.support.tracking import errors_after_a_jump, run, stream_of
 
+AFRESH = {"decoys": 0.0, "turnover": 1.0}  # What the baselines assume and promise.
 SETTINGS = [
-    Setting(20_000, 1, 20),
-    Setting(200_000, 1, 20),
-    Setting(100_000, 2, 10),
-    Setting(100_000, 0.5, 30),
-    Setting(2_000, 1, 20, trusted=True),
-    Setting(5_000, 1, 60, trusted=True),
+    Setting(20_000, 1, 20, **AFRESH),
+    Setting(200_000, 1, 20, **AFRESH),
+    Setting(100_000, 2, 10, **AFRESH),
+    Setting(100_000, 0.5, 30, **AFRESH),
+    Setting(2_000, 1, 20, trusted=True, **AFRESH),
+    Setting(5_000, 1, 60, trusted=True, **AFRESH),
 ]
 LDP_IDS = [method for method in baselines.LOCAL if method != "MEAN"]
 
@@ -64,7 +66,7 @@ def with_reference(cases, path):
     with path.open(newline="") as file:
         for row in csv.DictReader(file):
             numbers = int(row["devices"]), float(row["epsilon"]), int(row["window"])
-            key = row["stream"], Setting(*numbers, trusted=row["model"] == "trusted")
+            key = row["stream"], Setting(*numbers, trusted=row["model"] == "trusted", **AFRESH)
             reference.setdefault(key, {})[row["method"]] = float(row["rmse"])
     known = [case for case in cases if case[:2] in reference]
     print("\n| method | our error over the reference's | least | most |\n|---|---|---|---|")

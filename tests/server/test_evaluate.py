@@ -85,7 +85,7 @@ def test_bulk_subsets_have_the_mean_and_covariance_of_real_reports():
 @pytest.mark.parametrize("window", [1, 4])
 def test_published_has_the_error_of_a_fresh_sample_through_the_oracle(window):
     shares, grr, reports = np.array([0.3, 0.7]), oracle("grr", 2, 3.0), 10_000
-    releases = run([shares] * 600, Setting(reports * window, 3.0, window))
+    releases = run([shares] * 600, Setting(reports * window, 3.0, window, decoys=0, turnover=1))
     errors = column(releases, "published")[:, 0] - 0.3
     randomized = (grr.p * grr.q + 7.8 / reports) / (grr.p - grr.q) ** 2 / reports
     sampled = 0.3 * 0.7 * (1 - 1 / window) / reports

@@ -74,12 +74,16 @@ def test_the_error_of_one_epoch_is_within_a_tenth_of_simulation(keys, devices, e
     if metric.kind.name == "buckets":
         fleet = np.where(fleet == slots[-1], np.nan, fleet)
     published = np.array([p.shares for p in simulate(metric, [fleet] * epochs)])
-    assert Plan(metric, devices).error() == pytest.approx(rmse(published - 1 / len(slots)), rel=0.1)
+    assert Plan(metric, devices, turnover=1).error() == pytest.approx(
+        rmse(published - 1 / len(slots)), rel=0.1
+    )
 
 
 def test_the_fleet_for_an_error_gives_that_error_over_a_span():
     metric = metric_of(**CATEGORY, window=3, stride=3)
-    fleet = np.resize(range(len(metric.kind.bins)), plan_for_error(metric, 0.02, span=4).devices)
+    fleet = np.resize(
+        range(len(metric.kind.bins)), plan_for_error(metric, 0.02, 4, turnover=1).devices
+    )
     truth = np.bincount(fleet) / fleet.size
     spans = [Span() for _ in range(200)]
     for epoch, publication in enumerate(simulate(metric, [fleet] * 800)):

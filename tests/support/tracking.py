@@ -28,7 +28,7 @@ def errors_after_a_jump(shares, setting, calm, seed):
     Return bin 1's error in the next three epochs, in standard errors.
     """
     chosen = oracle("auto", len(shares), setting.epsilon)
-    noise = NoiseModel(chosen.p, chosen.q, sampling=1 - 1 / setting.window)
+    noise = NoiseModel(chosen.p, chosen.q, setting.window)
     error = np.sqrt(noise.variance(shares, setting.devices // setting.window)[1])
     jumped = np.array(shares)
     jumped[:2] += -10 * error, 10 * error

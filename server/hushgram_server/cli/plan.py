@@ -1,21 +1,25 @@
 """`hushgram plan`: the error that a fleet will give, or the fleet that an error needs."""
 
+import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
 
 from hushgram_common.clock import format_duration
+from hushgram_common.decoys import lasting_epsilon, patient_observer
 from hushgram_common.errors import InputError
 from hushgram_common.kinds import Reading
 from hushgram_common.limits import MAX_RANGE_EPOCHS
 from hushgram_common.metrics_file import load_metrics
 from hushgram_server.cli.options import example
+from hushgram_server.cli.turnover import turnover_option
 
 if TYPE_CHECKING:
     from hushgram_server.lab.plan import Plan
 
 _MAX_DEVICES = 10**12
+_WIDTH = 80
 _LEAST_ERROR = 1e-6
 _SPAN_WITHOUT_WINDOW = 10
 
@@ -40,7 +44,10 @@ _SPAN_WITHOUT_WINDOW = 10
     type=int,
     help="Epochs read together; --error is then for the span.  [default: the window, or 10]",
 )
-def command(metrics: str, devices: int | None, error: float | None, span: int | None) -> None:
+@turnover_option(default=0.0)
+def command(
+    metrics: str, devices: int | None, error: float | None, span: int | None, turnover: float
+) -> None:
     """Predict each metric's error, or the fleet that it needs.
 
     Errors are root mean squares of the published shares. Estimates are usually closer.
@@ -50,9 +57,13 @@ def command(metrics: str, devices: int | None, error: float | None, span: int | 
 
     blocks = []
     for metric in load_metrics(metrics).values():
-        plan = plan_for_error(metric, error, span or 1) if error else Plan(metric, devices or 0)
+        plan = Plan(metric, devices or 0, turnover)
+        if error:
+            plan = plan_for_error(metric, error, span or 1, turnover)
         shown_span = span or (metric.window if metric.window > 1 else _SPAN_WITHOUT_WINDOW)
         lines = [f"  {name:<36}{value}" for name, value in _rows(plan, shown_span, bool(error))]
+        promise = patient_observer(len(metric.kind.bins), metric.decoys)
+        lines += textwrap.wrap(promise, _WIDTH, initial_indent="  ", subsequent_indent="  ")
         blocks.append("\n".join([f"{metric.name} ({metric.kind.name})", *lines]))
     click.echo("\n\n".join(blocks))
 
@@ -85,6 +96,11 @@ def _rows(plan: "Plan", span: int, solved: bool) -> Iterator[tuple[str, str]]:
             share = plan.smallest_share(epochs)
             yield f"error of {length}", _percent(error)
             yield "  smallest share told from zero", _percent(share) if share else "none"
+    bound = f"{lasting_epsilon(len(metric.kind.bins), metric.decoys):.3g}"
+    yield (
+        "epsilon of a value that lasts",
+        f"{bound}, with decoys {metric.decoys:g}" if metric.decoys else "unbounded",
+    )
 
 
 def _percent(share: float) -> str:

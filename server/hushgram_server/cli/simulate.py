@@ -6,6 +6,7 @@ from contextlib import suppress
 import click
 
 from hushgram_server.cli.options import Server, example, server_options
+from hushgram_server.cli.turnover import turnover_option
 
 MAX_DEVICES = 50_000_000
 
@@ -14,9 +15,12 @@ MAX_DEVICES = 50_000_000
 @click.argument("metrics")
 @click.option("--devices", type=click.IntRange(1, MAX_DEVICES), required=True, help="The fleet.")
 @click.option("--epochs", type=click.IntRange(1), help="How many to run.  [default: until Ctrl-C]")
+@turnover_option(default=0.01)
 @click.option("--format", "layout", type=click.Choice(["text", "json"]), default="text")
 @server_options
-def command(metrics: str, devices: int, epochs: int | None, layout: str, server: Server) -> None:
+def command(
+    metrics: str, devices: int, epochs: int | None, turnover: float, layout: str, server: Server
+) -> None:
     """Send the reports of a made-up fleet to a server, on the real clock.
 
     It prints a line for each metric and epoch, and last the totals. A server with tokens wants a
@@ -29,7 +33,7 @@ def command(metrics: str, devices: int, epochs: int | None, layout: str, server:
     declared = load_metrics(metrics)
     sent = accepted = 0
     with Gateway(**server) as gateway, suppress(KeyboardInterrupt):
-        for each in simulate(declared, gateway, devices, epochs):
+        for each in simulate(declared, gateway, devices, epochs, turnover):
             sent, accepted = sent + each.sent, accepted + each.accepted
             text = f"{each.metric}, epoch {each.epoch}: {each.accepted:,} of {each.sent:,} accepted"
             click.echo(json.dumps(vars(each)) if layout == "json" else text)

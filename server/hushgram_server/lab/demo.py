@@ -31,7 +31,8 @@ class Demo:
         epoch = self._epochs.at(self.server.clock())
         running = 0.75 + 0.25 * math.sin(math.tau * epoch / _EPOCHS_IN_A_DAY)
         for metric in self.server.metrics.values():
-            values = self._population.values(metric, epoch)
-            gateway.send(metric, epoch, values[uniform_fractions(len(values)) < running])
+            values, ids = self._population.in_turn(metric, epoch)
+            runs = uniform_fractions(len(values)) < running
+            gateway.send(metric, epoch, values[runs], devices=ids[runs])
         time.sleep(max(self._epochs.end(epoch) - time.time(), 0))
         self.server.advance()

@@ -3,8 +3,9 @@
 import numpy as np
 
 from hushgram_client.fleet import draw_devices
-from hushgram_common.arrays import Floats
+from hushgram_common.arrays import Floats, Ints
 from hushgram_common.metrics import Metric
+from hushgram_server.lab.lasting import TURNOVER
 
 _SEASON = 24
 _DRIFT = 170
@@ -14,18 +15,23 @@ _CUTS = np.array([0, 0.4, 0.6, 0.72, 0.82, 0.9, 0.96, 1])
 
 
 class Population:
-    def __init__(self, devices: int) -> None:
-        self._draws = draw_devices(devices)
-        # A device keeps its rank, so its value changes only when the fleet's histogram does.
-        # In order, they are much quicker to look up.
-        self._ranks = np.arange(0.5, devices) / devices
+    """A device holds a seat for 1 / `turnover` epochs. Then a fresh one takes it, with its lane."""
 
-    def values(self, metric: Metric, epoch: int) -> Floats:
-        """Return the encoded values of the devices whose turn it is."""
-        ranks: Floats = self._ranks[self._draws % metric.stride == epoch % metric.stride]
+    def __init__(self, devices: int, turnover: float = TURNOVER) -> None:
+        self._draws, self._turnover = draw_devices(devices), turnover
+
+    def in_turn(self, metric: Metric, epoch: int) -> tuple[Floats, Ints]:
+        """Return the encoded values and the ids of the devices whose turn it is."""
+        seats = np.flatnonzero(self._draws % metric.stride == epoch % metric.stride)
+        # The top bits of a seat's draw say when it changes hands, and the middle ones to whom.
+        draws = self._draws[seats]
+        generations = (epoch * self._turnover + draws / 2**63).astype(np.int64)
+        ids = generations * self._draws.size + seats
+        # A device keeps its rank, so its value changes only when the fleet's histogram does.
+        ranks = ((seats + 0.5) / self._draws.size + generations * (draws >> 16) % 2**32 / 2**32) % 1
         weights = np.diff(_CUTS) * np.exp(_swing(epoch, np.arange(len(_CUTS) - 1)))
         below = np.append(0, np.cumsum(weights)) / weights.sum()
-        return metric.kind.made_up(np.interp(ranks, below, _CUTS))
+        return metric.kind.made_up(np.interp(ranks, below, _CUTS)), ids
 
 
 def _swing(epoch: int, order: np.ndarray) -> Floats:

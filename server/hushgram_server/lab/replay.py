@@ -11,7 +11,7 @@ import numpy as np
 
 from hushgram_client.fleet import Gateway, draw_phases
 from hushgram_client.reader import Reader
-from hushgram_common.arrays import Floats
+from hushgram_common.arrays import Floats, Ints
 from hushgram_common.bins import NONE, OTHER
 from hushgram_common.errors import HushgramError, InputError
 from hushgram_common.limits import MAX_NAME_LENGTH
@@ -19,7 +19,7 @@ from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import parse_metric
 from hushgram_common.releases import Release
 from hushgram_server.lab.local import LocalServer
-from hushgram_server.lab.replay_truth import Errors, Truth
+from hushgram_server.lab.replay_truth import ReplayErrors, Truth
 from hushgram_server.lab.tables.events import READING_STEPS, Columns, Events, open_events
 from hushgram_server.lab.tables.spelling import Spelling
 
@@ -43,7 +43,7 @@ class Replay:
     events: int  # With devices, one for each epoch in which each of them ran.
     releases: list[Release]  # With their truth, for each epoch up to the last that has a report.
     overall: Release
-    errors: Errors
+    errors: ReplayErrors
 
     @property
     def reports(self) -> int:
@@ -82,7 +82,7 @@ def replay(
         events=events.count,
         releases=releases,
         overall=overall,
-        errors=truth.errors(releases),
+        errors=ReplayErrors(releases, truth),
     )
 
 
@@ -97,16 +97,19 @@ def _report(
     truth = Truth(metric)
     phases = draw_phases(events.devices, metric.stride)
     codes = np.array([metric.kind.encode(label) for label in (*labels, None)])
-    waiting: list[tuple[int, Floats]] = []
+    waiting: list[tuple[int, Floats] | tuple[int, Floats, Ints]] = []
     with Gateway(server.address) as gateway:
         for epoch, encoded, devices in events.batches():
             server.clock.now = metric.epochs.start(epoch)
             if not metric.kind.takes_numbers:
                 encoded = codes[np.nan_to_num(encoded, nan=len(labels)).astype(np.int64)]
-            due = encoded[phases[devices] == epoch % metric.stride] if events.devices else encoded
-            truth.add(epoch, encoded, reports=len(due))
-            waiting.append((epoch, due))
-            reports = sum(len(values) for _, values in waiting)
+            if events.devices:
+                due = phases[devices] == epoch % metric.stride
+                waiting.append((epoch, encoded[due], devices[due]))
+            else:
+                waiting.append((epoch, encoded))
+            truth.add(epoch, encoded, reports=len(waiting[-1][1]))
+            reports = sum(len(batch[1]) for batch in waiting)
             if len(waiting) >= _EPOCHS_TOGETHER or reports >= _REPORTS_TOGETHER:
                 gateway.send_epochs(metric, waiting, timeout=3_600)
                 waiting.clear()

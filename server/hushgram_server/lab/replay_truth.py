@@ -1,24 +1,15 @@
-"""What a replay's devices really held, and how far the releases are from it."""
+"""What a replay's devices really held, and how far from it theory puts the releases."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from hushgram_common.arrays import Floats
 from hushgram_common.metrics import Metric
 from hushgram_common.releases import Release
+from hushgram_server.lab.scoring import Errors
 from hushgram_server.publish.terms import Terms
-
-
-class Errors(NamedTuple):
-    """Root mean squares over all bins and all epochs with reports. A mean's are in its units."""
-
-    published: float
-    estimate: float
-    theory: float  # Of one epoch's reports and the publisher's noise, before any grouping.
-    covered: float  # The part of the truths that lie inside their 95% intervals.
 
 
 class Truth:
@@ -46,18 +37,11 @@ class Truth:
     def overall(self) -> tuple[float, ...]:
         return self._shown(np.sum(list(self._sums.values()), axis=0), self._devices.total())
 
-    def errors(self, releases: Sequence[Release]) -> Errors:
+    def theory(self, releases: Sequence[Release]) -> float:
+        """Return the error that one epoch's reports and the publisher's noise should give."""
         terms = Terms.of(self._metric)
-        means = []
-        for release in releases:
-            if release.reports:
-                truth = np.array(release.truth)
-                squares = np.square([release.published - truth, release.estimate - truth])
-                inside = (release.low <= truth) & (truth <= release.high)
-                means.append(np.mean([*squares, self._variance(terms, release), inside], axis=1))
-        *variances, covered = np.mean(means, axis=0).tolist()
-        published, estimate, theory = np.sqrt(variances).tolist()
-        return Errors(published, estimate, theory, covered)
+        variances = [self._variance(terms, each).mean() for each in releases if each.reports]
+        return float(np.sqrt(np.mean(variances)))
 
     def _variance(self, terms: Terms, release: Release) -> Floats:
         reports = release.reports
@@ -73,3 +57,9 @@ class Truth:
 
     def _shown(self, sums: Floats, devices: int) -> tuple[float, ...]:
         return self._kind.in_units(sums / devices)
+
+
+class ReplayErrors(Errors):
+    def __init__(self, releases: Sequence[Release], truth: Truth) -> None:
+        super().__init__(releases)
+        self.theory = truth.theory(releases)

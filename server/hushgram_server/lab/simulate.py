@@ -21,19 +21,24 @@ class Round:
 
 
 def simulate(
-    metrics: Mapping[str, Metric], gateway: Gateway, devices: int, epochs: int | None
+    metrics: Mapping[str, Metric],
+    gateway: Gateway,
+    devices: int,
+    epochs: int | None,
+    turnover: float,
 ) -> Iterator[Round]:
     """Report each metric once in each of its next `epochs` epochs, starting with this one."""
     gateway.check_connection()
-    population, now = Population(devices), time.time()
+    population, now = Population(devices, turnover), time.time()
     first = {name: metric.epochs.at(now) for name, metric in metrics.items()}
     agenda = sorted((now, name, epoch) for name, epoch in first.items())
     while agenda:
         moment, name, epoch = heapq.heappop(agenda)
         metric = metrics[name]
-        values = population.values(metric, epoch)
+        values, ids = population.in_turn(metric, epoch)
         time.sleep(max(moment - time.time(), 0))
         patience = max(metric.epochs.end(epoch) + metric.grace - time.time(), _LEAST_PATIENCE)
-        yield Round(name, epoch, len(values), gateway.send(metric, epoch, values, patience))
+        accepted = gateway.send(metric, epoch, values, patience, devices=ids)
+        yield Round(name, epoch, len(values), accepted)
         if epochs is None or epoch + 1 < first[name] + epochs:
             heapq.heappush(agenda, (metric.epochs.end(epoch), name, epoch + 1))

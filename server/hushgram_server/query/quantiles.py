@@ -28,28 +28,46 @@ def quantiles(
     if total <= 0:
         raise NotFoundError(f'metric "{release.metric}": no device seems to have a value')
     below = _running_sum(shares) / total
-    margin = _margin(release, np.clip(below, 0, 1)) / total
     middle = (_rising_above(below) + _rising_below(below)) / 2
-    most, least = _rising_above(below + margin), _rising_below(below - margin)
-    # The interval takes whole buckets, since nothing says where values lie inside one.
-    return [
-        Quantile(
-            fraction,
-            estimate=_crossing(edges, middle, fraction),
-            low=edges[_bucket(most, fraction)],
-            high=edges[_bucket(least, fraction) + 1],
-        )
-        for fraction in fractions
-    ]
+    margins = _margins(release)
+    found = []
+    for fraction in fractions:
+        first, last = _possible_buckets(shares, margins, fraction)
+        estimate = _crossing(edges, middle, fraction)
+        # The interval takes whole buckets, since nothing says where values lie inside one.
+        bucket = _bucket(middle, fraction)
+        low, high = edges[min(first, bucket)], edges[max(last, bucket) + 1]
+        found.append(Quantile(fraction, estimate=estimate, low=low, high=high))
+    return found
 
 
-def _margin(release: Release, below: Floats) -> Floats:
-    """The fraction below an edge is L / (L + R), for the sums of shares on its left and right."""
-    estimate, low, high = np.array([release.estimate, release.low, release.high])
-    squares = np.maximum(high - estimate, estimate - low)[:-1] ** 2
-    # Where tallies have a fixed sum, errors oppose each other, which adds at most this factor.
-    left = _running_sum(squares) * len(estimate) / (len(estimate) - 1)
-    return np.asarray(np.sqrt((1 - below) ** 2 * left + below**2 * (left[-1] - left)))
+def _margins(release: Release) -> Floats | None:
+    """Return each bucket's 95% margin, or none if an interval is cut off at both of its ends."""
+    low, high = np.array([release.low, release.high])[:, :-1]
+    if np.any((low <= 0) & (high >= 1)):
+        return None
+    centre = np.clip((release.published or release.estimate)[:-1], low, high)
+    return np.asarray(np.maximum(high - centre, centre - low))
+
+
+def _possible_buckets(shares: Floats, margins: Floats | None, fraction: float) -> tuple[int, int]:
+    """Return the first and the last bucket that may hold the quantile, by Fieller's method.
+
+    With sums L and R of the shares on its two sides, an edge is under the quantile if
+    (1 - fraction) L - fraction R is negative. That is linear, however uncertain L + R is.
+    """
+    if margins is None:
+        return 0, shares.size - 1
+    fraction = _off_the_ends(fraction)
+    left, squares = _running_sum(shares), _running_sum(margins**2)
+    excess = left - fraction * left[-1]
+    variance = (1 - fraction) ** 2 * squares + fraction**2 * (squares[-1] - squares)
+    # Shares have a fixed sum, so their errors oppose each other: the more, the fewer carry them.
+    carriers = squares[-1] ** 2 / (np.sum(margins**4) or 1)
+    margin = np.sqrt(variance * (1 + 1 / max(carriers - 1, 1)))
+    first = np.searchsorted(np.maximum.accumulate((excess + margin)[1:-1]), 0)
+    last = np.searchsorted(np.minimum.accumulate((excess - margin)[-2:0:-1])[::-1], 0)
+    return int(first), int(last)
 
 
 def _running_sum(values: Floats) -> Floats:
@@ -66,8 +84,12 @@ def _rising_below(curve: Floats) -> Floats:
 
 def _bucket(curve: Floats, fraction: float) -> int:
     """Return the bucket in which a curve that rises from 0 to 1 over the edges reaches it."""
-    inside = min(max(fraction, 1e-9), 1 - 1e-9)  # The ends skip empty buckets.
-    return int(np.searchsorted(curve[1:-1], inside))
+    return int(np.searchsorted(curve[1:-1], _off_the_ends(fraction)))
+
+
+def _off_the_ends(fraction: float) -> float:
+    """So that the least and the greatest value skip empty buckets."""
+    return min(max(fraction, 1e-9), 1 - 1e-9)
 
 
 def _crossing(edges: Sequence[float], curve: Floats, fraction: float) -> float:

@@ -1,17 +1,16 @@
 """What readers are told about the shares: a histogram, and a 95% interval for each bin."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from hushgram_common.arrays import Floats
-from hushgram_server.publish.measurement import NoiseModel
 
 Z95 = 1.959964
 """A normal error stays within this many standard deviations 95% of the time."""
 
-_LEAST_VARIANCE = 1e-18  # Keeps divisions finite where a measurement is exact.
+LEAST_VARIANCE = 1e-18  # Keeps divisions finite where a measurement is exact.
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +21,8 @@ class Estimate:
     low: Floats
     high: Floats
     drift: Floats  # The variance that each share gains in an epoch without a measurement.
+    signed: Floats | None = None  # The centre that the intervals came from,
+    variance: Floats | None = None  # and the variance of its error.
 
     @classmethod
     def unknown(cls, size: int) -> Self:
@@ -33,24 +34,25 @@ class Estimate:
         """Put intervals around `signed`, whose errors are nearly normal. They hold `shares`."""
         centre, margin = np.clip(signed, 0, 1), Z95 * np.sqrt(variance)
         low, high = np.clip(centre - margin, 0, shares), np.clip(centre + margin, shares, 1)
-        return cls(shares, low, high, drift)
+        return cls(shares, low, high, drift, signed, variance)
 
     def after(self, epochs: int) -> "Estimate":
         """The same shares, with the intervals of that many epochs later."""
         margin = Z95 * np.sqrt(self.drift * epochs)
         low = np.clip(self.shares - np.hypot(self.shares - self.low, margin), 0, self.low)
         high = np.clip(self.shares + np.hypot(self.high - self.shares, margin), self.high, 1)
-        return Estimate(self.shares, low, high, self.drift)
+        variance = None if self.variance is None else self.variance + self.drift * epochs
+        return replace(self, low=low, high=high, variance=variance)
 
     def no_narrower_than(self, widths: Floats) -> "Estimate":
         missing = np.maximum(widths - (self.high - self.low), 0)
         low = np.clip(np.minimum(self.low - missing / 2, 1 - widths), 0, self.low)
-        return Estimate(self.shares, low, np.clip(low + widths, self.high, 1), self.drift)
+        return replace(self, low=low, high=np.clip(low + widths, self.high, 1))
 
 
 def project(signed: Floats, variance: Floats) -> Floats:
     """Return the nearest histogram, where a share moves in proportion to its variance."""
-    variance = np.maximum(variance, _LEAST_VARIANCE)
+    variance = np.maximum(variance, LEAST_VARIANCE)
     order = np.argsort(-signed / variance, kind="stable")
     # The pull that makes the first k shares sum to one. The right k has the largest.
     pull = np.max((np.cumsum(signed[order]) - 1) / np.cumsum(variance[order]))
@@ -58,8 +60,7 @@ def project(signed: Floats, variance: Floats) -> Floats:
     return np.asarray(shares / shares.sum())
 
 
-def device_variance(noise: NoiseModel, shares: Floats, reports: float) -> Floats:
-    """Return the devices' noise, for shares that are only estimated. It is never zero."""
+def hedge(shares: Floats, reports: float) -> Floats:
+    """Return the shares at which to take the devices' noise, given only estimates of them."""
     # As in the Agresti-Coull interval: that no report was in a bin does not prove it empty.
-    hedged = (np.clip(shares, 0, 1) * reports + 2) / (reports + 4)
-    return noise.variance(hedged, reports) + _LEAST_VARIANCE
+    return (np.clip(shares, 0, 1) * reports + 2) / (reports + 4)

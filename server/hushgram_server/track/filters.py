@@ -3,22 +3,17 @@
 Arrays have a row for each filter and a column for each bin. models.py says what each assumes.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from hushgram_common.arrays import Floats
-from hushgram_server.track.blocks import by_blocks
-from hushgram_server.track.models import LOG_PRIOR, scatter, transition
-
-_JUMP = 4.5  # A surprise of more standard deviations than this widens the filter to take it in.
-_LASTING = 0.25  # The part of a jump that is expected to last.
-# A filter has a record of log-likelihoods in its own bin, and one pooled over all the bins.
-_OWN_MEMORY, _OWN_SAY = 0.99, 0.55
-_POOLED_MEMORY, _POOLED_SAY = 0.993, 0.55
-_MOST_POOLED = 4.0  # So that a bin unlike all the others can still choose its own filter.
-_HORIZON = 10  # Epochs over which a steady drift must cover what a trend does.
+from hushgram_server.track import constants as c
+from hushgram_server.track.blocks import blocks
+from hushgram_server.track.models import GRAINY, LOG_PRIOR, SCATTER, transition
+from hushgram_server.track.state import Stateful
 
 
 class Belief(NamedTuple):
@@ -29,7 +24,7 @@ class Belief(NamedTuple):
     drift: Floats  # A variance for each epoch to come, which covers the changes to be expected.
 
 
-class Surprise(NamedTuple):
+class Innovation(NamedTuple):
     """Each measured share less its forecast."""
 
     size: Floats
@@ -37,114 +32,116 @@ class Surprise(NamedTuple):
     gain: Floats  # The part of it that goes into the level.
 
 
-class Filters:
+class _Block(NamedTuple):
+    """Views of the filters of some bins."""
+
+    level: Floats
+    motion: Floats
+    level_variance: Floats
+    covariance: Floats
+    motion_variance: Floats
+    log_likelihood: Floats  # Fading, in this bin alone.
+    scale: Floats  # How prone each bin is to move.
+    grain: Floats  # The variance of its share, if other devices ran in each epoch.
+
+    def scatter(self) -> Floats:
+        """Return the variance that passes with the epoch."""
+        return np.asarray(SCATTER * self.scale + GRAINY * self.grain)
+
+
+class Filters(Stateful):
+    per_bin = _Block._fields
+    pooled = ("pooled_log_likelihood",)
+
     def __init__(self, size: int) -> None:
-        # Level and motion; the variance of the level, of both and of the motion; the own record.
-        self.each = np.zeros((6, len(LOG_PRIOR), size))
-        self.each[2] = 1  # Nothing is known of the level.
-        self.shared = np.zeros_like(LOG_PRIOR)  # The pooled record.
+        shape = len(LOG_PRIOR), size
+        self.level, self.motion, self.log_likelihood = np.zeros((3, *shape))
+        self.covariance, self.motion_variance = np.zeros((2, *shape))
+        self.level_variance = np.ones(shape)  # Nothing is known of the level.
+        self.scale, self.grain = np.zeros((2, size))
+        self.pooled_log_likelihood = np.zeros_like(LOG_PRIOR)
 
-    def advance(self, epochs: int, scale: Floats) -> None:
-        """Let time pass. `scale` is how prone each bin is to move."""
-        level, motion, of_level, of_both, of_motion, _ = self.each
-        push, fade, *noise = transition(epochs)
-        level += push * motion
-        motion *= fade
-        of_level += push * (2 * of_both + push * of_motion) + noise[0] * scale
-        of_both[:] = fade * (of_both + push * of_motion) + noise[1] * scale
-        of_motion[:] = fade**2 * of_motion + noise[2] * scale
+    def advance(self, epochs: int, scale: Floats, grain: Floats) -> None:
+        self.scale[:], self.grain[:], step = scale, grain, transition(epochs)
+        for bins in blocks(scale.size):
+            f = self._block(bins)
+            f.level[:] += step.push * f.motion
+            f.motion[:] *= step.fade
+            variances = step.carry(f.level_variance, f.covariance, f.motion_variance, f.scale)
+            f.level_variance[:], f.covariance[:], f.motion_variance[:] = variances
 
-    def forecast(self, scale: Floats, grain: Floats) -> Belief:
+    def forecast(self) -> Belief:
         """Return the belief in an epoch that has no measurement."""
-        return Belief(*by_blocks(partial(_forecast, self.shared), self.each, scale, grain))
+        return Belief(*self._by_blocks(self._forecast))
 
     def correct(
-        self, measured: Floats, noise: Floats, laplace: Floats, scale: Floats, grain: Floats
-    ) -> tuple[Surprise, Belief]:
+        self, measured: Floats, noise: Floats, laplace: Floats
+    ) -> tuple[Innovation, Belief]:
         """Take in a measurement. `laplace` is the part of its `noise` that the publisher added."""
-        arrays = self.each, measured, noise, scale, grain
-        pooled = _POOLED_MEMORY * self.shared
-        surprise = Surprise(*by_blocks(partial(_score, self.shared, pooled), *arrays))
-        self.shared[:] = np.maximum(pooled - pooled.max(), -_MOST_POOLED)
-        return surprise, Belief(*by_blocks(partial(_update, self.shared), *arrays, laplace))
+        pooled = c.POOLED_MEMORY * self.pooled_log_likelihood
+        innovation = self._by_blocks(partial(self._score, pooled), measured, noise)
+        self.pooled_log_likelihood[:] = np.maximum(pooled - pooled.max(), -c.MOST_POOLED)
+        belief = self._by_blocks(self._update, measured, noise, laplace)
+        return Innovation(*innovation), Belief(*belief)
+
+    def _forecast(self, f: _Block) -> Belief:
+        return self._belief(f, f.level, f.level_variance + f.scatter())
+
+    def _score(self, pooled: Floats, f: _Block, measured: Floats, noise: Floats) -> Innovation:
+        """Add each filter's log-likelihood to its own, and to `pooled`."""
+        weights = self._weights(f)
+        innovation, expected = measured - f.level, f.level_variance + f.scatter() + noise
+        jump = _jump(innovation, expected)
+        fit = -(np.log(expected + jump) + np.minimum(innovation**2 / expected, c.JUMP**2)) / 2
+        f.log_likelihood[:] = c.OWN_MEMORY * f.log_likelihood + c.OWN_WEIGHT * fit
+        pooled += c.POOLED_WEIGHT * fit.sum(1, keepdims=True)
+        gain = (f.level_variance + c.LASTING_JUMP * jump) / (expected + jump)
+        return Innovation(*_mix(weights, innovation, expected), _average(weights, gain))
+
+    def _update(self, f: _Block, measured: Floats, noise: Floats, laplace: Floats) -> Belief:
+        innovation, scatter = measured - f.level, f.scatter()
+        expected = f.level_variance + scatter + noise
+        jump = _jump(innovation, expected)
+        # Laplace noise has heavy tails, so where it rules, a large innovation is more often noise.
+        deviations = np.minimum(np.abs(innovation) / np.sqrt(expected), c.JUMP)
+        noise = noise + c.HEAVY_TAILS * laplace**2 / expected * (deviations - 1)
+
+        f.level_variance[:] += c.LASTING_JUMP * jump
+        fleeting = scatter + (1 - c.LASTING_JUMP) * jump
+        total = f.level_variance + fleeting + noise
+        variance = noise * (f.level_variance + fleeting) / total
+        f.level[:] += f.level_variance / total * innovation
+        f.motion[:] += f.covariance / total * innovation
+        f.motion_variance[:] -= f.covariance**2 / total
+        kept = (fleeting + noise) / total
+        f.level_variance[:] *= kept
+        f.covariance[:] *= kept
+        # After a very long gap, rounding could leave a covariance that makes variances negative.
+        np.maximum(f.motion_variance, f.covariance**2 / f.level_variance, out=f.motion_variance)
+        return self._belief(f, measured - noise / total * innovation, variance)
+
+    def _belief(self, f: _Block, means: Floats, variances: Floats) -> Belief:
+        weights, ahead = self._weights(f), transition(c.HORIZON)
+        moves = ahead.push**2 * (f.motion**2 + f.motion_variance) + ahead.level_variance * f.scale
+        drift = moves / c.HORIZON + 2 * f.scatter()  # This epoch's scatter, and a later one's.
+        return Belief(*_mix(weights, means, variances), _average(weights, drift))
+
+    def _weights(self, f: _Block) -> Floats:
+        logs = f.log_likelihood + (self.pooled_log_likelihood + LOG_PRIOR)
+        weights = np.exp(np.maximum(logs - logs.max(0), -100))  # Underflow is slow.
+        return np.asarray(weights / weights.sum(0))
+
+    def _block(self, bins: slice) -> _Block:
+        return _Block(*(getattr(self, name)[..., bins] for name in _Block._fields))
+
+    def _by_blocks(self, step: Callable[..., tuple[Floats, ...]], *arrays: Floats) -> Floats:
+        each = blocks(self.scale.size)
+        return np.hstack([step(self._block(bins), *(a[bins] for a in arrays)) for bins in each])
 
 
-def _forecast(pooled: Floats, state: Floats, scale: Floats, grain: Floats) -> Belief:
-    level, _, of_level, *_, record = state
-    weights, passing = _weights(record, pooled), scatter(scale, grain)
-    return Belief(*_mix(weights, level, of_level + passing), _drift(weights, state, scale, passing))
-
-
-def _score(
-    pooled: Floats,
-    new_pooled: Floats,
-    state: Floats,
-    measured: Floats,
-    noise: Floats,
-    scale: Floats,
-    grain: Floats,
-) -> Surprise:
-    """Add each filter's log-likelihood to its own record and to `new_pooled`."""
-    level, _, of_level, *_, record = state
-    weights = _weights(record, pooled)
-    surprise, expected = measured - level, of_level + scatter(scale, grain) + noise
-    jump = _jump(surprise, expected)
-    log_likelihood = -(np.log(expected + jump) + np.minimum(surprise**2 / expected, _JUMP**2)) / 2
-    record[:] = _OWN_MEMORY * record + _OWN_SAY * log_likelihood
-    new_pooled += _POOLED_SAY * log_likelihood.sum(1, keepdims=True)
-    gain = (of_level + _LASTING * jump) / (expected + jump)
-    return Surprise(*_mix(weights, surprise, expected), _average(weights, gain))
-
-
-def _update(
-    pooled: Floats,
-    state: Floats,
-    measured: Floats,
-    noise: Floats,
-    scale: Floats,
-    grain: Floats,
-    laplace: Floats,
-) -> Belief:
-    level, motion, of_level, of_both, of_motion, record = state
-    surprise, passing = measured - level, scatter(scale, grain)
-    expected = of_level + passing + noise
-    jump = _jump(surprise, expected)
-    # Laplace noise has heavy tails, so where it rules, a large surprise is more likely to be noise.
-    deviations = np.minimum(np.abs(surprise) / np.sqrt(expected), _JUMP)
-    noise = noise + laplace**2 / expected * (deviations - 1) / 2
-
-    of_level += _LASTING * jump
-    fleeting = passing + (1 - _LASTING) * jump
-    total = of_level + fleeting + noise
-    level += of_level / total * surprise
-    motion += of_both / total * surprise
-    of_motion -= of_both**2 / total
-    variance = noise * (of_level + fleeting) / total
-    state[2:4] *= (fleeting + noise) / total
-    # After a very long gap, rounding could leave a covariance that makes variances negative.
-    np.maximum(of_motion, of_both**2 / of_level, out=of_motion)
-
-    weights = _weights(record, pooled)
-    share = _mix(weights, measured - noise / total * surprise, variance)
-    return Belief(*share, _drift(weights, state, scale, passing))
-
-
-def _jump(surprise: Floats, expected: Floats) -> Floats:
-    """Return the variance that a filter lacks to explain its surprise."""
-    return np.maximum(surprise**2 - _JUMP**2 * expected, 0)
-
-
-def _drift(weights: Floats, state: Floats, scale: Floats, passing: Floats) -> Floats:
-    _, motion, _, _, of_motion, _ = state
-    push, _, noise, *_ = transition(_HORIZON)
-    lasting = (push**2 * (motion**2 + of_motion) + noise * scale) / _HORIZON
-    return _average(weights, lasting + 2 * passing)  # This epoch's scatter, and the later one's.
-
-
-def _weights(record: Floats, pooled: Floats) -> Floats:
-    logs = record + (pooled + LOG_PRIOR)
-    weights = np.exp(np.maximum(logs - logs.max(0), -100))  # Underflow is slow.
-    return np.asarray(weights / weights.sum(0))
+def _jump(innovation: Floats, expected: Floats) -> Floats:
+    """Return the variance that a filter lacks to explain its innovation."""
+    return np.maximum(innovation**2 - c.JUMP**2 * expected, 0)
 
 
 def _mix(weights: Floats, means: Floats, variances: Floats) -> tuple[Floats, Floats]:

@@ -1,7 +1,6 @@
 """What each filter assumes: one kind of change, at one speed, and a scatter that lasts one epoch.
 
-In an epoch a bin's level gains `push` times its motion, the motion shrinks by `fade`, and both get
-a random kick. Variances are for a bin whose scale is 1. Each array is a column, a row to a filter.
+Variances are for a bin whose scale is 1. Each array is a column, with a row for each filter.
 """
 
 import functools
@@ -10,60 +9,51 @@ from typing import NamedTuple
 import numpy as np
 
 from hushgram_common.arrays import Floats
+from hushgram_server.track import constants as c
 
 
-class _Kind(NamedTuple):
-    kicks: Floats  # The variance of the kick, at each speed.
-    on_level: int  # Whether the kick moves the level,
-    on_motion: int  # and whether it moves the motion.
-    push: float
-    fade: float
-    log_prior: float
+class Transition(NamedTuple):
+    """The level gains `push` times the motion, which shrinks by `fade`. The rest is their noise."""
 
+    push: Floats
+    fade: Floats
+    level_variance: Floats
+    covariance: Floats
+    motion_variance: Floats
 
-_KINDS = [
-    _Kind(np.geomspace(7e-7, 2.5e-1, 7), 1, 0, 0.0, 0.0, 0.0),  # A random walk.
-    _Kind(np.geomspace(5e-9, 3e-5, 4), 0, 1, 1.0, 0.995, 0.5),  # A trend that bends.
-    _Kind(np.geomspace(2e-4, 1e-2, 3), 1, 1, -0.15, 0.85, 0.0),  # A swing that soon returns.
-    _Kind(np.geomspace(4e-5, 1e-3, 2), 1, 1, -0.025, 0.975, -0.6),  # One that returns slowly.
-]
-_SCATTERS = [0.0, 3e-4, 2e-3, 1.5e-2]
+    def carry(
+        self, level: Floats, both: Floats, motion: Floats, scale: Floats | float = 1.0
+    ) -> tuple[Floats, Floats, Floats]:
+        """Return what becomes of the variances of a level and a motion, and of their covariance."""
+        return (
+            level + self.push * (2 * both + self.push * motion) + self.level_variance * scale,
+            self.fade * (both + self.push * motion) + self.covariance * scale,
+            self.fade**2 * motion + self.motion_variance * scale,
+        )
 
 
 def _rows() -> list[tuple[float, ...]]:
-    rows: list[tuple[float, ...]] = [(0, 0, 1e-9, 0, 0, 0, 0)]  # A stream that stands still.
-    for rank, variance in enumerate(_SCATTERS):
-        for kicks, level, motion, push, fade, log_prior in _KINDS:
-            # Slow changes and small scatters are the more common.
-            for kick, speed in zip(kicks, np.linspace(-1, 1, kicks.size), strict=True):
+    """Return for each filter its scatter, its log prior, and its transition over one epoch."""
+    rows: list[tuple[float, ...]] = [(0, 0, 0, 0, c.STILL, 0, 0)]
+    for rank, scatter in enumerate(c.SCATTERS):
+        for kind in (c.RANDOM_WALK, c.BENDING_TREND, c.RETURNING_SWING):
+            kicks = np.geomspace(kind.slowest, kind.fastest, kind.speeds)
+            for kick, speed in zip(kicks, np.linspace(-1, 1, kind.speeds), strict=True):
+                log_prior = kind.log_prior - c.SPEED_PENALTY * speed - c.SCATTER_PENALTY * rank
+                level, motion = kind.moves_level, kind.moves_motion
                 noise = kick * level, kick * level * motion, kick * motion
-                rows.append((push, fade, *noise, variance, log_prior - 0.8 * speed - 0.7 * rank))
+                rows.append((scatter, log_prior, kind.push, kind.fade, *noise))
     return rows
 
 
-*_ONE_EPOCH, _SCATTER, LOG_PRIOR = np.array(_rows()).T[:, :, None]
-_GRAINY = 1.0 * (_SCATTERS[1] < _SCATTER)
-
-
-def scatter(scale: Floats, grain: Floats) -> Floats:
-    """Return the variance that passes with the epoch.
-
-    The wider filters add `grain`, which a share has if other devices run in each epoch.
-    """
-    return np.asarray(_SCATTER * scale + _GRAINY * grain)
+SCATTER, LOG_PRIOR, *_ONE_EPOCH = np.array(_rows()).T[:, :, None]
+GRAINY = 1.0 * (max(c.SCATTERS) == SCATTER)  # These filters allow for devices that change, too.
 
 
 @functools.lru_cache(maxsize=256)
-def transition(epochs: int) -> tuple[Floats, ...]:
-    """Return what that many epochs do: push, fade, and the noise on level, both and motion."""
+def transition(epochs: int) -> Transition:
     if epochs == 1:
-        return tuple(_ONE_EPOCH)
-    push, fade, level, both, motion = transition(epochs // 2)
-    then_push, then_fade, *then_noise = transition(epochs - epochs // 2)
-    return (
-        push + then_push * fade,
-        fade * then_fade,
-        level + then_push * (2 * both + then_push * motion) + then_noise[0],
-        then_fade * (both + then_push * motion) + then_noise[1],
-        then_fade**2 * motion + then_noise[2],
-    )
+        return Transition(*_ONE_EPOCH)
+    first, then = transition(epochs // 2), transition(epochs - epochs // 2)
+    noise = then.carry(first.level_variance, first.covariance, first.motion_variance)
+    return Transition(first.push + then.push * first.fade, first.fade * then.fade, *noise)

@@ -1,4 +1,4 @@
-"""A mixture of versions as one noisy histogram, with the variance of its errors."""
+"""A mixture of versions as one noisy histogram, with the variances of its errors."""
 
 from typing import NamedTuple
 
@@ -6,34 +6,71 @@ import numpy as np
 
 from hushgram_common.arrays import Floats
 from hushgram_common.bins import Bins, places
-from hushgram_server.publish.mixture import Mixture
-from hushgram_server.track.estimate import device_variance
+from hushgram_server.publish.mixture import Mixture, Part
+from hushgram_server.track import constants as c
+from hushgram_server.track.estimate import LEAST_VARIANCE, hedge
 
 
 class Observation(NamedTuple):
     shares: Floats
-    variance: Floats  # All of it.
-    laplace: Floats  # The part that the publisher added.
+    variance: Floats  # Of all its errors. The others are parts of it.
+    laplace: Floats  # The publisher's.
+    lanes: dict[int, Floats]  # What comes back with a lane, by stride.
+    lasting: Floats  # What no number of epochs averages out, if the devices stay.
 
 
-def observe(mixture: Mixture, bins: Bins, expected: Floats | None = None) -> Observation:
-    """Line a mixture up with `bins`.
-
-    The devices' noise is taken at the `expected` shares, unless the measurement rules those out.
-    Taking it at the measured shares would trust low measurements more than high ones.
-    """
-    shares, variance, laplace = np.zeros((3, len(bins)))
-    shares[places(mixture.bins, bins)] = mixture.shares
+def observe(mixture: Mixture, bins: Bins, expected: Floats) -> Observation:
+    """Line a mixture up with `bins`. `expected` is the last estimate of their shares."""
+    shares, variance, laplace, lasting = np.zeros((4, len(bins)))
+    shares[_places(mixture.bins, bins)] = mixture.shares
+    lanes = {part.noise.stride: np.zeros(len(bins)) for part in mixture.parts}
     for weight, part in zip(mixture.weights, mixture.parts, strict=True):
-        own, noise, measured = places(part.bins, bins), part.noise, part.measurement
-        likely, reports = measured.shares, measured.reports
-        if expected is not None:
-            reach = 4 * np.sqrt(device_variance(noise, likely, reports) + measured.added_variance)
-            likely = np.clip(expected[own], likely - reach, likely + reach)
-        variance[own] += weight**2 * device_variance(noise, likely, reports)
-        laplace[own] += weight**2 * measured.added_variance
-        # The weights are counts of a sample, so the mix has an error of its own.
-        apart = -np.clip(shares, 0, 1)
-        apart[own] += np.clip(measured.shares, 0, 1)
-        variance += weight**2 * noise.sampling / reports * apart**2
-    return Observation(shares, variance + laplace + 1e-18, laplace)
+        own, noise, reports = _places(part.bins, bins), part.noise, part.measurement.reports
+        likely, lane = _likely_shares(part, expected[own]), lanes[noise.stride]
+        variance[own] += weight**2 * noise.variance(likely, reports) * _skew(part, likely)
+        laplace[own] += weight**2 * part.measurement.added_variance
+        lasting[own] += weight**2 * noise.lasting(likely, reports)
+        lane[own] += weight**2 * noise.lane(likely, reports)
+        if len(mixture.parts) > 1:  # A weight is a count of one lane, so the mix has an error too.
+            apart = -np.clip(shares, 0, 1)
+            apart[own] += np.clip(part.measurement.shares, 0, 1)
+            of_mix = (weight * apart) ** 2 * (1 - 1 / noise.stride) / reports
+            variance += of_mix
+            lane += of_mix
+    lanes.pop(1, None)  # A fleet that is one lane has no such error.
+    # True shares sum to one, so any excess is noise. The noisiest bins give back the most.
+    variance += laplace + LEAST_VARIANCE
+    shares -= (shares.sum() - 1) * variance / variance.sum()
+    return Observation(shares, variance, laplace, lanes, lasting)
+
+
+def _likely_shares(part: Part, expected: Floats) -> Floats:
+    """Return the `expected` shares, except where the measurement rules them out.
+
+    Taking the noise at the measured shares would trust low measurements more than high ones.
+    """
+    measured, reports = part.measurement.shares, part.measurement.reports
+    variance = part.noise.variance(hedge(measured, reports), reports)
+    reach = c.RULED_OUT * np.sqrt(variance + part.measurement.added_variance)
+    return hedge(np.clip(expected, measured - reach, measured + reach), reports)
+
+
+def _skew(part: Part, likely: Floats) -> Floats:
+    """Return by how much to widen the noise of a tally that lies far out in its tail.
+
+    Small counts are not normal: where one report is expected, eight are far more common than seven
+    standard deviations would be. With the variance of a rate on the way to the measured one, a
+    normal law gives about the binomial's chance.
+    """
+    noise, measured = part.noise, part.measurement
+    gap = noise.p - noise.q
+    rate = noise.q + gap * likely
+    spread = rate * (1 - rate)
+    excess = np.clip(noise.q + gap * measured.shares, 0, 1) - rate
+    usual = c.NEARLY_NORMAL * np.sqrt(spread / measured.reports)
+    rate += (excess - np.clip(excess, -usual, usual)) / 2
+    return np.maximum(rate * (1 - rate) / spread, 1)
+
+
+def _places(bins: Bins, within: Bins) -> slice | list[int]:
+    return slice(None) if bins == within else places(bins, within)

@@ -5,15 +5,12 @@ from functools import partial
 import numpy as np
 
 from hushgram_common.arrays import Floats
+from hushgram_server.track import constants as c
 from hushgram_server.track.blocks import by_blocks
 
-# Log-normal laws for a share over the mean share, from nearly even bins to a long tail.
-_SPREADS = np.linspace(0.65, 2.65, 6)[:, None, None]
-_STEPS = (np.arange(16)[:, None] + 0.5) / 16
-_REACH = 4  # In standard deviations.
-# The filters' variance allows for changes that a small bin rarely has. Taken whole, it shrinks
-# too much: half of it had the least error.
-_TEMPER = 0.5
+# Log-normal laws for a share over the mean share.
+_SPREADS = np.array(c.PRIOR_SPREADS)[:, None, None]
+_STEPS = (np.arange(c.PRIOR_STEPS)[:, None] + 0.5) / c.PRIOR_STEPS
 
 
 def shrink(signed: Floats, variance: Floats) -> tuple[Floats, Floats]:
@@ -27,12 +24,12 @@ def shrink(signed: Floats, variance: Floats) -> tuple[Floats, Floats]:
 
 def _by_law(size: int, signed: Floats, variance: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the log of the evidence, the mean and the variance, for each law and bin."""
-    deviation = np.sqrt(_TEMPER * variance)
+    deviation = np.sqrt(c.PRIOR_TEMPER * variance)
     centre = np.clip(signed, 0, 1)
-    low = np.maximum(centre - _REACH * deviation, 0)
+    low = np.maximum(centre - c.PRIOR_REACH * deviation, 0)
     # Integrate on a grid for each bin. Near zero the laws are steep, so there the grid is finer.
     steps, widths = np.where(low > 0, _STEPS, _STEPS**2), np.where(low > 0, 1, _STEPS)
-    shares = low + steps * (centre + _REACH * deviation - low)
+    shares = low + steps * (centre + c.PRIOR_REACH * deviation - low)
     logs = np.log(shares * size + 1e-5)
     fit = -(((shares - signed) / deviation) ** 2) / 2 - logs
     mass = np.exp(np.maximum(fit - fit.max(0) - (logs / _SPREADS + _SPREADS / 2) ** 2 / 2, -300))

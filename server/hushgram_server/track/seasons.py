@@ -1,77 +1,101 @@
-"""Finds seasons: a regression of the filters' surprises on sine waves, shrunk by the evidence.
+"""Finds seasons: a regression of the filters' innovations on sine waves, shrunk by the evidence.
 
 Arrays have a row for each wave's cosine, then one for each sine, and a column for each bin.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from hushgram_common.arrays import Floats
-from hushgram_server.track.filters import Surprise
+from hushgram_server.track import constants as c
+from hushgram_server.track.filters import Innovation
+from hushgram_server.track.state import Stateful
 
-# Periods in epochs, with how many harmonics of each: a week of days, a year of months, a day of
-# hours and a year of weeks.
-_USUAL = {7.0: 3, 12.0: 6, 24.0: 7, 365.25 / 7: 3}
 _DAY, _WEEK = 86_400, 604_800
-_MEMORY = 0.998
-_CLIP = 3.5  # In standard deviations. A jump or a holiday says little about a season.
-_TURNS = 2  # A wave is not believed until it has been watched for this many turns.
-_KINSHIP = 2.8  # What evidence for the other harmonics of its period counts for.
-_MOST_ALIKE = 0.9  # The largest part of the seasons that one pattern across the bins may explain.
-_MOST_POWER = 0.03  # Of a wave, relative to its bin's scale.
-_TINY = 1e-30
 
 
-class Seasons:
+class Seasons(Stateful):
     """Keeps the fading sums of a least-squares fit: `gram` for all bins, `moments` for each."""
+
+    per_bin = ("amplitudes", "moments", "noise", "pattern", "lane_variance", "lane_error")
+    pooled = ("gram", "absorbed")
 
     def __init__(self, size: int, epoch_seconds: int | None) -> None:
         periods, harmonics = _waves(epoch_seconds)
         self._cycles = harmonics / periods  # In one epoch.
-        self._doubt = 2 + 7 * np.log(harmonics)  # The log of the odds against each wave.
+        self._doubt = c.WAVE_DOUBT + c.HARMONIC_DOUBT * np.log(harmonics)
         kin = periods[:, None] == periods
-        self._kinship = np.where(np.eye(periods.size), 1, _KINSHIP * kin / np.sqrt(kin.sum(0)))
+        self._kinship = np.where(np.eye(periods.size), 1, c.KINSHIP * kin / np.sqrt(kin.sum(0)))
         rows = 2 * periods.size
-        self.each = np.zeros((2 * rows + 2, size))
-        self.shared = np.zeros((rows + 1, rows))
-        self._amplitudes, self._moments = self.each[:rows], self.each[rows:-2]
-        self._noise, self._pattern = self.each[-2:]
-        self._noise[:] = 1  # Of each bin, relative to the mean.
-        self._gram, self._absorbed = self.shared[:-1], self.shared[-1]
+        self.amplitudes, self.moments = np.zeros((2, rows, size))
+        self.noise = np.ones(size)  # Of each bin, relative to the mean.
+        self.pattern = np.zeros(size)  # How the bins rise and fall together.
+        self.lane_variance = np.zeros(size)  # What lanes' offsets add to an amplitude in step.
+        self.lane_error = np.zeros(size)  # The variance of the offsets that passed for a season.
+        self.gram = np.zeros((rows, rows))
+        self.absorbed = np.zeros(rows)  # Of each wave, by the filters' levels.
 
     def at(self, age: int) -> Floats:
         """Return each bin's season, `age` epochs after the first measurement."""
-        return self._phases(age) @ self._amplitudes
+        return self._phases(age) @ self.amplitudes
+
+    def in_step(self, age: int, stride: int) -> Floats:
+        """Return the part of the season that repeats with a stride."""
+        repeats = _twice((np.abs(self._beat(stride)) < 1e-9).astype(np.float64))
+        return (repeats * self._phases(age)) @ self.amplitudes
 
     def drift(self) -> Floats:
         """Return the mean square of a season's change from one epoch to any other."""
-        return np.asarray(np.sum(self._amplitudes**2, axis=0))
+        return np.asarray(np.einsum("rb,rb->b", self.amplitudes, self.amplitudes))
 
-    def learn(self, age: int, count: int, surprise: Surprise, scale: Floats) -> None:
-        """Take in the `count`th measurement."""
-        variance = surprise.variance
-        # The filters' levels follow a wave too, so only the rest of it shows in a surprise.
-        shown = self._phases(age) - self._absorbed
-        self._absorbed += surprise.gain @ scale / scale.sum() * shown
-        limit, weight = _CLIP * np.sqrt(variance), 1 / variance.mean()
-        target = shown @ self._amplitudes + np.clip(surprise.size, -limit, limit)
-        self._gram[:] = _MEMORY * self._gram + np.outer(weight * shown, shown)
-        self._moments[:] = _MEMORY * self._moments + np.outer(weight * shown, target)
-        self._noise += (weight * variance - self._noise) * (1 - _MEMORY) / (1 - _MEMORY**count)
-        if count > 4:  # Until then, the surprises show only that the levels were unknown.
-            self._refit(age, scale)
+    def learn(
+        self, age: int, count: int, innovation: Innovation, scale: Floats, lanes: dict[int, Floats]
+    ) -> None:
+        """Take in the `count`th measurement. `lanes` has its offsets' variance for each stride."""
+        variance, memory = innovation.variance, c.SEASON_MEMORY
+        # The filters' levels follow a wave too, so only the rest of it shows in an innovation.
+        shown = self._phases(age) - self.absorbed
+        self.absorbed += innovation.gain @ scale / scale.sum() * shown
+        limit, weight = c.SEASON_CLIP * np.sqrt(variance), 1 / variance.mean()
+        target = shown @ self.amplitudes + np.clip(innovation.size, -limit, limit)
+        self.gram[:] = memory * self.gram + np.outer(weight * shown, shown)
+        self.moments *= memory
+        self.moments += np.outer(weight * shown, target)
+        rate = (1 - memory) / (1 - memory**count)
+        self.noise += (weight * variance - self.noise) * rate
+        # An offset's variance is spread evenly over the waves that repeat with its stride.
+        of_lanes = sum(2 * own / (stride - 1) for stride, own in lanes.items())
+        self.lane_variance += (of_lanes - self.lane_variance) * max(rate, 1 / c.LANE_MEMORY)
+        if count > c.SEASON_WARM_UP:
+            self._refit(age, scale, self._likeness(age, lanes))
 
-    def _refit(self, age: int, scale: Floats) -> None:
+    def _refit(self, age: int, scale: Floats, likeness: Floats) -> None:
         """Move each amplitude toward its shrunk fit, given all the others."""
-        exposure = _twice(_paired(self._gram.diagonal()))[:, None] + _TINY
-        error = np.sqrt(self._noise / exposure)
-        alone = self._amplitudes + (self._moments - self._gram @ self._amplitudes) / exposure
-        most = _MOST_POWER * _paired(exposure[:, 0])
-        step = error * self._shrink(alone / error, scale / self._noise, most, age)
-        step -= self._amplitudes
+        exposure = _twice(_paired(self.gram.diagonal()))[:, None] + c.TINY
+        # However long a wave is watched, offsets that it looks like do not average out.
+        of_lanes = np.outer(_twice(likeness), self.lane_variance)
+        error = np.sqrt(self.noise / exposure + c.LANE_MARGIN * of_lanes)
+        alone = self.amplitudes + (self.moments - self.gram @ self.amplitudes) / exposure
+        most = c.MOST_POWER * _paired(exposure[:, 0])
+        step = error * self._shrink(alone / error, scale / self.noise, most, age)
+        step -= self.amplitudes
         # Waves that look alike on the epochs measured so far would all claim the same evidence.
-        apart = np.sum(exposure * step**2, axis=0) + _TINY
-        together = np.sum(step * (self._gram @ step), axis=0)
-        self._amplitudes += step * (apart / np.maximum(apart, together))
+        apart = np.sum(exposure * step**2, axis=0) + c.TINY
+        together = np.sum(step * (self.gram @ step), axis=0)
+        self.amplitudes += step * (apart / np.maximum(apart, together))
+        kept = np.minimum(np.abs(self.amplitudes) / (np.abs(alone) + c.TINY), 1)
+        self.lane_error[:] = np.einsum("rb,rb->b", kept, of_lanes) / 2
+
+    def _likeness(self, age: int, strides: Iterable[int]) -> Floats:
+        """Return how far each wave has stayed in step with a stride, from 0 to 1."""
+        watched = min(age, 1 / (1 - c.SEASON_MEMORY))
+        each = [1 / (1 + (2 * watched * self._beat(stride)) ** 2) for stride in strides]
+        return np.asarray(np.max([np.zeros_like(self._cycles), *each], axis=0))
+
+    def _beat(self, stride: int) -> Floats:
+        """Return how many cycles each wave gains in an epoch on the nearest that repeats."""
+        return np.asarray(self._cycles - np.maximum(np.rint(self._cycles * stride), 1) / stride)
 
     def _shrink(self, scores: Floats, clarity: Floats, most: Floats, age: int) -> Floats:
         """Return the likely signal in `scores`, whose noise has variance 1.
@@ -83,12 +107,12 @@ class Seasons:
         # A log-likelihood ratio, over the number of bins that effectively count.
         evidence = total**2 / squares * (1 - 1 / size) * (excess - np.log1p(excess))
         odds_against = np.exp(self._doubt - self._kinship @ evidence)
-        belief = (age * self._cycles >= _TURNS) / (1 + odds_against)
+        belief = (age * self._cycles >= c.SEASON_TURNS) / (1 + odds_against)
         power = np.minimum(excess * total / squares, most)
 
         strength = power * total
         along, alike = self._along_pattern(scores, strength, belief * strength / (strength + size))
-        common = np.outer(along * _twice(_trust(alike * strength)), self._pattern)
+        common = np.outer(along * _twice(_trust(alike * strength)), self.pattern)
         own = _trust(np.outer(_twice((1 - alike) * power), clarity))
         return np.asarray(_twice(belief)[:, None] * (common + own * (scores - common)))
 
@@ -99,12 +123,12 @@ class Seasons:
 
         Return each row's score along it, and the part of the seasons that it explains.
         """
-        pattern = (_twice(weights) * (scores @ self._pattern)) @ scores + _TINY * scores[0]
-        self._pattern[:] = pattern / (np.linalg.norm(pattern) + _TINY**2)
-        along, waves = scores @ self._pattern, weights.sum()
+        pattern = (_twice(weights) * (scores @ self.pattern)) @ scores + c.TINY * scores[0]
+        self.pattern[:] = pattern / (np.linalg.norm(pattern) + c.TINY**2)
+        along, waves = scores @ self.pattern, weights.sum()
         by_chance = waves * (1 + pattern.size / max(2 * waves, 1))
-        alike = (weights @ _paired(along**2) - by_chance) / (weights @ strength + _TINY)
-        return along, min(max(alike, 0.0), _MOST_ALIKE)
+        alike = (weights @ _paired(along**2) - by_chance) / (weights @ strength + c.TINY)
+        return along, min(max(alike, 0.0), c.MOST_ALIKE)
 
     def _phases(self, age: int) -> Floats:
         angles = 2 * np.pi * (age * self._cycles % 1)
@@ -113,10 +137,12 @@ class Seasons:
 
 def _waves(epoch_seconds: int | None) -> tuple[Floats, Floats]:
     """Return the period and the harmonic of each wave, with no frequency twice."""
-    periods = dict(_USUAL)
+    periods = dict(c.PERIODS)
     for period in (_DAY / epoch_seconds, _WEEK / epoch_seconds) if epoch_seconds else ():
-        if period < 1 / (1 - _MEMORY):  # To the filters, a longer one is a trend that bends.
-            periods.setdefault(period, 4)
+        if period < 1 / (
+            1 - c.SEASON_MEMORY
+        ):  # To the filters, a longer one is a trend that bends.
+            periods.setdefault(period, c.CLOCK_HARMONICS)
     waves: dict[float, tuple[float, int]] = {}
     for period, harmonics in periods.items():
         for harmonic in range(1, min(harmonics, int(period / 2)) + 1):

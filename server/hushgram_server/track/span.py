@@ -1,35 +1,88 @@
-"""The histogram of several epochs: their measurements, each weighted by its devices."""
+"""The histogram of several epochs: their measurements, each weighted by its devices.
+
+Nothing says how long the devices last. So each error that can repeat is given the largest variance
+that any turnover would give it.
+"""
+
+import math
+from collections import defaultdict
 
 import numpy as np
 
 from hushgram_common.arrays import Floats
 from hushgram_common.bins import Bins, union
-from hushgram_server.publish.mixture import Mixture, sum_by_name
-from hushgram_server.track.estimate import Estimate, project
-from hushgram_server.track.observation import observe
+from hushgram_server.publish.mixture import Mixture, Part, sum_by_name
+from hushgram_server.track.estimate import LEAST_VARIANCE, Estimate, hedge, project
 
 
 class Span:
-    """Keeps running sums only, so a long span takes no more memory than a short one."""
+    """Keeps running sums only: a few numbers for each bin of a version, and one for each lane."""
 
     def __init__(self) -> None:
         self.bins: Bins = ()
-        self._devices = 0.0
-        self._counts = self._variance = np.zeros(0)
+        self._versions: dict[tuple[int, Bins], _Version] = {}
 
     def add(self, epoch: int, mixture: Mixture) -> None:
-        old, self.bins = self.bins, union(mixture.bins, self.bins)
-        seen, devices = observe(mixture, self.bins), float(mixture.devices)
-        self._devices += devices
-        self._counts = sum_by_name(self.bins, [(old, self._counts)]) + devices * seen.shares
-        self._variance = (
-            sum_by_name(self.bins, [(old, self._variance)]) + devices**2 * seen.variance
-        )
+        for part in mixture.parts:
+            if (key := (part.version, part.bins)) not in self._versions:
+                self._versions[key] = _Version(part)
+            self._versions[key].add(epoch, part)
+        if mixture.bins != self.bins:
+            self.bins = union(self.bins, mixture.bins)
 
     def estimate(self) -> tuple[Floats, Estimate] | None:
         """Return the unbiased signed shares, and the nearest histogram with its intervals."""
-        if not self._devices:
+        versions = self._versions.values()
+        if not versions:
             return None
-        signed, variance = self._counts / self._devices, self._variance / self._devices**2
+        devices = sum(version.devices for version in versions)
+        signed = sum_by_name(self.bins, ((each.bins, each.counts) for each in versions)) / devices
+        variance, decoy_deviation = np.zeros((2, len(self.bins)))
+        for version in versions:
+            unrelated, decoys = version.variances()
+            variance += sum_by_name(self.bins, [(version.bins, unrelated)])
+            # A device takes its map along to its next version, so these errors can add up.
+            decoy_deviation += sum_by_name(self.bins, [(version.bins, np.sqrt(decoys))])
+            # The versions' weights are counts of a sample too.
+            own = sum_by_name(self.bins, [(version.bins, version.counts / version.devices)])
+            variance += (np.clip(own, 0, 1) - np.clip(signed, 0, 1)) ** 2 * version.sampling()
+        variance = (variance + decoy_deviation**2) / devices**2 + LEAST_VARIANCE
         shares = project(signed, variance)
         return signed, Estimate.of(shares, signed, variance, drift=np.zeros_like(signed))
+
+
+class _Version:
+    """An epoch adds its `weight` times the error of one report to the counts."""
+
+    def __init__(self, part: Part) -> None:
+        self.bins, self._noise = part.bins, part.noise
+        self.devices = self._squared_weights = 0.0
+        self.counts, self._added_variance = np.zeros((2, len(part.bins)))
+        self._lane_weights: defaultdict[int, float] = defaultdict(float)
+
+    def add(self, epoch: int, part: Part) -> None:
+        devices, measured = float(part.devices), part.measurement
+        self.devices += devices
+        self.counts += devices * measured.shares
+        self._added_variance += devices**2 * measured.added_variance
+        weight = devices / math.sqrt(measured.reports)
+        self._squared_weights += weight**2
+        self._lane_weights[epoch % self._noise.stride] += weight
+
+    def variances(self) -> tuple[Floats, Floats]:
+        """Return the variance of the counts but for the decoys, and that of the decoys."""
+        noise, by_lane = self._noise, self._squared_by_lane()
+        shares = hedge(self.counts / self.devices, reports=self.devices**2 / by_lane)
+        decoys = noise.lasting(shares, 1) * noise.stride
+        values = noise.lane(shares, 1) * noise.stride / max(noise.stride - 1, 1) - decoys
+        fresh = noise.fresh(shares, 1) * self._squared_weights + self._added_variance
+        return fresh + np.maximum(values, 0) * self.sampling(), decoys * by_lane
+
+    def sampling(self) -> float:
+        """Return what it adds that only a lane reports, for each unit of variance among devices."""
+        stride = self._noise.stride
+        if_devices_last = self._squared_by_lane() - sum(self._lane_weights.values()) ** 2 / stride
+        return max(if_devices_last, self._squared_weights * (1 - 1 / stride))
+
+    def _squared_by_lane(self) -> float:
+        return sum(weight**2 for weight in self._lane_weights.values())

@@ -3,6 +3,9 @@
 It reads only measurements that are already private, and draws nothing at random.
 """
 
+import hashlib
+from collections import Counter
+from dataclasses import asdict, dataclass
 from typing import Self
 
 import numpy as np
@@ -11,133 +14,160 @@ from hushgram_common.arrays import Floats
 from hushgram_common.bins import Bins, common_places
 from hushgram_server.publish.mixture import Mixture
 from hushgram_server.publish.packing import pack, unpack
+from hushgram_server.track import constants as c
 from hushgram_server.track.estimate import Estimate, project
 from hushgram_server.track.filters import Belief, Filters
-from hushgram_server.track.observation import observe
+from hushgram_server.track.lanes import Lanes, Offset
+from hushgram_server.track.observation import Observation, observe
 from hushgram_server.track.prior import shrink
 from hushgram_server.track.seasons import Seasons
-from hushgram_server.track.together import Together
+from hushgram_server.track.state import Stateful
 
-_CAUTION = 1.1  # Widens the intervals, since no filter's model is exactly a real stream's.
 _FORMAT = 2
+
+
+@dataclass
+class _Progress:
+    first_epoch: int = 0
+    last_epoch: int = 0
+    measurements: int = 0
+    devices: int = 0  # Of the last measurement.
+    stride: int = 1  # Whose lanes are followed.
+
+
+class _Latest(Stateful):
+    per_bin = ("shares", "variance", "widths", "unseen_variance")
+
+    def __init__(self, size: int) -> None:
+        self.shares, self.widths = np.full(size, 1 / size), np.ones(size)
+        self.variance = np.zeros(size)  # As the filters see it.
+        self.unseen_variance = np.zeros(size)  # Of errors that last, and so look like the truth.
 
 
 class Tracker:
     def __init__(self, bins: Bins, epoch_seconds: int | None) -> None:
-        self.bins, self._epoch_seconds = bins, epoch_seconds
-        self._first = self._last = self._count = self._reports = 0
-        self._sampling = 0.0
-        self._start(len(bins))
-
-    @property
-    def size(self) -> int:
-        return len(self.bins)
+        self._epoch_seconds, self._progress = epoch_seconds, _Progress()
+        self._start(bins)
 
     def update(self, epoch: int, bins: Bins, mixture: Mixture | None) -> Estimate:
         """Return the estimate for `epoch`, which is later than the last. `None` is a repeat."""
+        progress = self._progress
         if bins != self.bins:
             self._line_up(bins)
-        turnover = self._count_in(epoch, mixture) if mixture else 0.0
-        if not self._count:
-            return Estimate.unknown(self.size)
-        if epoch <= self._last:
-            raise ValueError(f"epoch {epoch} does not follow epoch {self._last}")
+        if not progress.measurements:
+            if not mixture:
+                return Estimate.unknown(len(bins))
+            progress.first_epoch, progress.last_epoch = epoch, epoch - 1
+            progress.devices = mixture.devices
+        if epoch <= progress.last_epoch:
+            raise ValueError(f"epoch {epoch} does not follow epoch {progress.last_epoch}")
 
-        scale, grain = self._proneness()
-        self._filters.advance(epoch - self._last, scale)
-        self._last = epoch
-        season = self._seasons.at(epoch - self._first)
+        age, latest = epoch - progress.first_epoch, self._latest
+        devices = mixture.devices if mixture else progress.devices
+        grain = latest.shares * (1 - latest.shares) / devices
+        self._filters.advance(epoch - progress.last_epoch, self._scale(), grain)
         if mixture:
-            belief = self._correct(mixture, season, scale, grain)
-            estimate = self._estimate(belief, season, turnover * grain)
+            # If the number of devices changes, then so do the devices, and the shares with them.
+            changed = 1 - min(devices, progress.devices) / max(devices, progress.devices)
+            belief = self._correct(age, mixture)
+            estimate = self._estimate(belief, changed * grain)
         else:
-            belief = self._filters.forecast(scale, grain)
-            estimate = self._estimate(belief, season, 0.0).no_narrower_than(self._widths)
-        self._latest[:] = estimate.shares, belief.variance, estimate.high - estimate.low
+            belief = self._filters.forecast()
+            belief = belief._replace(mean=belief.mean + self._seasons.at(age))
+            estimate = self._estimate(belief).no_narrower_than(latest.widths)
+        progress.last_epoch, progress.devices = epoch, devices
+        latest.shares[:], latest.variance[:] = estimate.shares, belief.variance
+        latest.widths[:] = estimate.high - estimate.low
         return estimate
 
-    def _count_in(self, epoch: int, mixture: Mixture) -> float:
-        """Return the part of the devices that must have changed, since their number did."""
-        if not self._count:
-            self._first, self._last, self._reports = epoch, epoch - 1, mixture.reports
-        fewer, more = sorted([self._reports, mixture.reports])
-        self._count, self._reports = self._count + 1, mixture.reports
-        self._sampling = min(part.noise.sampling for part in mixture.parts)
-        return 1 - fewer / more
+    def _scale(self) -> Floats:
+        """Return how prone each bin is to move, which grows with its share."""
+        shares, deviation = self._latest.shares, np.sqrt(np.minimum(self._latest.variance, 0.25))
+        spread = shares * (1 - shares) + deviation + c.SCALE_FLOOR / shares.size
+        return np.asarray(spread**c.SCALE_POWER)
 
-    def _proneness(self) -> tuple[Floats, Floats]:
-        """Return each bin's `scale` of change, which grows with its share, and its `grain`.
+    def _correct(self, age: int, mixture: Mixture) -> Belief:
+        """The filters follow what is left without the season and the lane's offset."""
+        seen, season = observe(mixture, self.bins, self._latest.shares), self._seasons.at(age)
+        offset = self._offset(age, mixture, seen, season)
+        innovation, belief = self._filters.correct(
+            seen.shares - season - offset.mean, seen.variance - offset.explained, seen.laplace
+        )
+        # What passes for an offset may be a season that is not yet believed, so those see it too.
+        whole = innovation._replace(
+            size=innovation.size + offset.mean, variance=innovation.variance + offset.explained
+        )
+        self._progress.measurements += 1
+        self._seasons.learn(
+            age, self._progress.measurements, whole, self._filters.scale, seen.lanes
+        )
+        self._latest.unseen_variance[:] = seen.lasting + offset.doubt + self._seasons.lane_error
+        return belief._replace(mean=belief.mean + season)
 
-        That is the variance of its share from epoch to epoch, were the devices never the same.
-        """
-        spread = self._shares * (1 - self._shares)
-        scale = (spread + np.sqrt(np.minimum(self._variance, 0.25)) + 0.02 / self.size) ** 1.5
-        return scale, spread * (1 - self._sampling) / self._reports
+    def _offset(self, age: int, mixture: Mixture, seen: Observation, season: Floats) -> Offset:
+        """Follow the lanes of one stride, until another has twice its devices."""
+        devices = Counter[int]()
+        for part in mixture.parts:
+            devices[part.noise.stride] += part.devices
+        ((stride, most),) = devices.most_common(1)
+        if most > 2 * devices[self._progress.stride]:
+            self._progress.stride, self._lanes = stride, Lanes(len(self.bins), stride)
+        if (own := seen.lanes.get(stride := self._progress.stride)) is None:
+            return Offset()
+        in_step = self._seasons.in_step(age, stride)
+        shares, fresh = seen.shares - (season - in_step), seen.variance - own
+        return self._lanes.learn(age, mixture.reports, shares, in_step, own, fresh)
 
-    def _estimate(self, belief: Belief, season: Floats, scatter: Floats | float) -> Estimate:
-        signed = belief.mean + season
-        likely, doubt = shrink(signed, belief.variance)
-        # The bins' errors are not independent, so they take the excess a little more evenly.
-        shares = project(likely, doubt**0.7)
-        variance = _CAUTION * belief.variance + scatter
-        return Estimate.of(shares, signed, variance, belief.drift + self._seasons.drift())
-
-    def _correct(self, mixture: Mixture, season: Floats, scale: Floats, grain: Floats) -> Belief:
-        """Learn from a measurement. The belief is of the shares less their `season`."""
-        # The true shares sum to one, so any excess is noise. Taking it off leaves less of that.
-        seen = observe(mixture, self.bins, self._shares)
-        mirrored = all(part.noise.mirrored for part in mixture.parts)
-        added = seen.laplace * (1 if mirrored else 1 - 1 / self.size)
-        noise = seen.variance - seen.laplace + added
-        measured = seen.shares - (seen.shares.sum() - 1) * noise / noise.sum()
-        surprise, belief = self._filters.correct(measured - season, noise, added, scale, grain)
-        self._seasons.learn(self._last - self._first, self._count, surprise, scale)
-        return belief._replace(mean=belief.mean + self._together.learn(surprise, noise, season))
-
-    def _line_up(self, bins: Bins) -> None:
-        """Keep what is known of the bins that stay. Of the new ones nothing is known yet."""
-        old, (before, after) = self._arrays(), common_places(self.bins, bins)
-        self.bins = bins
-        self._start(len(bins))
-        for name, array in self._arrays().items():
-            if name.endswith("shared"):
-                array[:] = old[name]
-            else:
-                array[..., after] = old[name][..., before]
+    def _estimate(self, belief: Belief, scatter: Floats | float = 0.0) -> Estimate:
+        likely, likely_variance = shrink(belief.mean, belief.variance)
+        shares = project(likely, likely_variance**c.PROJECTION_POWER)
+        variance = c.CAUTION * belief.variance + self._latest.unseen_variance + scatter
+        return Estimate.of(shares, belief.mean, variance, belief.drift + self._seasons.drift())
 
     def to_bytes(self) -> bytes:
-        counters = self._first, self._last, self._count, self._reports, self._sampling
-        return pack({"format": _FORMAT, "bins": self.bins, "counters": counters}, self._arrays())
+        fields = {"method": _method(), "bins": self.bins, "progress": asdict(self._progress)}
+        return pack(fields, self._arrays())
 
     @classmethod
     def from_bytes(cls, data: bytes, epoch_seconds: int | None) -> Self | None:
-        """Return nothing for a checkpoint that this tracker did not write."""
+        """Return nothing for a checkpoint of another format, other constants or other shapes."""
         try:
             fields, saved = unpack(data)
         except ValueError:
             return None
-        if fields.get("format") != _FORMAT:
+        if fields.get("method") != _method():
             return None
         new = cls(tuple(fields["bins"]), epoch_seconds)
+        new._progress = _Progress(**fields["progress"])
+        new._lanes = Lanes(len(new.bins), new._progress.stride)
         arrays = new._arrays()
         if {n: a.shape for n, a in saved.items()} != {n: a.shape for n, a in arrays.items()}:
             return None
-        new._first, new._last, new._count, new._reports, new._sampling = fields["counters"]
         for name, array in arrays.items():
             array[:] = saved[name]
         return new
 
-    def _start(self, size: int) -> None:
-        self._filters = Filters(size)
+    def _start(self, bins: Bins) -> None:
+        self.bins, size = bins, len(bins)
+        self._latest, self._filters = _Latest(size), Filters(size)
         self._seasons = Seasons(size, self._epoch_seconds)
-        self._together = Together(size)
-        self._latest = np.zeros((3, size))
-        self._shares, self._variance, self._widths = self._latest
-        self._shares[:], self._widths[:] = 1 / size, 1
+        self._lanes = Lanes(size, self._progress.stride)
+
+    def _line_up(self, bins: Bins) -> None:
+        """Keep what is known of the bins that stay. Of the new ones nothing is known yet."""
+        old_parts, (old_places, places) = self._parts(), common_places(self.bins, bins)
+        self._start(bins)
+        for old, new in zip(old_parts, self._parts(), strict=True):
+            new.take_over(old, old_places, places)
+
+    def _parts(self) -> tuple[Stateful, ...]:
+        return self._latest, self._filters, self._seasons, self._lanes
 
     def _arrays(self) -> dict[str, Floats]:
-        arrays: dict[str, Floats] = {"latest": self._latest}
-        for part in self._filters, self._seasons, self._together:
-            name = type(part).__name__
-            arrays |= {f"{name}.each": part.each, f"{name}.shared": part.shared}
-        return arrays
+        return {name: array for part in self._parts() for name, array in part.arrays().items()}
+
+
+def _method() -> str:
+    """Return a digest of all that gives the state its meaning."""
+    constants = [(name, value) for name, value in vars(c).items() if name.isupper()]
+    return hashlib.sha256(repr((_FORMAT, constants)).encode()).hexdigest()

@@ -33,7 +33,7 @@ def test_the_intervals_of_a_span_hold_the_truth_95_times_in_100():
             gain = reports * (oue.p - oue.q)
             shares = (tally - reports * oue.q) / gain
             measured = Measurement(reports, shares, np.full(5, (20 / gain) ** 2))
-            span.add(reports, alone(measured, NoiseModel(oue.p, oue.q, sampling=1.0)))
+            span.add(reports, alone(measured, NoiseModel(oue.p, oue.q, stride=10**6)))
         _, estimate = span.estimate()
         held += np.sum((estimate.low <= truth) & (truth <= estimate.high))
     assert fits_binomial(held, 5_000, 0.95)
@@ -42,7 +42,9 @@ def test_the_intervals_of_a_span_hold_the_truth_95_times_in_100():
 
 def test_one_nearly_exact_report_proves_little_about_a_fleet():
     span = Span()
-    span.add(0, alone(Measurement(1, np.array([1.0, 0.0]), np.zeros(2)), NoiseModel(1.0, 0.0, 0.9)))
+    span.add(
+        0, alone(Measurement(1, np.array([1.0, 0.0]), np.zeros(2)), NoiseModel(1.0, 0.0, stride=10))
+    )
     assert span.estimate()[1].high[1] > 0.8
 
 

@@ -16,7 +16,7 @@ from tests.support.publishing import zipf
 from tests.support.tracking import alone, column, errors_after_a_jump, names, run
 
 EXACT = NoiseModel.exact()
-FLEET = Setting(devices=200_000, epsilon=1.0, window=20)
+FLEET = Setting(devices=200_000, epsilon=1.0, window=20, decoys=0, turnover=1)
 
 
 @pytest.fixture
@@ -79,14 +79,6 @@ def test_the_length_of_an_epoch_suggests_a_season(rng):
     assert error_over_noise(day_of_ninety_minutes, 0.03, rng) > 0.35
 
 
-def test_bins_that_move_together_help_each_other(rng):
-    signs = np.resize([1, -1], 20)
-    apart = 0.05 + 0.01 * rng.normal(size=(500, 20))
-    together = 0.05 + 0.01 * np.outer(rng.normal(size=500), signs)
-    errors = [error_over_noise(x / x.sum(1, keepdims=True), 0.01, rng) for x in (together, apart)]
-    assert errors[0] < 0.8 * errors[1]
-
-
 def test_one_moving_bin_is_followed_among_a_thousand_empty_ones(rng):
     truths = np.zeros((40, 1_000))
     truths[:, 0] = 0.5 + rng.normal(0, 0.02, 40).cumsum()
@@ -118,7 +110,7 @@ def test_intervals_hold_the_truth_from_the_first_report(rng, bins, epsilon, repo
                 tracker,
                 epoch,
                 Measurement(reports, shares, np.zeros(bins)),
-                NoiseModel(chosen.p, chosen.q, 1.0),
+                NoiseModel(chosen.p, chosen.q, stride=1_000),
             )
             held.append(inside(estimate, truth))
     assert np.mean(held) > 0.9
@@ -191,7 +183,7 @@ def test_every_estimate_is_a_histogram_inside_its_intervals(bins, epsilon, added
     rng, chosen, epoch = np.random.default_rng(0), oracle("oue", bins, epsilon), 0
     tracker, noise = (
         Tracker(names(bins), seconds),
-        NoiseModel(chosen.p, chosen.q, 0.5) if added else EXACT,
+        NoiseModel(chosen.p, chosen.q, stride=2) if added else EXACT,
     )
     for gap, reports in events:
         epoch, measurement = epoch + gap, None
@@ -225,7 +217,7 @@ def test_a_checkpoint_that_does_not_fit_is_left_to_be_rebuilt():
     saved = Tracker(names(2), 900).to_bytes()
     assert Tracker.from_bytes(saved, 900).bins == names(2)
     assert Tracker.from_bytes(saved, None) is None
-    for other in (b"", saved[:-8], np.arange(1, 600).tobytes(), saved.replace(b"format", b"f")):
+    for other in (b"", saved[:-8], np.arange(1, 600).tobytes(), saved.replace(b"method", b"f")):
         assert Tracker.from_bytes(other, 900) is None
 
 
@@ -248,11 +240,13 @@ def test_an_appended_label_is_learned_and_the_others_are_remembered(rng):
 
 def test_a_gap_ages_the_filters_as_its_epochs_would_one_by_one(rng):
     at_once, one_by_one, scale = Filters(2), Filters(2), np.array([0.1, 0.01])
-    at_once.each[:] = one_by_one.each[:] = rng.random(at_once.each.shape)
-    at_once.advance(37, scale)
+    for name, array in at_once.arrays().items():
+        array[:] = one_by_one.arrays()[name][:] = rng.random(array.shape)
+    at_once.advance(37, scale, scale)
     for _ in range(37):
-        one_by_one.advance(1, scale)
-    assert at_once.each == pytest.approx(one_by_one.each)
+        one_by_one.advance(1, scale, scale)
+    for name, array in at_once.arrays().items():
+        assert array == pytest.approx(one_by_one.arrays()[name])
 
 
 def test_blocks_change_no_estimate(monkeypatch):

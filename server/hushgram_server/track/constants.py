@@ -1,0 +1,80 @@
+"""Every constant of the tracker, with how it was chosen.
+
+*Fitted* means chosen for the least error on the benchmark's five tuning streams and eight other
+public ones. A gain is how much the benchmark's error grows without that refinement alone.
+A checkpoint holds these values, so a change to any of them rebuilds it.
+"""
+
+from typing import NamedTuple
+
+TINY = 1e-30  # Keeps a division finite.
+
+# The measurement.
+RULED_OUT = 4.0  # Standard deviations from a measurement. A normal error is further once in 16,000.
+NEARLY_NORMAL = 2.0  # Standard deviations of a tally. Widening nearer ones would bias small bins.
+
+
+class Dynamics(NamedTuple):
+    """In an epoch a level gains `push` times its motion, and the motion shrinks by `fade`."""
+
+    slowest: float  # The variance of the process noise, for a bin whose scale is 1.
+    fastest: float
+    speeds: int  # How many filters, spaced by equal factors.
+    moves_level: bool  # Whether the process noise goes to the level,
+    moves_motion: bool  # and whether to the motion.
+    push: float
+    fade: float
+    log_prior: float
+
+
+# The bank of filters. All are fitted.
+RANDOM_WALK = Dynamics(7e-7, 2.5e-1, 7, True, False, push=0.0, fade=0.0, log_prior=0.0)
+BENDING_TREND = Dynamics(5e-9, 3e-5, 4, False, True, push=1.0, fade=0.995, log_prior=0.5)
+RETURNING_SWING = Dynamics(2e-4, 1e-2, 3, True, True, push=-0.15, fade=0.85, log_prior=0.0)
+STILL = 1e-9  # The process noise of one more filter, for a share that stands still.
+SPEED_PENALTY = 0.8  # In log odds, from a middle speed to the fastest: slow changes are common.
+SCATTER_PENALTY = 0.7  # In log odds, for each step in `SCATTERS`.
+# A bin's process noise is scaled by (share (1 - share) + its deviation + floor / bins) ** power.
+SCALE_FLOOR, SCALE_POWER = 0.02, 1.5
+JUMP = 4.5  # An innovation of more standard deviations widens the filter to take it in.
+LASTING_JUMP = 0.25  # The part of a jump that is expected to last.
+# A filter's log-likelihood fades by `MEMORY` in each epoch, and counts with `WEIGHT`.
+OWN_MEMORY, OWN_WEIGHT = 0.99, 0.55  # In its own bin,
+POOLED_MEMORY, POOLED_WEIGHT = 0.993, 0.55  # and in all bins.
+MOST_POOLED = 4.0  # In log odds, so that a bin unlike all the others can choose its own filter.
+# Variances of a change that lasts one epoch. They span the fitted three, which gained 0.2% more.
+SCATTERS = (0.0, 6e-4, 8e-3)
+HEAVY_TAILS = 0.5  # The slope at which Laplace noise widens with an innovation. It gains 0.2%.
+
+# Seasons. Periods are in epochs, each with its number of harmonics: a week of days, a year of
+# months, a day of hours and a year of weeks. They come from the calendar, and the rest is fitted.
+PERIODS = ((7.0, 3), (12.0, 6), (24.0, 7), (365.25 / 7, 3))
+CLOCK_HARMONICS = 4  # Of a day and of a week, in epochs of any other length.
+SEASON_MEMORY = 0.998
+SEASON_CLIP = 3.5  # In standard deviations. A jump or a holiday says little about a season.
+SEASON_WARM_UP = 4  # Measurements. Until then, innovations show only that the levels were unknown.
+SEASON_TURNS = 2  # A wave is not believed until it has been watched for this many turns.
+WAVE_DOUBT, HARMONIC_DOUBT = 2.0, 7.0  # The log odds against a wave are a + b ln(harmonic).
+KINSHIP = 2.8  # What evidence for the other harmonics of a period counts for. It gains 0.8%.
+MOST_ALIKE = 0.9  # The largest part of the seasons that one pattern may explain. It gains 0.5%.
+MOST_POWER = 0.03  # Of a wave, relative to its bin's scale.
+
+# Lanes. These were chosen on made-up still fleets, and checked on the real streams and logs.
+LANE_MEMORY = 50  # Epochs, or a stride if that is longer. It gives the turnover to about a fifth.
+LANE_CLIP = 4.0  # In standard deviations, so that one jump is soon forgotten.
+# Both in standard errors of a variance that is estimated from one stride's lanes:
+LANE_PATTERN = 4.0  # residuals that exceed theory by more are real,
+LANE_DOUBT = 0.25  # and a real pattern this small would pass for offsets.
+LANE_MARGIN = 3.0  # A wave that repeats with the stride must stand out of this many times theirs.
+MOST_LANE_CELLS = 2**20  # Lanes times bins. It holds their state to 34 MB.
+
+# The prior over the bins, and the estimate. All but the grid are fitted.
+PRIOR_SPREADS = (0.65, 1.05, 1.45, 1.85, 2.25, 2.65)  # From nearly even bins to a long tail.
+PRIOR_STEPS, PRIOR_REACH = 16, 4  # A grid's points, and its reach in standard deviations.
+# The filters' variance allows for changes that a small bin rarely has. Taken whole, it shrinks
+# too much.
+PRIOR_TEMPER = 0.5
+# The bins' errors are not independent, so they share an excess more evenly. It gains 0.3%.
+PROJECTION_POWER = 0.7
+CAUTION = 1.1  # Widens the variance, since no filter's model is exactly a real stream's.
+HORIZON = 10  # Epochs without a measurement, over which a steady drift covers what a trend does.
