@@ -26,12 +26,12 @@ def jumping(rng, people=100_000):
     return levels[np.searchsorted([rng.integers(50, 70), rng.integers(150, 170)], range(200))]
 
 
-def racing(rng):
-    return rng.multinomial(100_000, rng.dirichlet(np.ones(FEW), 200))
+def racing(rng, people=100_000):
+    return rng.multinomial(people, rng.dirichlet(np.ones(FEW), 200))
 
 
-def waking(rng):
-    stream = racing(rng)
+def waking(rng, people=100_000):
+    stream = racing(rng, people)
     return stream[np.maximum(range(200), rng.integers(100, 120))]
 
 
@@ -42,6 +42,7 @@ CASES = [
     ("8 bins, racing, w 20", racing, 20, None, 20),
     ("8 bins, two jumps, 2,000 people, w 20", lambda rng: jumping(rng, 2_000), 20, None, 20),
     ("8 bins, still then racing, w 20", waking, 20, None, 20),
+    ("8 bins, still then racing, 2,000 people, w 20", lambda r: waking(r, 2_000), 20, None, 20),
     ("8 bins, local, w 1", lambda rng: rng.multinomial(6_500, zipf(FEW), 200), 1, 2.0, 10),
     ("2,000 sparse, w 1", lambda rng: still(sparse(MANY, rng), 40), 1, None, 2),
     ("2,000 sparse, w 10", lambda rng: still(sparse(MANY, rng), 80), 10, None, 2),
@@ -57,7 +58,7 @@ def even_offer(terms, *_):
 
 VARIANTS = {
     "all steps": None,
-    "no test (1)": (policy, "_test_can_see", lambda *_: False),
+    "no test (1)": (policy, "_guard_against_jumps", lambda spacing, *_: (spacing, Fraction(0))),
     "even budget (1, 2)": (lane, "make_offer", even_offer),
     "no sort (3)": (grouping, "roulette_sort", lambda shares, *_: np.arange(shares.size)),
     "plain sort (3)": (grouping, "roulette_sort", lambda shares, *_: np.argsort(shares)),

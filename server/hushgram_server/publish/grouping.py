@@ -10,35 +10,29 @@ from itertools import accumulate
 import numpy as np
 
 from hushgram_common.arrays import Floats, Ints
-from hushgram_server.publish.guide import REACH, NoisyShares
+from hushgram_server.publish import constants
+from hushgram_server.publish.guide import NoisyShares
 from hushgram_server.publish.laplace import Source
-
-# Noise averages out over epochs and a group's bias does not. So a bin's bias is weighed against
-# only this part of the guide's variance, which leaves about the noise of a mean over 20 epochs.
-_TOLERANCE = 0.4
-# A group whose measured shares scatter by twice their noise would gain nothing from its mean.
-_MOST_SCATTER = 1.7
-_WHEEL_SIDE = 2  # Bins on each side of the last pick. The rest have next to no fitness.
-_WHEEL_SHARPNESS = 16  # How many times fitness falls by e, over the distance that a group allows.
 
 
 def smooth(measured: NoisyShares, guide: NoisyShares, source: Source) -> Floats:
     """Return the `measured` shares, with each group of like bins at its mean."""
     shares, variance = measured.shares, measured.variance
-    likely, doubt = guide.beliefs()
-    slack = _TOLERANCE * np.minimum(guide.variance, variance) - doubt
-    # A bin that is too much in doubt, or has just moved, can join no group and needs no sorting.
-    bins = np.flatnonzero((slack > 0) & ((shares - likely) ** 2 < REACH**2 * variance))
+    likely, uncertainty = guide.posterior()
+    # The squared bias that each bin may take on by joining a group.
+    slack = constants.BIAS_TOLERANCE * np.minimum(guide.variance, variance) - uncertainty
+    unmoved = (shares - likely) ** 2 < constants.CLUSTER_RADIUS**2 * variance
+    bins = np.flatnonzero((slack > 0) & unmoved)  # No other bin can join a group.
     if bins.size < 2:
         return shares
-    width = math.sqrt(slack[bins].mean()) / _WHEEL_SHARPNESS
+    width = math.sqrt(slack[bins].mean()) / constants.WHEEL_SHARPNESS
     bins = bins[roulette_sort(likely[bins], width, source)]
     groups = group_greedily(likely[bins], slack[bins])
     means = group_means(shares[bins], groups)
 
     scatter = group_means((shares[bins] - means) ** 2 / variance[bins], groups)
     smoothed = shares.copy()
-    smoothed[bins] = np.where(scatter < _MOST_SCATTER, means, shares[bins])
+    smoothed[bins] = np.where(scatter < constants.MOST_GROUP_SCATTER, means, shares[bins])
     return smoothed
 
 
@@ -51,9 +45,9 @@ def roulette_sort(shares: Floats, width: float, source: Source) -> Ints:
     picks = [remaining.pop()]
     place = len(remaining)
     for spin in spins[1:].tolist():
-        first = max(place - _WHEEL_SIDE, 0)
+        first, end = max(place - constants.WHEEL_SIDE, 0), place + constants.WHEEL_SIDE
         last = values[picks[-1]]
-        distances = [abs(values[b] - last) for b in remaining[first : place + _WHEEL_SIDE]]
+        distances = [abs(values[b] - last) for b in remaining[first:end]]
         nearest = min(distances)
         cumulative = list(accumulate([math.exp((nearest - d) / width) for d in distances]))
         place = first + bisect(cumulative, spin * cumulative[-1])
@@ -62,14 +56,14 @@ def roulette_sort(shares: Floats, width: float, source: Source) -> Ints:
 
 
 def group_greedily(shares: Floats, noise: Floats) -> Ints:
-    """Step 4. Number the groups of bins in order. `noise` is the variance that a bin would shed.
+    """Step 4. Number the groups of bins in order. `noise` is the variance that joining removes.
 
-    A group's error is its squared deviations, plus one bin's noise, since its mean spreads that
-    over all of them. So a bin joins while it adds less to the deviations than its own noise.
+    The squared error of a group's mean, summed over its bins, is their squared deviations plus the
+    noise of one bin. So a bin joins if it adds less to the deviations than its own noise.
     """
     groups, group, size, mean = [], 0, 0, 0.0
-    for share, shed in zip(shares.tolist(), noise.tolist(), strict=True):
-        if (share - mean) ** 2 * size / (size + 1) > shed:
+    for share, removed in zip(shares.tolist(), noise.tolist(), strict=True):
+        if (share - mean) ** 2 * size / (size + 1) > removed:
             group, size = group + 1, 0
         size += 1
         mean += (share - mean) / size

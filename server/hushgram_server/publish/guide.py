@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushgram_common.arrays import Floats
-
-_LEAST_GAIN = 0.2  # The weight of the newest measurement. A longer memory would hide changes.
-REACH = 5.0  # In deviations of the noise: bins further apart than this are surely different.
+from hushgram_server.publish import constants
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -18,40 +16,36 @@ class NoisyShares:
     variance: Floats  # Of all their noise, the devices' included.
 
     def blend(self, new: "NoisyShares") -> "NoisyShares":
+        """Weigh in a new measurement by its precision, as a Kalman filter does."""
         before = self.variance.sum()
-        gain = max(before / (before + new.variance.sum()), _LEAST_GAIN)
+        gain = max(before / (before + new.variance.sum()), constants.LEAST_GUIDE_GAIN)
         return NoisyShares(
             self.shares + gain * (new.shares - self.shares),
             (1 - gain) ** 2 * self.variance + gain**2 * new.variance,
         )
 
-    def insert(self, places: list[int]) -> "NoisyShares":
-        """Add empty bins."""
-        variance = np.insert(self.variance, places, self.variance.min())
-        return NoisyShares(np.insert(self.shares, places, 0.0), variance)
+    def posterior(self) -> tuple[Floats, Floats]:
+        """Return each share's mean and variance by empirical Bayes, with its cluster as the prior.
 
-    def beliefs(self) -> tuple[Floats, Floats]:
-        """Return each bin's likely share, and the variance of the truth around it.
-
-        A crowd of bins that scatter no more than their noise must be nearly equal. Each is then
-        likely to be at the crowd's centre, and surer of it than its own noise would allow.
+        A cluster of bins that vary no more than their noise must be nearly equal. Each is then
+        likely to be at the cluster's centre, and more surely than its own noise would allow.
         """
         order = np.argsort(self.shares)
         shares, noise = self.shares[order], self.variance[order]
         sums, squares = (np.cumsum(np.append(0.0, power)) for power in (shares, shares**2))
-        reach = REACH * np.sqrt(noise)
+        radius = constants.CLUSTER_RADIUS * np.sqrt(noise)
         centre = shares
-        # A bin at the edge of a crowd sees only part of it, so walk to the middle first.
-        for _ in range(3):
-            low = np.searchsorted(shares, centre - reach, side="left")
-            high = np.searchsorted(shares, centre + reach, side="right")
-            crowd = np.maximum(high - low, 1)
-            centre = (sums[high] - sums[low]) / crowd
-        scatter = (squares[high] - squares[low]) / crowd - centre**2
-        # A small crowd may look tight by chance, so add the error of its scatter.
-        spread = np.maximum(scatter - noise, 0) + 2 * noise * np.sqrt(2 / crowd)
-        trust = spread / (spread + noise)
-        likely, doubt = np.empty_like(shares), np.empty_like(shares)
-        likely[order] = centre + trust * (shares - centre)
-        doubt[order] = trust * noise
-        return likely, doubt
+        # A bin at the edge of a cluster has only part of it in range, so shift to the mean first.
+        for _ in range(constants.MEAN_SHIFT_STEPS):
+            low = np.searchsorted(shares, centre - radius, side="left")
+            high = np.searchsorted(shares, centre + radius, side="right")
+            members = np.maximum(high - low, 1)
+            centre = (sums[high] - sums[low]) / members
+        observed = (squares[high] - squares[low]) / members - centre**2
+        standard_error = noise * np.sqrt(2 / members)  # Of the variance of so many normal draws.
+        prior = np.maximum(observed - noise, 0) + constants.CLUSTER_MARGIN * standard_error
+        gain = prior / (prior + noise)
+        mean, variance = np.empty_like(shares), np.empty_like(shares)
+        mean[order] = centre + gain * (shares - centre)
+        variance[order] = gain * noise
+        return mean, variance

@@ -1,17 +1,12 @@
-"""How fast a lane's shares move, as its noisy measurements tell it."""
+"""How fast a lane's shares move, estimated from its noisy measurements."""
 
 import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from hushgram_server.publish import constants
 from hushgram_server.publish.guide import NoisyShares
-
-_MEMORY = 0.975
-_LEAST_GAIN = 0.01  # Of a thin measurement, which would otherwise never outweigh precise ones.
-# So that one jump is soon forgotten, a change counts for at most so many times what was expected,
-_MOST_SURPRISE = 8
-_MOST_DRIFT = 3  # and the drift stays under so many times the variance of plain noise.
 
 
 @dataclass(slots=True)
@@ -23,11 +18,13 @@ class Pace:
     # The mean squared change over k turns is taken as drift * sqrt(k): real streams lie between a
     # scatter that does not grow with k and a random walk. Noise can make the drift negative.
     drift: float = 0.0
-    precision: float = 0.0
+    precision: float = 0.0  # The fading sum of the weights behind `drift`.
+    last_variance: float = 0.0  # Of a share in the last measurement.
+    jumped: bool = False  # Whether the last change was far larger than expected.
 
-    def doubt(self, size: int) -> float:
-        """Return about one standard error of the drift, as measured on that many bins."""
-        return 1.2 / math.sqrt(self.precision * size) if self.precision else math.inf
+    def drift_error(self, bins: int) -> float:
+        """Return about one standard error of the drift, once a change has been recorded."""
+        return constants.SQUARED_CHANGE_ERROR / math.sqrt(self.precision * bins)
 
     def widest_gap(self, since: int) -> int:
         return max((gap for turn, gap in self.gaps if turn >= since), default=1)
@@ -35,17 +32,25 @@ class Pace:
     def record(
         self, turn: int, saved: bool, new: NoisyShares, last: NoisyShares, plain: float
     ) -> None:
-        """Learn from the change between two measurements. Precise ones count for more."""
+        """Learn from the change between two measurements, weighted by their precision.
+
+        `saved` says that the new one cost more than a turn earns, and `plain` is the variance of a
+        share under plain noise.
+        """
         turns, self.last_turn = turn - self.last_turn, turn
         gap = turns if saved else 1
         self.gaps = [*(each for each in self.gaps if each[1] > gap), (turn, gap)]
+        self.last_variance = float(new.variance.mean())
 
-        scale, known = math.sqrt(turns), max(self.drift, 0)
-        # At a huge budget the noise rounds to zero.
-        noise = max(float(np.mean(new.variance + last.variance)) / scale, 1e-100)
-        sample = float(np.mean((new.shares - last.shares) ** 2)) / scale - noise
-        sample = min(sample, _MOST_SURPRISE * (noise + known))
-        precision = (noise + 0.6 * known) ** -2
-        self.precision = _MEMORY * self.precision + precision
-        gain = max(precision / self.precision, _LEAST_GAIN)
-        self.drift = min(self.drift + gain * (sample - self.drift), _MOST_DRIFT * plain)
+        noise = float(np.mean(new.variance + last.variance)) / math.sqrt(turns)
+        noise = max(noise, constants.LEAST_VARIANCE)
+        change = float(np.mean((new.shares - last.shares) ** 2)) / math.sqrt(turns) - noise
+        # One jump says little about the future, so it is clipped. A second in a row counts in full.
+        limit = constants.JUMP * (noise + max(self.drift, 0))
+        sample = change if self.jumped else min(change, limit)
+        self.jumped = change > limit
+
+        weight = noise**-2
+        self.precision = constants.DRIFT_MEMORY * self.precision + weight
+        gain = max(weight / self.precision, constants.LEAST_DRIFT_GAIN)
+        self.drift = min(self.drift + gain * (sample - self.drift), constants.MOST_DRIFT * plain)

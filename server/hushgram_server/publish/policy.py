@@ -1,7 +1,7 @@
 """Step 2, the cyclic budget: what each turn is offered, and how far apart releases are.
 
 All that is read here is public or already noised, and the ledger checks every spend. So this file
-decides the error, never the privacy.
+decides the error, never the privacy. Budgets are in units of epsilon / w, except in an `Offer`.
 """
 
 import math
@@ -9,13 +9,9 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from hushgram_common.arrays import Floats
+from hushgram_server.publish import constants
 from hushgram_server.publish.pace import Pace
 from hushgram_server.publish.terms import Terms
-
-_GRAINS = 100  # Offers are whole hundredths of epsilon / w, so that denominators never grow.
-_TEST = Fraction(1, 10)  # Of epsilon / w, for each test.
-_TEST_MARGIN = 4  # In scales of the test's noise, which exceeds it once in a hundred tests.
-_ENOUGH = Fraction(7, 10)  # A release that is due waits until this part of its budget is free.
 
 
 class Offer(NamedTuple):
@@ -31,82 +27,97 @@ def make_offer(
 ) -> Offer:
     """Make this turn's offer out of the `free` budget. `shares` are the previous release's.
 
-    Each turn earns one unit, epsilon / w. A repeat saves its unit for the next release.
+    Each turn earns one unit. A repeat saves its unit for the next release, less the cost of a test.
     """
-    unit, window = terms.epsilon / terms.window, terms.window
-    watchful = _test_can_see(terms, reports)
-    if pace is None or window == 1 or (watchful and turn < pace.first_turn + window):
-        return Offer(release=unit) if free >= unit else Offer()
+    window, bins = terms.window, shares.size
+    unit = terms.epsilon / window
+    large = terms.gain(reports) * unit > constants.LARGE_FLEET
+    one_unit = Offer(release=unit) if free >= unit else Offer()
+    if pace is None or window == 1 or (large and turn < pace.first_turn + window):
+        return one_unit
 
-    device_variance = float(terms.noise.variance(shares, reports).mean())
-    longest = _longest(window, watchful)
     plain = terms.plain_variance(reports)
-    best = _best_spacing(pace, shares.size, plain, device_variance, watchful)
-    # A thin release must not stand for long, so the spacing at most doubles from one to the next.
-    most = min(longest, 2 * pace.widest_gap(since=pace.last_turn)) if pace.gaps else 1
-    spacing = int(min(best, most) + _dither(pace.last_turn))
-    waited = min(turn - pace.last_turn, spacing + spacing // 2)
+    devices = float(terms.noise.variance(shares, reports).mean())
+    longest = _longest_spacing(window, large)
+    spacing = min(_best_spacing(pace, bins, plain, devices, large), longest)
+    spacing, test = _guard_against_jumps(spacing, bins, plain + devices)
+    if window < constants.SHORTEST_WINDOW_TO_HOLD_BACK and (large or test):
+        return one_unit
+    gap = _round_without_cycle(spacing, pace.last_turn)
 
-    earned, test = Fraction(waited), Fraction(0)
-    if watchful:
-        # A window that opens on a release that saved up k turns pays for w + k - 1. Earning that
-        # much less, every turn can still afford a release, however the stream jumps.
-        widest = min(max(spacing, pace.widest_gap(since=turn - window + 1)), longest)
-        earned = earned * window / (window + widest - 1) - _TEST * (waited - 1)
-        test = _TEST * unit
+    reserve = Fraction(0)
+    if large:
+        # A window that starts with a release of k saved turns pays for w + k - 1 turns. If each
+        # earns that much less, every turn can afford a release, however the stream jumps.
+        widest = min(max(gap, pace.widest_gap(since=turn - window + 1)), longest)
+        income = Fraction(window, window + widest - 1)
+    else:
+        reserve = constants.RESERVE if test else reserve
+        income = 1 - reserve / window
+    waited = min(turn - pace.last_turn, gap)
+    earned = waited * income - (waited - 1) * test
 
-    if waited >= spacing:
-        release = _whole_grains(min(free, earned * unit), unit)
-        enough = _ENOUGH * earned * unit * spacing / waited
-        return Offer(release=release) if release >= enough else Offer()
-    release = _whole_grains(min(free, earned * unit) - test, unit)
-    if not test or release < unit / 4:
+    release = _round_down(min(free / unit - reserve, earned))
+    if waited == gap and release >= constants.ENOUGH_BUDGET * earned:
+        return Offer(release=release * unit)
+    answer = _round_down(min(free / unit, earned) - test)
+    if not test or answer < constants.LEAST_ANSWER:
         return Offer()
-    # The devices' noise is in this tally and in the previous release, even on a still stream.
-    noise = math.sqrt(terms.added_variance(release, reports) + 2 * device_variance)
-    return Offer(test, release, shares.size * noise * terms.gain(reports) + _margin(terms))
+
+    # Even a still stream differs from the last release, by that one's noise and this tally's.
+    still = bins * math.sqrt(pace.last_variance + devices)
+    # A jump is worth answering only if it is longer than the noise that the answer would bring.
+    worthwhile = math.sqrt(bins * terms.added_variance(answer * unit, reports))
+    margin = constants.TEST_MARGIN * terms.sensitivity / float(test * unit)
+    return Offer(test * unit, answer * unit, (still + worthwhile) * terms.gain(reports) + margin)
 
 
-def _best_spacing(
-    pace: Pace, size: int, plain: float, device_variance: float, watchful: bool
-) -> float:
+def _best_spacing(pace: Pace, bins: int, plain: float, devices: float, large: bool) -> float:
     """Return the turns between releases at which a release goes stale by about its own noise.
 
-    One that takes k turns' budget has a k-th of the `plain` deviation.
+    `plain` and `devices` are the variances that plain noise and the devices add to a share. A
+    release that takes k turns' budget has a variance of plain / k**2.
     """
-    doubt = pace.doubt(size)
-    if watchful:
-        # The test catches a wrong guess, so hope for calm. But with its cost, saving gains less.
-        drift = 2 * max(pace.drift - 2 * doubt, 0)
+    if not pace.gaps:  # It takes two releases to measure a drift.
+        return 1.0
+    error = pace.drift_error(bins)
+    if large:  # Assume little drift: if that is wrong, the test forces a release.
+        drift = max(pace.drift - error, 0)
     else:
-        drift = max(pace.drift, 0) + min(doubt, plain / 3)
-    spacing = float((0.9 * plain / drift) ** 0.45) if drift else math.inf
-    if device_variance:  # Saving does not lessen it, and in a mean of repeats it does not cancel.
-        spacing = min(spacing, math.sqrt(plain / device_variance) / 1.5)
-    # Between 1 and 2, uneven gaps do worse than either.
-    return 1.0 if spacing < 1.35 else max(spacing, 2.0)
+        drift = max(pace.drift, 0) + min(error, constants.MOST_DRIFT_MARGIN * plain)
+    # The last release stands until the next, so a noisy one must be replaced soon.
+    spacing = float(constants.SPACING_GROWTH * pace.widest_gap(since=pace.last_turn))
+    if drift:
+        spacing = min(spacing, (constants.SPACING_SCALE * plain / drift) ** constants.SPACING_POWER)
+    if devices:
+        spacing = min(spacing, math.sqrt(plain / devices) / constants.LEAST_NOISE_OVER_DEVICES)
+    return 1.0 if spacing < constants.LEAST_SPACING_TO_SAVE else max(spacing, 2.0)
 
 
-def _longest(window: int, watchful: bool) -> int:
-    """Several releases share all but the shortest windows, so that one cannot starve the next."""
-    if watchful:
-        return max(math.ceil(window / 4), 2) if window > 2 else 1
-    return max(window // 2, 2)
+def _longest_spacing(window: int, large: bool) -> int:
+    """Return at least 2, so that short windows save too."""
+    if large:
+        return max(math.ceil(window / constants.RELEASES_IN_LARGE_WINDOW), 2)
+    return max(window // constants.RELEASES_IN_SMALL_WINDOW, 2)
 
 
-def _dither(turn: int) -> float:
-    """Return a fraction that never cycles, so that releases do not lock onto a season."""
-    return turn * 0.618033989 % 1
+def _guard_against_jumps(spacing: float, bins: int, variance: float) -> tuple[float, Fraction]:
+    """Return a spacing and the cost of each test, at which a missed jump does little harm.
+
+    `variance` is that of a share under plain noise, with the devices' noise.
+    """
+    scale = math.sqrt(bins)
+    untested = max(constants.UNTESTED_SPACING * math.sqrt(variance) * scale, 1)
+    spacing = min(spacing, max(untested, constants.MOST_TESTED_SPACING * scale))
+    if spacing <= untested:
+        return spacing, Fraction(0)
+    return spacing, max(_round_down(constants.TEST_COST * spacing / scale), constants.GRAIN)
 
 
-def _test_can_see(terms: Terms, reports: int) -> bool:
-    """A test that would miss even a quarter of the devices moving gets no budget."""
-    return _margin(terms) < terms.sensitivity * terms.gain(reports) / 4
+def _round_without_cycle(spacing: float, last_turn: int) -> int:
+    """Round up or down in a pattern with no period, so that releases do not follow a season."""
+    return int(spacing + last_turn * constants.GOLDEN_RATIO % 1)
 
 
-def _margin(terms: Terms) -> float:
-    return _TEST_MARGIN * terms.sensitivity * terms.window / float(_TEST * terms.epsilon)
-
-
-def _whole_grains(epsilon: Fraction, unit: Fraction) -> Fraction:
-    return math.floor(epsilon / unit * _GRAINS) * unit / _GRAINS
+def _round_down(units: Fraction | float) -> Fraction:
+    return math.floor(units / constants.GRAIN) * constants.GRAIN

@@ -122,7 +122,7 @@ def test_a_long_run_grows_neither_denominators_nor_the_saved_lane():
         publication, saved = publish_tally(metric, epoch, tally, 100_000, saved)
         assert 12_000 % publication.window_spent.denominator == 0
         assert len(load_lane(saved).ledger.spends) <= 24
-        assert len(saved) < 1_000
+        assert len(saved) < 1_500
 
 
 def test_an_epoch_is_never_noised_twice():

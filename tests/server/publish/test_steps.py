@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from hushgram_server.publish import policy
 from hushgram_server.publish.grouping import group_greedily, group_means, roulette_sort
 from hushgram_server.publish.seeded import SeededPublisher
 from tests.support.publishing import error_ratios, errors, sparse, still, zipf
@@ -26,7 +27,7 @@ def test_the_five_steps_on_a_small_histogram(rng):
     releases = [publisher.publish(counts) for _ in range(10)]
     assert [r.epsilon_spent for r in releases] == [Fraction(1, 10)] * 10
 
-    # Then step 1 finds the stream still, for a tenth of that, and what is saved buys precision.
+    # Then step 1 finds the stream still, at a small cost, and what is saved buys precision.
     releases += [publisher.publish(counts) for _ in range(40)]
     assert sum(r.repeated for r in releases[-20:]) >= 10
     assert max(r.epsilon_spent for r in releases) >= Fraction(1, 5)
@@ -125,6 +126,59 @@ def test_published_is_not_clearly_worse_than_plain_noise(rng, name):
     assert twenty < 1.15
 
 
+def two_jumps(rng, people, bins, window, part):
+    """Return a stream that twice moves this `part` of the way to a random histogram."""
+    epochs = max(200, 5 * window)
+    levels = rng.dirichlet(np.ones(bins), 3)
+    levels = rng.multinomial(people, levels[0] + part * (levels - levels[0]))
+    jumps = rng.uniform([0.25, 0.65], [0.45, 0.85]) * epochs
+    return levels[np.searchsorted(jumps, range(epochs))]
+
+
+@pytest.mark.parametrize(
+    ("people", "bins", "window", "part"),
+    [
+        (2_000, 8, 20, 1),
+        (2_000, 8, 20, 0.4),
+        (600, 8, 20, 1),
+        (2_000, 2, 20, 1),
+        (1_000, 8, 8, 1),
+        (5_000, 8, 60, 1),
+        (100_000, 2, 20, 0.02),
+    ],
+)
+def test_jumps_leave_published_no_worse_than_plain_noise(rng, people, bins, window, part):
+    streams = [two_jumps(rng, people, bins, window, part) for _ in range(10)]
+    one, twenty = error_ratios([errors(stream, window, rng) for stream in streams])
+    assert one < 1
+    assert twenty < 1.1
+
+
+def test_the_same_jumps_do_harm_without_the_dissimilarity_test(rng, monkeypatch):
+    monkeypatch.setattr(policy, "_guard_against_jumps", lambda spacing, *_: (spacing, Fraction(0)))
+    streams = [two_jumps(rng, 2_000, 8, 20, 1) for _ in range(10)]
+    _, twenty = error_ratios([errors(stream, 20, rng) for stream in streams])
+    assert twenty > 1.3
+
+
+def test_a_fleet_too_small_for_a_jump_to_stand_out_pays_for_no_test(rng):
+    publisher = SeededPublisher(8, 1.0, 20, rng.bytes)
+    releases = [publisher.publish([20] * 8) for _ in range(100)]
+    assert sum(r.repeated for r in releases) > 50
+    assert all(r.epsilon_spent == 0 for r in releases if r.repeated)
+
+
+def test_one_jump_is_soon_forgotten_and_two_in_a_row_are_not(rng):
+    def repeats_after(jumps):
+        publisher, counts = SeededPublisher(8, 1.0, 20, rng.bytes), np.arange(8) * 10**5
+        stream = [counts] * 100 + [np.roll(counts, n + 1) for n in range(jumps)]
+        releases = [publisher.publish(each) for each in stream + stream[-1:] * 30]
+        return sum(r.repeated for r in releases[-30:])
+
+    assert repeats_after(1) >= 15
+    assert repeats_after(2) == 0
+
+
 @pytest.mark.parametrize("local_epsilon", [None, 2.0])
 def test_grouping_halves_the_error_on_sparse_bins(rng, local_epsilon):
     stream = still(10 * sparse(1_000, rng), 25)
@@ -132,7 +186,7 @@ def test_grouping_halves_the_error_on_sparse_bins(rng, local_epsilon):
 
 
 def test_spacing_halves_the_error_on_a_still_stream(rng):
-    results = [errors(still([900, 600, 300, 200], 120), 20, rng) for _ in range(5)]
+    results = [errors(still([900, 600, 300, 200], 120), 20, rng) for _ in range(15)]
     one, twenty = error_ratios(np.array(results)[:, :, 40:])
     assert one < 0.5
     assert twenty < 0.75
