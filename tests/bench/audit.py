@@ -3,7 +3,8 @@
     python -m tests.bench.audit [WORD]     only the audits whose name has WORD
 
 Each audit runs one part in two worlds that differ in one device, and sees only what it puts out.
-The exit status is 1 if a bound is over its stated epsilon, or an oracle's is under 80% of it.
+The exit status is 1 if a bound is over its stated epsilon, or if one that has the trials to come
+close, an oracle's or a lasting value's in 2 windows, is under 80% of it.
 """
 
 import sys
@@ -17,6 +18,7 @@ import numpy as np
 from hushgram_client import Device
 from hushgram_common import oracle
 from hushgram_common.clock import ManualClock
+from hushgram_common.decoys import lasting_epsilon
 from hushgram_server import Publisher
 from tests.privacy.bounds import Audit, both_tails, each_value
 from tests.privacy.wiretap import Wiretap
@@ -26,10 +28,11 @@ from tests.support.publishing import publish_tally
 POWER = 0.8
 
 # One report takes a device's path. Under 256 take `coins`' plain way and, if they are short, the
-# system's own bytes. More take the fast coins and AES, and cross the border of a chunk.
-BATCHES = {"single": 1, "few": 200, "bulk": 100_000}
-# grr: a bit, a byte, two bytes, and 32-bit draws. Unary: a part of a byte, and enough bins for one
-# report to use AES. subset: words of 1, 2, 4 and 8 bytes, and many words.
+# system's own bytes. More take the fast coins and AES, and cross the border of a chunk. Many
+# reports with decoys take the lazy path.
+BATCHES = {"single": 1, "few": 200, "bulk": 100_000, "lazy": 100_000}
+# grr: a bit, a byte, two bytes, and 32-bit draws. Unary: a part of a byte, and many bytes.
+# subset: words of 1, 2, 4 and 8 bytes, and many words.
 SIZES = {"grr": (2, 8, 300, 600), "sue": (5, 600), "oue": (5, 600), "subset": (7, 13, 30, 60, 600)}
 # Two values of each kind, as far apart as can be, and their slots.
 VALUES = {
@@ -52,9 +55,16 @@ def oracle_audit(name, size, epsilon, path, trials, perturb=None):
     """The device is in the first bin or the last."""
     of, batch = oracle(name, size, epsilon), BATCHES[path]
 
+    def draw(bins):
+        if path == "single":
+            return of.perturb_one(int(bins[0]))
+        if path == "lazy":
+            return of.bulk.perturb_lazily(batch, bins.astype(np.uint16).__getitem__)
+        return of.perturb(bins)
+
     def observe(world, trials):
         bins = np.full(batch, world * (size - 1))
-        payload = b"".join((perturb or of.perturb)(bins) for _ in range(trials // batch))
+        payload = b"".join((perturb or draw)(bins) for _ in range(trials // batch))
         rows = np.frombuffer(payload, np.uint8).reshape(trials, of.report_bytes)
         pair = supports(of, payload, 0) + 2 * supports(of, payload, size - 1)
         weight = np.bitwise_count(rows).sum(axis=1, dtype=np.int64)
@@ -69,7 +79,8 @@ def device_audit(kind, epsilon, window, stride, trials, copies=500):
 
     One device holds many copies of the metric, and each copy is a trial.
     """
-    keys = {"epsilon": epsilon, "window": window, "stride": stride}
+    # Decoys would only lower the bound, and hide a report that spends too much.
+    keys = {"epsilon": epsilon, "window": window, "stride": stride, "decoys": 0}
     metrics = declared(**{f"m{copy:03}": table(kind, **keys) for copy in range(copies)})
     of, (values, slots) = metrics["m000"].oracle, VALUES[kind]
 
@@ -93,6 +104,49 @@ def device_audit(kind, epsilon, window, stride, trials, copies=500):
         return each_value(votes, 16), each_value(sizes, 64)
 
     return Audit(f"device {kind}, window {window}, stride {stride}", epsilon, trials, observe)
+
+
+def lasting_audit(kind, epsilon, windows, trials, decoys=0.2, values=None, copies=500):
+    """All that a device sends in many windows of one value, with a new start in each.
+
+    Halfway, a category gains a label at the front. The observer adds up each half's reports, and
+    decides for the one value, the other or neither. Each copy has its own map, and is a trial.
+    """
+    keys = {"epsilon": epsilon, "decoys": decoys}
+    grown = {"labels": ["edge", *table()["labels"]]} if kind == "category" else {}
+    versions = [
+        declared(**{f"m{copy:03}": table(kind, **keys, **more) for copy in range(copies)})
+        for more in ({}, grown)
+    ]
+    far_apart, first_slots = VALUES[kind]
+    slots = first_slots, tuple(slot + len(grown) for slot in first_slots)
+
+    def decisions(wiretap, state, value, half):
+        metrics, (one, other) = versions[half], slots[half]
+        of, votes = metrics["m000"].oracle, np.zeros(copies)
+        for window in range(half * windows // 2, (half + 1) * windows // 2):
+            clock = ManualClock(START + window * HOUR)
+            options = {"values": dict.fromkeys(metrics, value), "clock": clock}
+            Device(metrics, wiretap.address, state, timeout=600, **options).close()
+            heard = sorted(wiretap.take(), key=lambda upload: upload.metric)
+            payload = b"".join(upload.payload for upload in heard)
+            votes += supports(of, payload, other) - supports(of, payload, one)
+        return np.digitize(votes / (windows // 2) / (of.p - of.q), [-0.5, 0.5])
+
+    def one_life(wiretap, value):
+        with tempfile.TemporaryDirectory() as state:
+            early, late = (decisions(wiretap, state, value, half) for half in (0, 1))
+        return 3 * early + late
+
+    def observe(world, trials):
+        with Wiretap() as wiretap:
+            value = (values or far_apart)[world]
+            lives = [one_life(wiretap, value) for _ in range(trials // copies)]
+        return (each_value(np.concatenate(lives), 9),)
+
+    bound = lasting_epsilon(len(versions[1]["m000"].kind.bins), decoys)
+    name = f"lasting {kind}{f' at {values}' if values else ''}, {windows} windows at {epsilon:g}"
+    return Audit(name, bound, trials, observe)
 
 
 def publisher_audit(name, epsilon, trials, releases):
@@ -144,7 +198,7 @@ def lane_audit(kind, epsilon, window, stride, trials, at_the_edge=False):
     puts the two worlds on both sides of the point where a repeat turns into a fresh release.
     """
     keys = {"publish_epsilon": epsilon, "window": window, "stride": stride, "oracle": "grr"}
-    metric = declared(m=table(kind, epsilon=500.0, **keys))["m"]
+    metric = declared(m=table(kind, epsilon=500.0, decoys=0, **keys))["m"]
     each = 100_000
     reports = each * metric.kind.size
 
@@ -187,9 +241,15 @@ def long_audits():
             yield oracle_audit(name, size, high, "single", 150_000)
             yield oracle_audit(name, size, high, "few", 400_000)
             yield oracle_audit(name, size, low, "bulk", 2_000_000)
+            yield oracle_audit(name, size, low, "lazy", 2_000_000)
     for kind in VALUES:
         yield device_audit(kind, 2.0, window=2, stride=2, trials=10_000)
         yield device_audit(kind, 2.0, window=2, stride=1, trials=10_000)
+    for kind in VALUES:
+        yield lasting_audit(kind, 2.0, windows=200, trials=1_000)
+        # Reports that never lie show at once all that endless patience could.
+        yield lasting_audit(kind, 500.0, windows=2, trials=20_000)
+    yield lasting_audit("mean", 2.0, windows=200, trials=500, values=(0, 50))
     for window in (1, 2, 4):
         yield trusted_audit(2.0, window, 10_000)
     for kind in ("category", "flag"):
@@ -204,7 +264,8 @@ def main(word=""):
     for audit in long_audits():
         if word in audit.name:
             bound = audit.bound()
-            least = POWER * audit.epsilon if audit.name.startswith("oracle") else 0
+            must_be_close = audit.name.startswith("oracle") or "2 windows" in audit.name
+            least = POWER * audit.epsilon if must_be_close else 0
             passed &= (good := least <= bound <= audit.epsilon)
             row = f"| {audit.name} | {audit.trials:,} | {audit.epsilon:g} | {bound:.3f} |"
             print(row if good else f"{row} FAILED", flush=True)

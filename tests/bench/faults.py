@@ -1,4 +1,4 @@
-"""Plants known privacy faults, one at a time in a copy of the code, and names the tests that fail.
+"""Plants known privacy faults, one at a time in a copy of the code, and names a test that fails.
 
     python -m tests.bench.faults [WORD]     only the faults whose name has WORD
 
@@ -24,19 +24,26 @@ DEVICE = ["tests/privacy/test_device_ledger.py"]
 PUBLISHER = ["tests/server/publish/test_privacy.py", "tests/privacy/test_server_side_channels.py"]
 PUBLISHER_AUDIT = ["tests/privacy/test_audit.py::test_the_publishers_bound_is_under_its_epsilon"]
 STORE = ["tests/privacy/test_server_ledger.py", "-k", "not postgres"]
+VERSIONS = ["tests/privacy/test_version_changes.py"]
+LASTING = ["tests/privacy/test_lasting_values.py"]
+MAPS = ["tests/common/test_decoys.py", "tests/client/test_gateway.py"]
+
+SEEDED_ONCE = (
+    "import random, types\nos = types.SimpleNamespace(urandom=random.Random().randbytes)\n"
+)
 
 # Each fault's file, the text that it replaces, its own text, and where to look for a failing test.
 FAULTS = {
     "the true bit not cleared, in bulk": (
-        f"{COMMON}/oracles/unary.py",
+        f"{COMMON}/bulk/unary.py",
         "noise[own_byte] & ~own_bit |",
         "noise[own_byte] |",
         [*ORACLES, "oue"],
     ),
     "the true bit not cleared, on a device": (
         f"{COMMON}/oracles/unary.py",
-        "bits[own] = draws[own] < self.p",
-        "bits[own] |= uniform_fractions(1)[0] < self.p",
+        "put_bit(report, own, coin(self.p))",
+        "report[own // 8] |= coin(self.p) << own % 8",
         [*ORACLES, "oue"],
     ),
     "a lie that may equal the truth": (
@@ -45,19 +52,98 @@ FAULTS = {
         "other",
         [*ORACLES, "grr"],
     ),
-    "a generator that survives a fork": (
-        f"{COMMON}/randomness.py",
+    "a report that heeds its bin too often, in bulk with decoys": (
+        f"{COMMON}/bulk/base.py",
+        "(self.oracle.exact_p - by_luck) / (1 - by_luck)",
+        "self.oracle.exact_p",
+        ["tests/common/test_decoys.py", "tests/privacy/test_audit.py", "-k", "whole or lazy"],
+    ),
+    "a generator that survives a fork, on a device": (
+        f"{COMMON}/draws.py",
         "import os\n",
-        "import random, types\nos = types.SimpleNamespace(urandom=random.Random().randbytes)\n",
+        SEEDED_ONCE,
         FORKS,
     ),
+    "a generator that survives a fork, in bulk": (
+        f"{COMMON}/randomness.py",
+        "import os\n",
+        SEEDED_ONCE,
+        FORKS,
+    ),
+    "a map drawn anew for each report": (
+        f"{CLIENT}/turns.py",
+        "value, state.secret",
+        "value, os.urandom(32)",
+        LASTING,
+    ),
+    "a map drawn anew at each start": (
+        f"{CLIENT}/reporter.py",
+        "            choices = self._state_dir.choices(deadline)\n",
+        "            choices = self._state_dir.choices(deadline)\n"
+        "            state._document['secret'] = vars(self).setdefault('s', os.urandom(32).hex())\n",
+        LASTING,
+    ),
+    "a map drawn anew after damage": (
+        f"{CLIENT}/state.py",
+        'secret=spare["secret"], ',
+        "",
+        LASTING,
+    ),
+    "a map drawn anew when labels are added": (
+        f"{COMMON}/decoys.py",
+        "len(grid), *grid",
+        "len(grid), *grid, len(metric.kind.bins)",
+        LASTING,
+    ),
+    "decoys ranked by place, so that new labels move them": (
+        f"{COMMON}/decoys.py",
+        "keyed(key, name) for name in names",
+        "keyed(key, b'%d' % place) for place in range(len(names))",
+        LASTING,
+    ),
+    "one map for all devices": (
+        f"{CLIENT}/state.py",
+        "os.urandom(SECRET_BYTES)",
+        "bytes(SECRET_BYTES)",
+        LASTING,
+    ),
+    "one draw for all of a device's bins": (
+        f"{COMMON}/decoys.py",
+        " + names[own]",
+        "",
+        MAPS,
+    ),
+    "a mean rounded afresh": (
+        f"{COMMON}/reports.py",
+        "encoded, lifelong_dither(metric, secret)",
+        "encoded, fraction()",
+        LASTING,
+    ),
+    "a map drawn anew for each call, in bulk": (
+        f"{COMMON}/bulk/decoys.py",
+        "_PROCESS_SECRET if given",
+        "os.urandom(32) if given",
+        MAPS,
+    ),
+    "one map for all ids, in bulk": (
+        f"{COMMON}/bulk/decoys.py",
+        "blocks[:, 1] = first, second",
+        "blocks[:, 1] = 0, second",
+        MAPS,
+    ),
+    "a mean rounded afresh, in bulk": (
+        f"{COMMON}/bulk/decoys.py",
+        "to_fractions(cipher.encrypt_pairs(self._ids, 0)[:, 0])",
+        "uniform_fractions(len(self._ids))",
+        MAPS,
+    ),
     "a ledger written after the send": (
-        f"{CLIENT}/device.py",
-        "            return outcomes, now, [report for report in state.outbox if",
+        f"{CLIENT}/reporter.py",
+        "            return outcomes, now, *self._sort_outbox(state, now)",
         "            from hushgram_client.delivery import deliver\n"
         "            if state.outbox:\n"
-        "                deliver(state.outbox, *self._server, deadline=deadline)\n"
-        "            return outcomes, now, [report for report in state.outbox if",
+        "                deliver(state.outbox, *self._route, deadline=deadline, timeout=60)\n"
+        "            return outcomes, now, *self._sort_outbox(state, now)",
         DEVICE,
     ),
     "sensitivity 1 for a histogram": (
@@ -68,13 +154,12 @@ FAULTS = {
     ),
     "sorting and grouping on raw counts": (
         f"{SERVER}/publish/lane.py",
-        "            shares = self._release(",
-        "            if previous:\n"
-        "                raw = unbiased_count(tally, reports, terms.noise.p, terms.noise.q)\n"
-        "                previous.guide = type(previous.guide)(\n"
-        "                    raw / reports, previous.guide.variance\n"
-        "                )\n"
-        "            shares = self._release(",
+        "        for version, measurement in measured.items():\n",
+        "        for version, measurement in measured.items():\n"
+        "            if known := self.previous.get(version):\n"
+        "                own = tallies[version]\n"
+        "                raw = own.terms.recover(own.cells, own.reports)\n"
+        "                known.guide = NoisyShares(raw, known.guide.variance)\n",
         PUBLISHER,
     ),
     "a dissimilarity test without noise": (
@@ -85,32 +170,44 @@ FAULTS = {
     ),
     "a window one epoch too short, in the publisher": (
         f"{SERVER}/publish/lane.py",
-        "ledger.advance(turn, terms.window)",
-        "ledger.advance(turn, terms.window - 1)",
+        "ledger.advance(turn, tally.terms.window)",
+        "ledger.advance(turn, tally.terms.window - 1)",
         ["tests/server/publish/test_ledger.py", *STORE],
     ),
     "a window one epoch too short, on a device": (
         f"{CLIENT}/ledger.py",
-        "max(old.window, terms.window)",
-        "max(old.window, terms.window, 2) - 1",
+        "max(old.window, tariff.window)",
+        "max(old.window, tariff.window, 2) - 1",
         DEVICE,
     ),
     "a window one epoch too short, after damage": (
         f"{CLIENT}/ledger.py",
-        "+ metric.window)",
-        "+ metric.window - 1)",
+        ".within_a_window(tariff).stop for",
+        ".within_a_window(tariff).stop - 1 for",
         DEVICE,
+    ),
+    "a wait for the declared window only, after damage": (
+        f"{CLIENT}/ledger.py",
+        "(tariff, *self.tariffs)",
+        "(tariff,)",
+        [*DEVICE, "tests/client/test_damage.py"],
+    ),
+    "lanes of its own for each version": (
+        f"{SERVER}/store/catalog.py",
+        "first_with.setdefault((metric.epsilon, metric.window, metric.stride), number)",
+        "number",
+        VERSIONS,
     ),
     "noise drawn again after a restart, on a device": (
         f"{CLIENT}/state.py",
-        'self._document["ledgers"][report.metric] = ledger.runs',
+        'self._document["ledgers"][report.metric] = [_named(run) for run in ledger.runs]',
         "pass",
         DEVICE,
     ),
     "noise drawn again after a restart, on the server": (
         f"{SERVER}/store/declare.py",
-        "    old = served.metric\n",
-        "    old = served.metric\n"
+        "    _check_same_question(served.metric, metric)\n",
+        "    _check_same_question(served.metric, metric)\n"
         "    for name in ('releases', 'estimates', 'lanes'):\n"
         "        session.rows(f'DELETE FROM {name} WHERE epoch >= ?', served.mark)\n"
         "    catalog.update(session, served.id, mark=served.mark - 1, readable=served.mark - 1)\n",
@@ -125,18 +222,22 @@ FAULTS = {
 }
 
 
+def planted(file, old, new):
+    text = (ROOT / file).read_text()
+    if text.count(old) != 1:
+        raise ValueError(f"{file} does not have {old!r} exactly once; mend the fault")
+    return text.replace(old, new)
+
+
 def failing_tests(file, old, new, tests):
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
         for name in (*PARTS, "tests", "protos"):
             shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(ROOT / "pyproject.toml", copy)
-        text = (copy / file).read_text()
-        if text.count(old) != 1:
-            sys.exit(f"{file} no longer has {old!r} exactly once; mend the fault")
-        (copy / file).write_text(text.replace(old, new))
+        (copy / file).write_text(planted(file, old, new))
         paths = {"PYTHONPATH": os.pathsep.join(str(copy / part) for part in PARTS)}
-        command = [sys.executable, "-m", "pytest", "-q", "--tb=no", *tests]
+        command = [sys.executable, "-m", "pytest", "-qx", "--tb=no", *tests]
         run = subprocess.run(command, cwd=copy, env=os.environ | paths, capture_output=True)
     if run.returncode not in (0, 1):
         sys.exit(run.stdout.decode())

@@ -1,6 +1,7 @@
 """Deployed devices depend on these bytes, so a failure here means that the wire has changed."""
 
 import hashlib
+import hmac
 import json
 import struct
 from pathlib import Path
@@ -9,7 +10,9 @@ import numpy as np
 import pytest
 
 from hushgram_common import InputError, oracle
+from hushgram_common.decoys import lifelong_bin, lifelong_dither, map_context
 from hushgram_common.fingerprint import fingerprint
+from hushgram_common.kinds import KINDS
 from hushgram_common.metrics_file import parse_metric
 from tests.support.report_laws import packed
 
@@ -35,10 +38,31 @@ def test_the_manuals_recipe_gives_the_same_fingerprint(case):
     assert hashlib.sha256(hashed).hexdigest()[:32] == case["fingerprint"]
 
 
-def test_the_vectors_cover_every_kind_and_an_appended_label():
-    cases = VECTORS["fingerprints"]
-    assert {case["metric"]["kind"] for case in cases} == {"flag", "category", "buckets", "mean"}
-    assert any(old["fingerprint"] in new["accepted"][:-1] for old in cases for new in cases)
+@pytest.mark.parametrize("case", VECTORS["maps"])
+def test_a_device_has_its_published_map(case):
+    metric, secret = parse_metric(case["name"], case["metric"]), bytes.fromhex(case["secret"])
+    bins = metric.kind.bins
+    assert map_context(metric).hex() == case["context"]
+    mapped = {name: bins[lifelong_bin(metric, own, secret)] for own, name in enumerate(bins)}
+    assert mapped == case["map"]
+    if metric.kind.rounds:
+        assert lifelong_dither(metric, secret) == case["dither"]
+
+
+@pytest.mark.parametrize("case", VECTORS["maps"])
+def test_the_manuals_recipe_gives_the_same_map(case):
+    digests = {name: hashlib.sha256(name.encode()).digest() for name in case["map"]}
+    secret, context = bytes.fromhex(case["secret"]), bytes.fromhex(case["context"])
+    for name, mapped in case["map"].items():
+        key = hmac.digest(secret, context + digests[name], "sha256")
+        ranks = {each: hmac.digest(key, digest, "sha256") for each, digest in digests.items()}
+        draw = (int.from_bytes(hmac.digest(key, b"", "sha256")) >> 256 - 53) / 2**53
+        assert mapped == (max(ranks, key=ranks.get) if draw < case["metric"]["decoys"] else name)
+
+
+@pytest.mark.parametrize("listed", ["fingerprints", "maps"])
+def test_the_vectors_cover_every_kind(listed):
+    assert {case["metric"]["kind"] for case in VECTORS[listed]} == set(KINDS)
 
 
 @pytest.mark.parametrize("case", VECTORS["parameters"])

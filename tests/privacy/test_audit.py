@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from hushgram_client.state import State
 from hushgram_common import oracle
 from hushgram_common.metrics import Metric
 from hushgram_server.publish import lane, lanes, publisher
@@ -13,6 +14,7 @@ from tests.bench.audit import (
     VALUES,
     device_audit,
     lane_audit,
+    lasting_audit,
     oracle_audit,
     trusted_audit,
 )
@@ -28,6 +30,7 @@ def oracle_audits():
         for size in sizes:
             epsilon = 6.0 if name == "grr" and size > 256 else 1.0
             yield oracle_audit(name, size, epsilon, "bulk", 200_000)
+        yield oracle_audit(name, sizes[1 if name == "grr" else 0], 1.0, "lazy", 200_000)
 
 
 def each(audits):
@@ -42,6 +45,18 @@ def test_an_oracles_bound_is_under_its_epsilon_and_close_to_it(audit):
 @each(device_audit(kind, 3.0, window=2, stride=1, trials=1_000) for kind in VALUES)
 def test_a_devices_bound_is_under_its_epsilon(audit):
     assert 0 < audit.bound() <= audit.epsilon
+
+
+@each(lasting_audit(kind, 500.0, windows=2, trials=1_000, decoys=0.5) for kind in VALUES)
+def test_a_lasting_values_bound_is_under_promise_3(audit):
+    assert 0 < audit.bound() <= audit.epsilon
+
+
+def test_it_flags_a_device_that_draws_its_map_anew(monkeypatch):
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(State, "secret", property(lambda _: rng.bytes(32)))
+    audit = lasting_audit("flag", 500.0, windows=2, trials=1_000, decoys=0.5)
+    assert audit.bound() > audit.epsilon
 
 
 @each(

@@ -3,11 +3,11 @@
 import pkgutil
 import re
 
-import numpy as np
 import pytest
 
 from hushgram_client.controls import Controls
 from hushgram_common import oracle
+from hushgram_common.decoys import lasting_epsilon, patient_observer
 
 
 @pytest.fixture
@@ -29,10 +29,16 @@ def test_every_control_that_it_names_exists(page):
     assert names <= vars(Controls).keys()
 
 
-@pytest.mark.parametrize(("lies", "points"), [(1, "0.011"), (1_000, "10.6")])
+@pytest.mark.parametrize(("lies", "points"), [(1, "0.014"), (1_000, "13.0")])
 def test_liars_move_an_empty_bin_as_far_as_it_says(page, lies, points):
-    grr, honest = oracle("auto", 5, 2.0), 14_286
-    tally = np.full(5, honest * grr.q) + grr.tally(bytes(lies), lies)
-    moved = 100 * grr.recover(tally, honest + lies)[0] / (honest + lies)
-    assert moved == pytest.approx(float(points), rel=0.04)
+    grr, honest, decoys = oracle("auto", 5, 2.0), 14_286, 0.2
+    tally = honest * (grr.q + (grr.p - grr.q) * decoys / 5) + grr.tally(bytes(lies), lies)
+    mapped = grr.recover(tally, honest + lies)[0] / (honest + lies)
+    assert 100 * (mapped - decoys / 5) / (1 - decoys) == pytest.approx(float(points), rel=0.01)
     assert f"{points} points" in page
+
+
+@pytest.mark.parametrize("bins", [2, 5, 100])
+def test_its_figures_for_a_patient_observer_are_those_that_the_commands_give(page, bins):
+    percents = re.findall(r"[\d.]+%", patient_observer(bins, 0.2))
+    assert f"| {bins} | {lasting_epsilon(bins, 0.2):.2f} | {percents[0]} | {percents[-1]} |" in page

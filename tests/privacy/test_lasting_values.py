@@ -1,0 +1,73 @@
+"""Promise 3 on real devices: each has one map of its own, and keeps it for life."""
+
+import os
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+from hushgram_client import Device
+from hushgram_common.clock import ManualClock
+from tests.support.metrics import HOUR, START, declared, table
+from tests.support.stats import fits_binomial
+
+VALUES = {"flag": True, "category": "firefox", "buckets": 50, "mean": 50}
+
+
+def copies(kinds, count, **keys):
+    """Each copy has its own map. Its reports all but never lie, so they show that map."""
+    keys = {"epsilon": 500.0, "oracle": "grr", "decoys": 0.5, **keys}
+    return declared(**{f"{kind}.{n}": table(kind, **keys) for kind in kinds for n in range(count)})
+
+
+def watch(wiretap, metrics, state, windows):
+    """Start a device, and return the bins that each metric reports in these windows."""
+    clock, seen = ManualClock(START + windows[0] * HOUR), defaultdict(set)
+    values = {name: VALUES[metric.kind.name] for name, metric in metrics.items()}
+    with Device(metrics, wiretap.address, state, values=values, clock=clock, timeout=60) as device:
+        for _ in windows[1:]:
+            device.flush()
+            clock.now += HOUR
+    uploads = wiretap.take()
+    assert len(uploads) == len(metrics) * len(windows)
+    for upload in uploads:
+        seen[upload.metric].add(metrics[upload.metric].kind.bins[upload.payload[0]])
+    return dict(seen)
+
+
+def test_hundreds_of_windows_and_restarts_show_no_more_than_the_first_report(wiretap, tmp_path):
+    metrics = copies(VALUES, 3)
+    first = watch(wiretap, metrics, tmp_path, [0])
+    for start in range(1, 200, 10):
+        assert watch(wiretap, metrics, tmp_path, range(start, start + 10)) == first
+
+
+def test_new_labels_and_budgets_move_a_report_only_to_a_new_label(wiretap, tmp_path):
+    before = watch(wiretap, copies(["category"], 300), tmp_path, [0])
+    later = copies(["category"], 300, labels=["safari", "edge", "firefox", "chrome"], epsilon=400)
+    after = watch(wiretap, later, tmp_path, [1])
+    assert all(after[name] in (before[name], {"edge"}) for name in before)
+    assert fits_binomial(list(after.values()).count({"edge"}), 300, 0.5 / 6)
+
+
+def test_two_devices_have_independent_maps(wiretap, tmp_path):
+    metrics = copies(["flag"], 400)
+    one, other = (watch(wiretap, metrics, tmp_path / folder, [0]) for folder in "ab")
+    alike = np.sum([one[name] == other[name] for name in metrics])
+    assert fits_binomial(alike, 400, 0.75**2 + 0.25**2)
+    assert not fits_binomial(alike, 400, 0.99)
+
+
+@pytest.mark.parametrize("event", ["opt-out", "damage"])
+def test_the_map_outlasts(event, wiretap, tmp_path):
+    metrics = copies(["category"], 60)
+    before = watch(wiretap, metrics, tmp_path, [0])
+    device = Device(metrics, wiretap.address, tmp_path, clock=ManualClock(START))
+    if event == "opt-out":
+        device.controls.opt_out()
+        device.controls.opt_in()
+    else:
+        (tmp_path / "device.db").write_bytes(b"garbage" * 1_000)
+        os.utime(tmp_path / "device.db", (START, START))
+    device.close()
+    assert watch(wiretap, metrics, tmp_path, [5]) == before
