@@ -80,7 +80,8 @@ FAULTS = {
         f"{CLIENT}/reporter.py",
         "            choices = self._state_dir.choices(deadline)\n",
         "            choices = self._state_dir.choices(deadline)\n"
-        "            state._document['secret'] = vars(self).setdefault('s', os.urandom(32).hex())\n",
+        "            fresh = vars(self).setdefault('fresh', os.urandom(32).hex())\n"
+        "            state._document['secret'] = fresh\n",
         LASTING,
     ),
     "a map drawn anew after damage": (
