@@ -28,11 +28,12 @@ def biased_bits(probability: float, count: int) -> int:
     The probability is built from its last binary digit to its first. OR with a fair bit turns a
     chance x into (1 + x) / 2, and AND turns it into x / 2: each puts one digit in front.
     """
-    digits, heads = int(probability * 2**PRECISION), 0
+    digits, heads, width = int(probability * 2**PRECISION), 0, (count + 7) // 8
+    drawn = os.urandom(PRECISION * width)
     for place in range(PRECISION):
-        fair = random_bits(count)
+        fair = int.from_bytes(drawn[place * width : (place + 1) * width])
         heads = heads | fair if digits >> place & 1 else heads & fair
-    return heads
+    return heads & (1 << count) - 1
 
 
 def choose(candidates: int, wanted: int) -> int:

@@ -198,6 +198,19 @@ def test_without_decoys_no_bin_moves_and_a_mean_is_rounded_afresh(fleet):
     assert are_independent(first, second, [0.7, 0.3], [0.7, 0.3])
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_a_batch_may_be_so_small_that_no_report_heeds_its_bin(name):
+    metric = truthful(oracle=name, epsilon=1e-4)
+    for count in (0, 1, 2):
+        for ids in (None, range(count)):
+            metric.oracle.check(randomize(metric, [1] * count, ids), count)
+
+
+def test_narrow_floats_are_clamped_to_a_means_exact_range():
+    metric = truthful("mean", decoys=0, lower=-0.1, upper=0.1, default=0)
+    assert randomize(metric, np.array([-5, 5], np.float32)) == bytes([0, 1])
+
+
 def test_rows_without_ids_are_new_devices_each_time():
     first, second = (slots(Strangers(), truthful("mean"), 30) for _ in range(2))
     assert are_independent(first, second, [0.62, 0.38], [0.62, 0.38])

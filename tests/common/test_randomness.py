@@ -157,11 +157,11 @@ def test_biased_bytes_hold_eight_independent_coins():
 def test_each_biased_bit_turns_exactly_at_its_probability(steps, monkeypatch):
     # A position's fair bits, inverted, spell a uniform number from its last digit to its first.
     numbers = [0, steps - 1, steps, min(steps + 1, 2**53 - 1), 2**53 - 1]
-    rounds = (
+    rounds = bytes(
         sum((~number >> place & 1) << at for at, number in enumerate(numbers))
         for place in range(53)
     )
-    monkeypatch.setattr(draws, "random_bits", lambda count: next(rounds))
+    monkeypatch.setattr("os.urandom", lambda count: rounds)
     assert draws.biased_bits(steps / 2**53, len(numbers)) == 0b00011
 
 

@@ -97,5 +97,5 @@ class Mean(Kind):
     def _clamped(self, encoded: Floats) -> Floats:
         import numpy as np
 
-        values = np.where(np.isnan(encoded), self._default, encoded)
+        values = np.where(np.isnan(encoded), self._default, np.asarray(encoded, np.float64))
         return np.clip(values, self._lower, self._upper)
