@@ -1,0 +1,20 @@
+"""A real server with TLS and tokens, which is also known as stats.test."""
+
+from click.testing import CliRunner
+
+from hushgram_server.cli import main
+from tests.support.metrics import declared, table, write_toml
+from tests.support.processes import Served
+
+
+class Secured(Served):
+    def __init__(self, folder):
+        self.metrics = write_toml(folder / "metrics.toml", declared(browser=table(epoch="1000w")))
+        assert CliRunner().invoke(main, ["init", str(folder), "--host=stats.test"]).exit_code == 0
+        self.ca, self.pair = folder / "ca.pem", (folder / "server.pem", folder / "server.key")
+        self.token, self.reader_token = (
+            (folder / f"{role}.token").read_text().strip() for role in ("device", "reader")
+        )
+        options = ["--tls-cert", self.pair[0], "--tls-key", self.pair[1]]
+        super().__init__(self.metrics, *options, "--tokens", folder / "tokens.txt")
+        self.by_name = self.address.replace("127.0.0.1", "stats.test")
