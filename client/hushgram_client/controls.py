@@ -12,7 +12,7 @@ from fractions import Fraction
 from hushgram_client.state_dir import StateDir
 from hushgram_client.turns import is_capped, lifetime_cap
 from hushgram_common.clock import Clock, format_duration
-from hushgram_common.decoys import patient_observer
+from hushgram_common.decoys import lasting_epsilon, patient_observer
 from hushgram_common.errors import HushgramError, InputError
 from hushgram_common.metrics import Metric, exact
 from hushgram_common.metrics_file import MetricsSource, find_metric, load_metrics, parse_cap
@@ -151,7 +151,11 @@ def _describe(metric: Metric, spending: Spending) -> Iterator[str]:
         f"  Costs epsilon {metric.epsilon:g} in each {window}: what is sent in that time shifts "
         f"the odds between two possible answers by a factor of at most {odds}."
     )
-    yield f"  {patient_observer(len(metric.kind.bins), metric.decoys)}"
+    bins = len(metric.kind.bins)
+    if metric.decoys:
+        bound = math.ceil(lasting_epsilon(bins, metric.decoys) * 100) / 100
+        yield f"  Each answer that stays the same costs at most epsilon {bound:g} for life."
+    yield f"  {patient_observer(bins, metric.decoys)}"
     since = "" if spending.complete else " since its damaged records were replaced"
     yield (
         f"  Spent{since}: epsilon {float(spending.epsilon):g} on {spending.reports} "

@@ -60,7 +60,7 @@ class Run(NamedTuple):
         )
 
 
-class Loss(NamedTuple):
+class LostSpending(NamedTuple):
     """A damaged ledger: anything may have been spent under `tariffs`, up to the time `until`."""
 
     until: float
@@ -73,7 +73,10 @@ class Loss(NamedTuple):
 
 class DeviceLedger:
     def __init__(
-        self, runs: Iterable[Run] = (), inherited: Iterable[Run] = (), loss: Loss | None = None
+        self,
+        runs: Iterable[Run] = (),
+        inherited: Iterable[Run] = (),
+        loss: LostSpending | None = None,
     ) -> None:
         """`inherited` runs were spent from another folder. They count, but are never joined."""
         self.runs = list(runs)

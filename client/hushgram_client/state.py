@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from hushgram_client.ledger import DeviceLedger, Loss, Run, Tariff
+from hushgram_client.ledger import DeviceLedger, LostSpending, Run, Tariff
 from hushgram_client.outbox import Pause, Queued, trimmed
 from hushgram_client.sealed import Document
 from hushgram_common.metrics import Metric
@@ -53,7 +53,7 @@ class State:
         saved = self._document
         inherited = (run for runs in saved["inherited"].get(name, {}).values() for run in runs)
         lost = [Tariff(**tariff) for tariff in saved["lost_tariffs"].get(name, ())]
-        loss = Loss(saved["damaged_at"], lost) if self.was_damaged else None
+        loss = LostSpending(saved["damaged_at"], lost) if self.was_damaged else None
         return DeviceLedger(_runs(saved["ledgers"].get(name, ())), _runs(inherited), loss)
 
     def queued(self, name: str) -> list[Queued]:

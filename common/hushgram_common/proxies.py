@@ -43,6 +43,10 @@ def proxy_for(server: Address) -> Proxy | None:
 def _covers(entry: str, server: Address) -> bool:
     """An entry is `*`, a network, or a domain with its subdomains, with or without a port."""
     entry, host = entry.removesuffix(f":{server.port}").strip("[]"), server.host.lower()
+    try:
+        number = ip_address(host)
+    except ValueError:
+        return entry == "*" or f".{host}".endswith("." + entry.lstrip("*."))
     with suppress(ValueError):
-        return ip_address(host) in ip_network(entry, strict=False)
-    return entry == "*" or f".{host}".endswith("." + entry.lstrip("*."))
+        return number in ip_network(entry, strict=False)
+    return entry == "*"

@@ -1,9 +1,7 @@
 """Times each feature, at one size and at ten times that: `python -m tests.bench.features`"""
 
-import itertools
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -43,35 +41,6 @@ def command(*arguments):
 
 def with_bins(bins, **keys):
     return declared(browser=table(labels=list(map(str, range(bins - 2))), **keys))
-
-
-def device(folder):
-    with LocalServer(declared()) as server:
-        one, file = server.device(), write_toml(folder / "m.toml", server.metrics)
-        show(
-            "Device.set", timeit.timeit(lambda: one.set("browser", "safari"), number=10**5) / 10**5
-        )
-        sending = []
-        for _ in range(21):
-            sending.append(seconds(one.flush, 1))
-            server.advance()
-        show("flush that sends", statistics.median(sending))
-        one.flush()
-        show("flush with nothing to send", seconds(one.flush, 21))
-    with LocalServer(declared()) as server:
-        report = ["report", file, "browser=safari", "--server", server.address, "--state-dir"]
-        fresh = (folder / str(n) for n in itertools.count())
-        show("report that sends", seconds(lambda: command(*report, next(fresh))()))
-        show("report with nothing to send", seconds(command(*report, folder / "0")))
-        idle = f"""from hushgram_client import Device
-with Device({str(file)!r}, {server.address!r}, {str(folder / "0")!r}) as device:
-    device.set("browser", "safari")"""
-        programs = [[sys.executable, "-c", text] for text in (idle, "import sqlite3, tomllib")]
-        runs = [
-            [seconds(lambda p=p: subprocess.check_call(p), 1) for p in programs] for _ in range(41)
-        ]
-    ours, bare = np.median(runs, axis=0)
-    show(f"a program with an idle Device, {ours / bare:.2f} times a bare one", ours)
 
 
 def commands(folder):
@@ -166,7 +135,7 @@ def watchers(folder):
 
 if __name__ == "__main__":
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    for part in (device, commands, closing, history, watchers):
+    for part in (commands, closing, history, watchers):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as name:
                 part(Path(name))

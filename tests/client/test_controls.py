@@ -68,3 +68,20 @@ def test_each_metric_is_described_in_plain_words(tmp_path):
     assert "which of 3 ranges from 0 to 1000 holds a number" in text
     assert "a number from 0 to 100, sent as one bit" in text
     assert text.count("by a factor of at most 7.4") == 4
+
+
+def test_the_total_adds_up_all_metrics_for_the_longest_window_and_a_year(tmp_path):
+    metrics = declared(
+        weekly=table(epoch="1d", window=7),
+        daily=table(epoch="1d", epsilon=0.5),
+        capped=table(epoch="1d", epsilon=1, lifetime_epsilon=3.5),
+    )
+    text = Controls(metrics, tmp_path).describe()
+    assert "at most epsilon 8.5 in 1w, the longest window, and 291.5 in a year" in text
+
+
+@pytest.mark.parametrize(("decoys", "words"), [(0, "becomes sure"), (0.2, "at most 90% of the")])
+def test_it_says_how_sure_a_patient_observer_can_become(tmp_path, decoys, words):
+    text = Controls(declared(dark=table("flag", decoys=decoys)), tmp_path).describe()
+    assert words in text
+    assert ("epsilon 2.2 for life" in text) == bool(decoys)

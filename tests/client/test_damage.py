@@ -11,6 +11,7 @@ import pytest
 
 from hushgram_client import Controls
 from hushgram_server import LocalServer
+from tests.support.devices import offline, stored
 from tests.support.metrics import START, declared, table, write_toml
 
 # Dies just before the nth call that changes the disk or the network.
@@ -99,3 +100,25 @@ def test_a_newer_format_is_refused_untouched(server, tmp_path):
     outcome = server.device(state_dir=tmp_path).flush()["browser"]
     assert (outcome.status, "upgrade hushgram" in outcome.detail) == ("failed", True)
     assert (tmp_path / "device.db").read_bytes() == before
+
+
+def test_the_secret_outlasts_an_opt_out_and_damage_to_either_of_its_files(server, tmp_path):
+    status(server, tmp_path)
+    secret, controls = stored(tmp_path).secret, Controls(server.metrics, tmp_path)
+    controls.opt_out()
+    controls.opt_in()
+    for name in ("spare.db", "device.db"):
+        (tmp_path / name).write_bytes(b"")
+        server.advance()
+        status(server, tmp_path)
+        assert stored(tmp_path).secret == secret
+
+
+def test_after_damage_it_waits_out_the_longest_window_that_it_has_had(server, tmp_path):
+    offline(tmp_path, server.clock, declared(browser=table(window=3, stride=1))).flush()
+    (tmp_path / "device.db").write_bytes(b"")
+    found = []
+    for _ in range(4):
+        found.append(status(server, tmp_path))
+        server.advance()
+    assert found == ["budget spent"] * 3 + ["sent"]

@@ -1,5 +1,4 @@
 import random
-import socket
 import subprocess
 import sys
 import textwrap
@@ -10,7 +9,6 @@ import numpy as np
 import pytest
 
 from hushgram_client import Device, Reader
-from hushgram_client.outbox import MAX_OUTBOX
 from hushgram_common import InputError
 from hushgram_common.clock import ManualClock, to_datetime
 from hushgram_server import LocalServer
@@ -123,24 +121,6 @@ def test_a_changed_definition_waits_for_a_whole_window(tmp_path):
     clock.now += HOUR
     assert status(changed) == "queued"
     assert [report.epoch for report in outbox(tmp_path)] == [clock.now // HOUR]
-
-
-def test_the_outbox_keeps_only_the_newest_reports(tmp_path):
-    metrics = declared(**{f"m{n}": table("flag", grace="1d") for n in range(700)})
-    clock = ManualClock(START)
-    for _ in range(3):
-        offline(tmp_path, clock, metrics).flush()
-        clock.now += HOUR
-    kept = outbox(tmp_path)
-    assert (len(kept), kept[0].metric, kept[-1].metric) == (MAX_OUTBOX, "m100", "m699")
-
-
-def test_a_server_that_never_answers_cannot_hold_close(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        address = f"127.0.0.1:{silent.getsockname()[1]}"
-        outcome = Device(declared(), address, tmp_path, timeout=0.5).close()["browser"]
-    assert outcome.status == "queued"
-    assert "no answer in time" in outcome.detail
 
 
 def test_a_failing_disk_or_ca_is_an_outcome(server, tmp_path):

@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 from itertools import combinations
 
 import pytest
@@ -26,6 +27,8 @@ DEFINITIONS = [
         {"window": 4, "stride": 1},
         {"window": 6, "stride": 2, "epsilon": 0.3},
         {"window": 4, "stride": 1, "labels": ["lynx"]},
+        {"window": 4, "stride": 1, "oracle": "oue", "decoys": 0.5},
+        {"window": 4, "labels": ["lynx"]},
         {"window": 3, "stride": 1, "epoch": "30m"},
         {"window": 2, "stride": 1, "epoch": "150m"},
         {"window": 1},
@@ -47,10 +50,14 @@ def check_accounts(uploads):
             assert spent <= Fraction(str(metric.epsilon)), "a window is overspent"
     # The publisher's lanes rest on this.
     for (metric, epoch), (other, then) in combinations(reports, 2):
-        if metric is other and abs(epoch - then) < metric.window:
+        if shares_lanes(metric, other) and abs(epoch - then) < metric.window:
             assert epoch != then, "an epoch's noise was drawn twice"
             assert (epoch - then) % metric.stride == 0, "one window touches two lanes"
     return reports
+
+
+def shares_lanes(*versions):
+    return len({(each.epsilon, each.window, each.stride, each.epochs) for each in versions}) == 1
 
 
 def spent_between(reports, start, end):
@@ -120,8 +127,24 @@ def test_no_damage_overspends_a_window_or_touches_a_second_lane(wiretap, tmp_pat
     for hour in range(150):
         sent = run_once(metric, wiretap.address, tmp_path, START + hour * HOUR) == "sent"
         if sent and rng.random() < 0.5:
-            (tmp_path / "device.db").write_bytes(rng.randbytes(rng.choice([0, 100, 8192])))
+            for name in ["device.db", "spare.db"][: rng.randint(1, 2)]:
+                (tmp_path / name).write_bytes(rng.randbytes(rng.choice([0, 100, 8192])))
             run_once(metric, wiretap.address, tmp_path, START + hour * HOUR)
+    assert len(check_accounts(wiretap.take())) > 10
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_new_version_beside_damage_overspends_a_window(wiretap, tmp_path, seed):
+    """The version often changes at the very moment when the ledger is lost."""
+    rng, metric, now = random.Random(seed), DEFINITIONS[0], START
+    for _ in range(300):
+        sent = run_once(metric, wiretap.address, tmp_path, now) == "sent"
+        now += rng.choice([0, HOUR // 2, HOUR, HOUR])
+        if sent and rng.random() < 0.6:
+            ledgers, spare = tmp_path / "device.db", tmp_path / "spare.db"
+            rng.choice([ledgers.unlink, partial(ledgers.write_text, "x"), spare.unlink])()
+        if rng.random() < (0.6 if sent else 0.05):
+            metric = rng.choice(DEFINITIONS)
     assert len(check_accounts(wiretap.take())) > 10
 
 

@@ -1,0 +1,186 @@
+"""Real hosts, each in a process of its own. The device delivers, and prints nothing."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from tests.support.listeners import Listener, silence
+from tests.support.metrics import START, write_toml
+
+PRELUDE = f"""
+import os, sys, time
+def device(server=sys.argv[2], **options):
+    from hushgram_client import Device
+    return Device(sys.argv[1], server, **{{"clock": lambda: {START}, "timeout": 60, **options}})
+def report(opened=None):
+    print((opened or device()).close()["browser"].status, flush=True)
+"""
+
+HOSTS = {
+    "atexit": """
+        import atexit
+        atexit.register(report, device())""",
+    "opened in atexit": """
+        import atexit
+        atexit.register(report)""",
+    "a thread that outlives main": """
+        import threading
+        threading.Thread(target=lambda: (threading.main_thread().join(), report())).start()""",
+    "no thread can start": """
+        import threading
+        def refuse(_):
+            raise RuntimeError("can't start new thread")
+        threading.Thread.start = refuse
+        report()""",
+    "gevent": """
+        from gevent import monkey
+        monkey.patch_all()
+        report()""",
+    "gevent, patched late and closed at exit": """
+        import atexit, hushgram_client.device
+        from gevent import monkey
+        monkey.patch_all()
+        atexit.register(report, device())""",
+    "asyncio": """
+        import asyncio
+        async def main():
+            await asyncio.to_thread(report, device())
+        asyncio.run(main())""",
+    "multiprocessing": """
+        import multiprocessing
+        if __name__ == "__main__":
+            for method in ("fork", "spawn"):
+                child = multiprocessing.get_context(method).Process(target=(
+                    report if method == "spawn" else lambda: device().controls.spending()
+                ))
+                child.start()
+                child.join()
+                assert child.exitcode == 0""",
+    "a daemon": """
+        opened = device()
+        if os.fork() or os.setsid() or os.fork():
+            os._exit(0)
+        os.chdir("/")
+        os.closerange(3, 1024)
+        report(opened)""",
+    "a signal handler": """
+        import signal
+        opened = device()
+        signal.signal(signal.SIGTERM, lambda *_: (report(opened), sys.exit()))
+        signal.raise_signal(signal.SIGTERM)""",
+    "a signal handler that interrupts a flush": """
+        import signal, threading
+        found = []
+        def clock():
+            if not found and threading.current_thread() is threading.main_thread():
+                found.append(None)
+                signal.raise_signal(signal.SIGTERM)
+            return int(sys.argv[3])
+        opened = device(clock=clock, timeout=3600)
+        signal.signal(signal.SIGTERM, lambda *_: found.append(opened.flush()["browser"].status))
+        report(opened)
+        assert found == [None, "failed"]""",
+    "children with preexec_fn": """
+        import subprocess
+        report()
+        for _ in range(50):
+            subprocess.run(["true"], preexec_fn=os.setsid, check=True)""",
+    "a deleted working folder": """
+        os.mkdir("gone"), os.chdir("gone"), os.rmdir("../gone")
+        assert device(state_dir="state").close()["browser"].status == "failed"
+        report()""",
+}
+
+
+@pytest.fixture
+def host(server, tmp_path):
+    def run(program, *arguments):
+        (tmp_path / "host.py").write_text(PRELUDE + textwrap.dedent(program))
+        metrics = write_toml(tmp_path / "m.toml", server.metrics)
+        # Python 3.12 warns of any fork beside a thread.
+        warnings = ["-Werror::ResourceWarning", "-Wignore::DeprecationWarning"]
+        command = [sys.executable, *warnings, "host.py", metrics, server.address, str(START)]
+        done = subprocess.run(
+            [*command, *arguments], cwd=tmp_path, capture_output=True, text=True, timeout=120
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout
+
+    return run
+
+
+@pytest.mark.parametrize("name", HOSTS)
+def test_a_host_delivers_in_silence(host, server, reader, name):
+    assert host(HOSTS[name]) == "sent\n"
+    server.advance()
+    assert reader.releases("browser")[0].reports == 1
+
+
+def test_devices_that_are_never_closed_leave_nothing_behind(host):
+    program = """
+        import threading
+        def held():
+            return threading.active_count(), len(os.listdir("/dev/fd"))
+        before = held()
+        for _ in range(20):
+            device().flush()
+        while held() != before:
+            time.sleep(0.01)
+        still_open = device()"""
+    assert host(program) == ""
+
+
+def test_other_greenlets_run_while_the_server_is_silent(host):
+    program = """
+        from gevent import monkey, spawn
+        monkey.patch_all()
+        closing = spawn(device(sys.argv[4], timeout=3600).close)
+        while not os.path.exists("connected"):
+            time.sleep(0.01)
+        print(closing.ready(), flush=True)
+        os._exit(0)"""
+    assert while_waiting(host, program) == "False\n"
+
+
+def test_a_fork_does_not_wait_for_a_silent_server(host):
+    program = """
+        import threading
+        from hushgram_client import forks
+        forks._LONGEST_WAIT = 3600
+        threading.Thread(target=device(sys.argv[4], timeout=3600).close, daemon=True).start()
+        while not os.path.exists("connected"):
+            time.sleep(0.01)
+        if not os.fork():
+            report()
+            os._exit(0)
+        os.wait()"""
+    assert while_waiting(host, program) == "sent\n"
+
+
+def while_waiting(host, program):
+    """Run a program beside a silent server, which makes the file `connected`."""
+    folder = host("print(os.getcwd())").strip()
+
+    def serve(connection):
+        open(f"{folder}/connected", "w").close()
+        silence(connection)
+
+    with Listener(serve) as listener:
+        return host(program, listener.address)
+
+
+def test_a_host_that_dies_of_sigpipe_outlives_a_closed_connection(host):
+    program = """
+        import signal, socket
+        from hushgram_client.link import Link
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            with socket.create_connection(listener.getsockname()) as connected:
+                connected.shutdown(socket.SHUT_WR)
+                try:
+                    Link(connected, time.monotonic() + 60).send(b"late")
+                except BrokenPipeError:
+                    print("alive")"""
+    assert host(program) == "alive\n"

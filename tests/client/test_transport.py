@@ -1,0 +1,287 @@
+"""Whatever is at the other end, a flush ends in time, names the cause, and loses no report."""
+
+import logging
+import socket
+import threading
+import time
+from base64 import b64encode
+
+import pytest
+from h2.config import H2Configuration
+from h2.connection import H2Connection
+from h2.events import DataReceived
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hushgram_client import Device, Reader
+from hushgram_common import InputError
+from hushgram_common.addresses import Address
+from hushgram_common.proxies import proxy_for
+from hushgram_common.upload_codec import decode_receipt, encode_upload
+from hushgram_common.uploads import ReceiptStatus, Upload
+from hushgram_common.v1 import collector_pb2 as pb
+from hushgram_server import LocalServer
+from hushgram_server.access.credentials import new_ca
+from tests.privacy.wiretap import Wiretap
+from tests.support.devices import outbox
+from tests.support.listeners import ConnectProxy, Listener, silence
+from tests.support.metrics import declared, table
+from tests.support.nginx import Nginx
+from tests.support.processes import free_port
+from tests.support.secured import Secured
+
+QUICK = settings(derandomize=True, deadline=None, database=None)
+
+
+@pytest.fixture(autouse=True)
+def _no_proxy_of_the_developers(monkeypatch):
+    for name in ("grpc_proxy", "https_proxy", "http_proxy", "no_grpc_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    with Secured(tmp_path_factory.mktemp("secured")) as running:
+        yield running
+
+
+@pytest.fixture
+def flush(secured, tmp_path):
+    def run(address=secured.address, **changes):
+        options = {"ca": secured.ca, "token": secured.token, "timeout": 60} | changes
+        return Device(secured.metrics, address, tmp_path / "state", **options).close()["browser"]
+
+    return run
+
+
+@pytest.fixture
+def fails(flush, tmp_path):
+    """Check that a flush fails for a cause, and that the next one delivers the same report."""
+
+    def check(cause, *address, **changes):
+        outcome = flush(*address, **changes)
+        assert (outcome.status, len(outbox(tmp_path / "state"))) == ("queued", 1)
+        assert cause in outcome.detail
+        assert outcome.detail.isprintable()
+        assert flush().status == "sent"
+
+    return check
+
+
+@QUICK
+@given(
+    st.builds(
+        Upload,
+        *(st.text(), st.binary(), st.integers(-(2**63), 2**63 - 1)),
+        *(st.binary(), st.integers(0, 2**32 - 1), st.binary(max_size=300)),
+    )
+)
+def test_an_upload_is_encoded_as_the_generated_code_does(upload):
+    fields = upload._asdict()
+    generated = pb.Upload(count=fields.pop("reports"), **fields)
+    assert encode_upload(upload) == generated.SerializeToString()
+
+
+@QUICK
+@given(st.binary(), st.sampled_from(ReceiptStatus), st.text(max_size=200))
+def test_a_receipt_is_decoded_as_the_generated_code_does(id, status, detail):
+    message = pb.Receipt(id=id, status=status.name, detail=detail).SerializeToString()
+    later_fields = b"\x20\x01" + b"\x29" + bytes(8) + b"\x32\x01x" + b"\x3d" + bytes(4)
+    assert decode_receipt(message) == decode_receipt(message + later_fields) == (id, status, detail)
+    with pytest.raises(ValueError, match="cut short"):
+        decode_receipt(message[:-1])
+
+
+def test_a_status_from_a_later_server_keeps_the_report():
+    assert decode_receipt(b"\x10\x63").status is ReceiptStatus.RETRY_LATER
+
+
+def test_a_certificate_from_another_authority(fails, tmp_path):
+    (tmp_path / "other.pem").write_text(new_ca()[0])
+    fails("not trusted", ca=tmp_path / "other.pem")
+
+
+def test_a_certificate_for_another_name(fails, secured, monkeypatch):
+    with ConnectProxy() as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.address)
+        fails("does not name other.test", secured.by_name.replace("stats", "other"))
+
+
+def test_without_a_ca_only_the_public_authorities_are_trusted(fails, secured, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", "/dev/null")  # So it takes certifi's.
+    with ConnectProxy() as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.address)
+        fails("not trusted", secured.by_name, ca=None)
+
+
+@pytest.mark.parametrize("token", [None, "wrong", "two words", "the reader's"])
+def test_a_refused_token(fails, secured, token):
+    fails("token", token=secured.reader_token if token == "the reader's" else token)
+
+
+def test_a_server_without_tls(fails, server):
+    fails("does not speak TLS", server.address)
+
+
+def test_plaintext_to_a_server_with_tls(fails):
+    fails("give its CA", ca=None)
+
+
+def test_nothing_listens(fails):
+    fails("nothing listens", f"127.0.0.1:{free_port()}")
+
+
+def replying(body=lambda receipt: receipt, *, status="200", kind="application/grpc", end=True):
+    """An HTTP/2 server. `body` makes its reply out of the right one."""
+
+    def serve(connection):
+        http = H2Connection(H2Configuration(client_side=False))
+        http.initiate_connection()
+        while data := connection.recv(2**16):
+            for event in http.receive_data(data):
+                if isinstance(event, DataReceived):
+                    id = pb.Upload.FromString(event.data[5:]).id
+                    receipt = pb.Receipt(id=id, status="ACCEPTED").SerializeToString()
+                    http.send_headers(1, [(":status", status), ("content-type", kind)])
+                    http.send_data(1, body(len(receipt).to_bytes(5) + receipt), end_stream=end)
+                    connection.sendall(http.data_to_send())
+                    if not end:
+                        connection.shutdown(socket.SHUT_WR)
+
+    return serve
+
+
+def saying(data):
+    return lambda connection: (connection.sendall(data), silence(connection))
+
+
+def dribbling(connection):
+    while True:
+        connection.sendall(b"\0\0\0\4\0\0\0\0\0")  # An empty SETTINGS frame.
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize(
+    ("serve", "cause"),
+    [
+        (saying(b"HTTP/1.1 400 Bad Request\r\n\r\n"), "not gRPC"),
+        (saying(b"SSH-2.0-OpenSSH\r\n"), "not gRPC"),
+        (saying(bytes(100)), "not gRPC"),
+        (replying(kind="text/html"), "not gRPC"),
+        (replying(status="502"), "HTTP 502"),
+        (replying(lambda receipt: receipt[:-1]), "cut short"),
+        (replying(lambda receipt: receipt[:-1], end=False), "cut short"),
+        (replying(lambda _: b""), "cut short"),
+        (replying(lambda receipt: receipt[:7] + bytes(16) + receipt[23:]), "not gRPC"),
+        (replying(lambda _: b"\0\xff\xff\xff\xff"), "not gRPC"),
+        (replying(lambda _: b"\0\0\0\0\1\xff"), "not gRPC"),
+        (lambda _: None, "cut short"),
+    ],
+)
+def test_a_reply_that_is_no_receipt(fails, serve, cause):
+    with Listener(serve) as listener:
+        fails(cause, listener.address, ca=None)
+
+
+def test_a_whole_receipt_counts_though_the_connection_then_drops(flush):
+    with Listener(replying(end=False)) as listener:
+        assert flush(listener.address, ca=None).status == "sent"
+
+
+@pytest.mark.parametrize(("serve", "tls"), [(silence, True), (silence, False), (dribbling, False)])
+def test_a_reply_that_never_comes(fails, secured, serve, tls):
+    with Listener(serve) as listener:
+        fails("no answer in time", listener.address, ca=secured.ca if tls else None, timeout=0.3)
+
+
+def test_a_name_lookup_that_hangs(fails, secured, monkeypatch):
+    over, real = threading.Event(), socket.getaddrinfo
+
+    def look_up(host, *more, **keys):
+        return over.wait() and [] if host == "stats.test" else real(host, *more, **keys)
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    try:
+        fails("name was not found in time", secured.by_name, timeout=0.3)
+    finally:
+        over.set()
+
+
+def test_each_address_of_a_name_is_tried(flush, secured, monkeypatch):
+    real = socket.getaddrinfo
+
+    def look_up(host, *more, **keys):
+        hosts = ["::1", "127.0.0.1"] if host == "stats.test" else [host]
+        return [entry for each in hosts for entry in real(each, *more, **keys)]
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    assert flush(secured.by_name).status == "sent"
+
+
+def test_nginx_without_its_server(fails, secured):
+    with Nginx(f"location / {{ grpc_pass 127.0.0.1:{free_port()}; }}", tls=secured.pair) as nginx:
+        fails("HTTP 502", nginx.address)
+
+
+@pytest.mark.parametrize("variable", ["HTTPS_PROXY", "https_proxy"])
+def test_devices_and_readers_use_the_proxy_and_its_password(flush, secured, monkeypatch, variable):
+    with ConnectProxy() as proxy:
+        monkeypatch.setenv(variable, f"http://me:p%40ss@{proxy.address}")
+        assert flush(secured.by_name).status == "sent"
+        (request,) = proxy.requests
+        with Reader(secured.by_name, ca=secured.ca, token=secured.reader_token) as reader:
+            assert reader.metrics()
+    assert request[0] == f"CONNECT {secured.by_name} HTTP/1.1"
+    assert f"Proxy-Authorization: Basic {b64encode(b'me:p@ss').decode()}" in request
+    assert len(proxy.requests) == 2
+
+
+def test_a_proxy_that_refuses_is_not_gone_around_and_loopback_never_asks_it(
+    fails, secured, monkeypatch
+):
+    with ConnectProxy("407 Who") as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.address)
+        fails("answered HTTP 407", secured.by_name)
+    assert proxy.connections == 1
+
+
+@pytest.mark.parametrize(
+    ("host", "exempt", "proxied"),
+    [
+        *(("a.stats.test", each, False) for each in ("*", "x, stats.test", ".STATS.test:7480")),
+        *(("a.stats.test", each, True) for each in ("", "tats.test", "stats.test:80", ",")),
+        ("192.0.2.1", "192.0.2.0/24", False),
+        ("192.0.2.1", "2.1", True),
+        ("2001:db8::1", "[2001:db8::1]", False),
+        ("localhost", "", False),
+    ],
+)
+def test_no_proxy_exempts_domains_and_networks(monkeypatch, host, exempt, proxied):
+    monkeypatch.setenv("HTTPS_PROXY", "proxy.test:3128")
+    monkeypatch.setenv("NO_PROXY", exempt)
+    assert bool(proxy_for(Address(host, 7480))) == proxied
+
+
+@pytest.mark.parametrize("url", ["socks5://me:secret@proxy.test", "http://me:secret@proxy.test:x"])
+def test_a_proxy_that_cannot_be_used_is_named_without_its_password(monkeypatch, url):
+    monkeypatch.setenv("HTTPS_PROXY", url)
+    with pytest.raises(InputError, match=r"^HTTPS_PROXY names no HTTP proxy; write it as \S+$"):
+        proxy_for(Address("stats.test", 7480))
+
+
+def test_no_header_describes_the_host_and_none_is_logged(tmp_path, caplog):
+    caplog.set_level(logging.DEBUG)
+    with Wiretap() as wiretap:
+        Device(declared(), wiretap.address, tmp_path, token="word", timeout=60).close()
+    ((headers, _),) = wiretap.calls
+    assert dict(headers) == {"user-agent": "hushgram", "authorization": "Bearer word"}
+    assert not [record for record in caplog.records if not record.name.startswith("grpc")]
+    assert not logging.getLogger("hpack.hpack").filters
+
+
+def test_an_outbox_larger_than_the_flow_control_window_is_delivered():
+    wide = table(labels=["a"], capacity=40_000, oracle="oue", decoys=0)
+    with LocalServer(declared(**{f"m{n}": wide for n in range(20)})) as server:
+        outcomes = server.device(timeout=60).flush()
+    assert {outcome.status for outcome in outcomes.values()} == {"sent"}
