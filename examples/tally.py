@@ -23,4 +23,4 @@ if __name__ == "__main__":
     if len(sys.argv) != 3 or sys.argv[1] not in COUNTERS:
         sys.exit(f"usage: tally.py {'|'.join(COUNTERS)} FILE")
     server = os.environ.get("TALLY_SERVER", "127.0.0.1:7480")
-    main(*sys.argv[1:], Device(METRICS, server, state_dir="~/.tally", timeout=1))
+    main(*sys.argv[1:], Device(METRICS, server, timeout=1))

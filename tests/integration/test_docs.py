@@ -118,7 +118,7 @@ def test_the_example_tool_works_and_keeps_a_state(tmp_path):
     with LocalServer(ROOT / "examples/metrics.toml") as server, Terminal(tmp_path) as terminal:
         terminal.environment["TALLY_SERVER"] = server.address
         assert terminal.run(sys.executable, "examples/tally.py", "words", "text") == "3\n"
-    assert (tmp_path / ".tally/device.db").exists()
+    assert (tmp_path / "user-state/hushgram/apps/tally/device.db").exists()
 
 
 def test_the_analysts_script_reads_the_demo(tmp_path):

@@ -209,7 +209,7 @@ def test_init_never_overwrites_and_renews_under_the_same_ca(tmp_path):
     run("init", tmp_path)
     before = contents()
     private = {path.name for path in tmp_path.iterdir() if path.stat().st_mode & 0o077 == 0}
-    assert before.keys() - private <= {"metrics.toml", "ca.pem", "server.pem"}
+    assert before.keys() - private <= {"metrics.toml", "trial.toml", "ca.pem", "server.pem"}
     assert "none was changed" in run("init", tmp_path)[1]
     (tmp_path / "server.pem").unlink()
     assert "exists without server.pem" in error_of("init", tmp_path)

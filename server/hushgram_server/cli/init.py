@@ -1,5 +1,7 @@
 """`hushgram init`"""
 
+import re
+import secrets
 import shlex
 from pathlib import Path
 
@@ -9,22 +11,29 @@ from hushgram_common.errors import InputError
 from hushgram_server.cli.options import example
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_NEXT = """
-Next, start the server:
+_SERVE = "--http 127.0.0.1:7481 --tls-cert {cert} --tls-key {key} --tokens {tokens}"
+_TRIAL = f"""
+To try it out with epochs of ten seconds, start a server:
 
-  hushgram serve {metrics} --http 127.0.0.1:7481 --tls-cert {cert} --tls-key {key} --tokens {tokens}
+  hushgram serve {{trial}} {_SERVE}
 
 In another terminal, report as a device, and watch for the release (about 15 seconds):
 
-  hushgram report {metrics} browser=firefox --state-dir {state} --ca {ca} --token-file {device}
-  hushgram query browser --follow --ca {ca} --token-file {reader}
+  hushgram report {{trial}} browser=firefox --ca {{ca}} --token-file {{device}}
+  hushgram query browser --follow --ca {{ca}} --token-file {{reader}}
 
 One report says next to nothing, by design. For a fleet:
 
-  hushgram simulate {metrics} --devices 10000 --epochs 3 --ca {ca} --token-file {gateway}
+  hushgram simulate {{trial}} --devices 10000 --epochs 3 --ca {{ca}} --token-file {{gateway}}
 
+Then put your own questions in metrics.toml, and serve that in place of trial.toml."""
+_NO_TRIAL = f"""
+Next, start the server:
+
+  hushgram serve {{metrics}} {_SERVE}"""
+_LAST = """
 The dashboard is at https://127.0.0.1:7481, and its password is the reader's token.
-Apps ship metrics.toml, ca.pem and device.token. Keep the other files secret."""
+Apps ship metrics.toml, ca.pem and device.token. Keep the keys and the other tokens secret."""
 
 
 @click.command(epilog=example("hushgram init", "hushgram init deploy --host stats.example.com"))
@@ -46,9 +55,17 @@ def command(folder: Path, hosts: tuple[str, ...]) -> None:
         write_new(folder / name, text, secret=not name.endswith((".toml", ".pem")))
     click.echo(f"Wrote {', '.join(files)}." if files else "All the files exist; none was changed.")
     names = {"metrics": "metrics.toml", "cert": "server.pem", "key": "server.key", "ca": "ca.pem"}
-    names |= {"tokens": "tokens.txt", "state": "state"}
+    names |= {"tokens": "tokens.txt", "trial": "trial.toml"}
     names |= {role: f"{role}.token" for role in ("device", "gateway", "reader")}
-    click.echo(_NEXT.format(**{k: shlex.quote(str(folder / name)) for k, name in names.items()}))
+    steps = _TRIAL if (folder / "trial.toml").exists() else _NO_TRIAL
+    click.echo(steps.format(**{k: shlex.quote(str(folder / name)) for k, name in names.items()}))
+    click.echo(_LAST)
+
+
+def _app(folder: Path) -> str:
+    """Many folders are called `deploy`, and two apps of one name would share a budget."""
+    words = re.findall("[a-z0-9]+", folder.resolve().name.lower()[:40]) or ["app"]
+    return "-".join([*words, secrets.token_hex(3)])
 
 
 def _missing_files(folder: Path, hosts: tuple[str, ...]) -> dict[str, str]:
@@ -67,7 +84,11 @@ def _missing_files(folder: Path, hosts: tuple[str, ...]) -> dict[str, str]:
 
     files = {}
     if lacks("metrics.toml"):
-        files["metrics.toml"] = Path(__file__).with_name("starter.toml").read_text("utf-8")
+        starter, app = Path(__file__).with_name("starter.toml").read_text("utf-8"), _app(folder)
+        files["metrics.toml"] = starter.format(app=app, window=30, epoch="1d")
+        if lacks("trial.toml"):
+            trial = starter.format(app=f"{app}-trial", window=1, epoch="10s")
+            files["trial.toml"] = f"# Only for trying things out. Ship metrics.toml.\n\n{trial}"
     if lacks("server.pem", "server.key"):
         if lacks("ca.pem", "ca.key"):
             files["ca.pem"], files["ca.key"] = ca = new_ca()
