@@ -77,8 +77,8 @@ SQUARED_CHANGE_ERROR = 1.2
 # Stands in for a variance that rounds to zero, as at a huge budget. Its inverse square is finite.
 LEAST_VARIANCE = 1e-100
 
-# The guide and the groups (guide.py, grouping.py). All were picked by trial on made-up streams, so
-# that grouping gains on sparse bins and does no harm on bins that differ by about their noise.
+# The guide and the groups (guide.py, grouping.py). None is derived. Tests on made-up streams check
+# that grouping gains on sparse bins, and does no harm on bins that differ by about their noise.
 
 # The least weight of the newest measurement in the guide. A longer memory would hide changes.
 LEAST_GUIDE_GAIN = 0.2
