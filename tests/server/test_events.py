@@ -201,6 +201,8 @@ def test_a_compact_time_is_read_by_its_cells_or_its_name(opened, monkeypatch, na
         ("2024041623 2024041707", "--time-format date-hour or --time-format unix"),
         ("202404 202405", "--time-format year-month or --time-format year-week"),
         ("2404161030", "ambiguous"),
+        ("2024107103000", "year-day or --time-format unix"),
+        ("2024041610300025", "year-first or --time-format unix"),
         ("240416", "ambiguous"),
         ("2024041622 2024041623 2024041624", "'2024041624' is not a time"),
         ("202411 202412 202413", "'202413' is not a time"),

@@ -90,6 +90,9 @@ NO_BINS = {
     "loaded": [1_711_756_800 + 86_400 * day for day in range(4)],
     "updated_at": [1_711_756_812, 1_711_856_877, 1_711_956_003, 1_712_156_110],
     "Year": [2024] * 4,
+    "season": [2023, 2024, 2024, 2024],
+    "sent": [1_711_756_812_000, 1_711_856_877_000, 1_711_956_003_000, 1_712_156_110_000],
+    "All users": [1500, 3, 1600, 990],
     "weekday": [6, 7, 1, 2],
     "storeId": [77, 77, 12, 77],
     "id": [904, 17, 233, 58],
@@ -137,7 +140,7 @@ def test_a_bin_may_have_the_name_of_something_else(read, header):
         [52, 53, 54, 55],
         [101_210, 101_377, 102_004, 101_950],
         [201_210, 200_311, 202_004, 201_950],
-        [1_711_756_812, 1_511_856_877, 1_811_956_003, 1_612_156_110],
+        [2_011, 2_013, 2_010, 2_012],
         ["1.400", "2.310", "1.950", "12.000"],
     ],
 )
@@ -153,6 +156,8 @@ def test_counts_that_look_like_something_else_stay_a_bin(read, counts):
         ({"x": [202403312358, 202403312359, 202404010000, 202404010001]}, "2024-03-31 23", 60),
         ({"month": [202311, 202312, 202401, 202402]}, "2023-11-01 00", 2_629_746),
         ({"week": [202351, 202352, 202401, 202402]}, "2023-12-18 00", 7 * 86_400),
+        ({"ym": [202311, 202312, 202402, 202405]}, "2023-11-01 00", 2 * 2_629_746),
+        ({"Y": [2024] * 4, "M": [3, 3, 4, 4], "D": [30, 31, 1, 2]}, "2024-03-30 00", 86_400),
         ({"x": [2023364, 2023365, 2024001, 2024002]}, "2023-12-30 00", 86_400),
         (
             {"day": [30, 31, 1, 2], "month": [3, 3, 4, 4], "year": [2024] * 4},
@@ -182,6 +187,11 @@ def test_years_and_weeks_order_the_rows_but_hours_that_wrap_do_not(read):
     weeks = beside_bins(week=[51, 52, 1, 2], year=[2023, 2023, 2024, 2024]).reverse()
     for frame in (weeks, beside_bins(hour=[22, 23, 0, 1])):
         assert read(frame.write_csv()).counts.tolist() == COUNTS
+
+
+def test_counts_as_large_as_unix_times_stay_bins(read):
+    stream = read("a,b\n1511756812,911756810\n1611856877,822750012\n1811956003,700002311")
+    assert stream.bins == ("a", "b")
 
 
 def test_options_pick_the_columns(read):
@@ -226,6 +236,7 @@ BAD_FILES = {
     "'day' could hold epochs or counts": "day,a,b\n9,5,1\n4,6,2\n7,1,1",
     "2 columns are named 'a'": "epoch,a,a\n0,1,2",
     "needs two bins.*left out: 'note'": "epoch,a,note\n0,1,x",
+    "'45360' is not a time.*spreadsheet": keyed("date", range(45_360, 45_364)),
     "the last row is the total": "name,a,b\nx,5,2\ny,3,4\nz,1,9\nTotal,9,15",
     "--time-format date-hour or": "t,a,b\n2024041622,1,2\n2024041623,3,4",
     "add a header": "2013-01-01,1,2\n2013-01-02,3,4",

@@ -29,11 +29,14 @@ _PARTS = {
     "second": ("second", 59),
     "step": ("t|ts|step|period|date|datetime|timestamp", 0),
 }
+_SHORT_PARTS = {"m": "month", "mo": "month", "mon": "month", "d": "day", "dy": "day", "h": "hour"}
 _BESIDE_BINS = {"night", "weekend", "first", "yes"}  # Then "day", "second" or "no" is a bin too.
 _EPOCH = re.compile("|epoch|time|timestamp|date|datetime|unnamed:0")  # pandas's index has no name.
 _TIME = re.compile(r"date|time|epoch|unix|year|month|week|day|hour|period|yy|\b(ts|dt|at|when)\b")
-_ID = re.compile(r"(.+ )?id|index|#|(row|line|record|serial) ?(no|nr|num|number|index)|zip ?code")
-_MAYBE_ID = re.compile("idx|key|code|row|line|no|nr|num|number|n|i|seq|rank")
+_ID = re.compile(
+    r"(.+ )?([gu]u)?id|index|#|unnamed 0|(row|line|record|serial) ?(no|nr|num|number|index)"
+)
+_MAYBE_ID = re.compile("idx|key|code|row|line|record|serial|entry|no|nr|num|number|n|i|seq|rank")
 _TOTAL = re.compile(r"(.+ )?(sub|grand)?totals?|total .+|(row )?sum|summe|gesamt|overall")
 _RATIO = re.compile(
     r"(\D+ )?(%|pct|percent|percentage)( .+)?|.+ (share|rate|ratio)|(avg|average|mean|share) .+"
@@ -50,6 +53,8 @@ class Column:
     filled: int  # Cells that are not empty.
     numbers: Floats  # NaN where a cell holds none.
     has_dates: bool  # Unix times do not count, as any large number could be one.
+    typical: float  # The middle one of the whole file's positive numbers.
+    beside_years: bool  # Then a name such as "m" is a month's.
 
     @cached_property
     def words(self) -> str:
@@ -60,7 +65,10 @@ class Column:
     @cached_property
     def part(self) -> str | None:
         name = fold(self.name)
-        return next((key for key, (names, _) in _PARTS.items() if re.fullmatch(names, name)), None)
+        named = (key for key, (names, _) in _PARTS.items() if re.fullmatch(names, name))
+        if self.beside_years:
+            return next(named, "year" if are_years(self.numbers) else _SHORT_PARTS.get(name))
+        return next(named, None)
 
     @property
     def has_gaps(self) -> bool:
@@ -103,8 +111,24 @@ class Column:
         # Counts of six or seven digits pass for dates by chance, as large ones do for Unix times.
         if self.has_dates and least > 10**7:
             return True
-        is_likely = least >= _LEAST_UNIX or str(least).startswith(("19", "20"))
-        return bool(is_likely and len(self.numbers) > 2 and self.is_distinct and self.is_regular)
+        is_unix = least >= _LEAST_UNIX
+        if not (is_unix or str(least).startswith(("19", "20"))):
+            return False
+        is_even = len(self.numbers) > 2 and self.is_distinct and self.is_regular
+        is_sorted = len(set(np.sign(np.diff(self.numbers))) - {0}) == 1
+        return bool(
+            is_even
+            or (
+                least > 10**4 * self.typical if is_unix else is_sorted and least > 10 * self.typical
+            )
+        )
+
+
+def are_years(numbers: Floats) -> bool:
+    """Whether a column goes from year to year. One that stays at 2000 is likelier a count."""
+    if len(numbers) < 2 or not (1900 < numbers.min() <= numbers.max() < 2100):
+        return False
+    return set(np.diff(numbers)) - {0} in (set(), {1}, {-1}) and bool(np.any(numbers != 2000))
 
 
 def find_others(columns: Sequence[Column], may_ask: bool) -> dict[int, str]:
@@ -114,7 +138,9 @@ def find_others(columns: Sequence[Column], may_ask: bool) -> dict[int, str]:
     has_times = sum(bool(column.part or column.holds_times) for column in columns) > 1
     others: dict[int, str] = {}
     for column in columns:
-        is_code = has_codes and len(column.name) <= 2 and column.place > 0
+        is_code = (
+            has_codes and len(column.name) <= 2 and column.place > 0 and not column.beside_years
+        )
         if holds := _plainly_holds(column):
             others[column.place] = holds
         elif is_code or (names & _BESIDE_BINS and not column.is_regular):
@@ -162,7 +188,8 @@ def _plainly_holds(column: Column) -> str | None:
         return "times"
     if not column.is_numeric or (column.has_gaps and _NOTES.search(column.words)):
         return "text"
-    return "row numbers" if len(column.numbers) >= _LEAST_ROWS and column.numbers_rows else None
+    is_sure = len(column.numbers) >= _LEAST_ROWS or _TIME.search(column.words)
+    return "row numbers" if is_sure and column.numbers_rows else None
 
 
 def _derived(columns: list[Column]) -> dict[int, str]:
@@ -180,9 +207,14 @@ def _derived(columns: list[Column]) -> dict[int, str]:
     set_apart("fractions", [c for c in columns if np.mean(c.numbers % 1 > 0) > 0.5], least_left=2)
     total = np.sum([column.numbers for column in columns], axis=0)
     if np.count_nonzero(total) > 1:
-        halves = [column for column in columns if np.array_equal(2 * column.numbers, total)]
-        set_apart("totals", halves, least_left=2)
+        set_apart("totals", [column for column in columns if _sums(column, total)], least_left=2)
     return found
+
+
+def _sums(column: Column, total: Floats) -> bool:
+    """Whether it is the sum of the others. "All users" may also count some who have no column."""
+    excess = 2 * column.numbers - total
+    return bool(np.all(excess >= 0 if re.match(r"all (?!other)", column.words) else excess == 0))
 
 
 def _wraps(column: Column) -> bool:

@@ -12,7 +12,7 @@ from hushgram_common.arrays import Floats, Ints
 from hushgram_common.clock import to_datetime
 from hushgram_common.errors import InputError
 from hushgram_common.limits import MAX_BINS
-from hushgram_server.lab.stream_columns import Column, find_epochs, find_others
+from hushgram_server.lab.stream_columns import Column, are_years, find_epochs, find_others
 from hushgram_server.lab.tables.header import find_column, list_names
 from hushgram_server.lab.tables.spelling import ANY_NUMBER, Cells, Speller, Spelling
 from hushgram_server.lab.tables.table import Table, open_table
@@ -21,6 +21,7 @@ MAX_CELLS = 20_000_000
 MAX_COUNT = 1e18
 
 _IGNORED = "ignored"
+_LAST_YEAR = 9_999
 _DAY = 86_400
 _YEAR = 31_556_952  # The mean one, of 365.2425 days.
 _FIRST_CELLS = 20  # Of a column: enough to tell whether it holds dates.
@@ -84,8 +85,7 @@ def _load(table: Table) -> int:
     width = len(table.names)
     if width > MAX_BINS:
         raise InputError(f"{width:,} columns are too many; keep {MAX_BINS:,} at most")
-    table.load("wide", "list_value(*COLUMNS(*)) AS texts", range(width))
-    if table.one("SELECT count(*) FROM wide")[0] * width > MAX_CELLS:
+    if table.load("wide", "list_value(*COLUMNS(*)) AS texts", range(width)) * width > MAX_CELLS:
         raise InputError(f"over {MAX_CELLS:,} cells are too many; keep fewer epochs or bins")
     table.db.execute(
         f"""CREATE TABLE cells AS SELECT row, col, tidy(text) AS cell FROM (
@@ -119,8 +119,10 @@ def _describe(table: Table, speller: Speller, rows: int) -> list[Column]:
     dated = set(dated or ())
     if 0 in dated and table.names[0][:1].isdigit():
         raise InputError("the first row holds a time; add a header that names the bins")
+    typical = float(np.quantile(np.append(numbers[numbers > 0], 1), 0.5, method="lower"))
+    has_years = any(map(are_years, numbers.T))
     return [
-        Column(place, name, filled[place][0], numbers[:, place], place in dated)
+        Column(place, name, filled[place][0], numbers[:, place], place in dated, typical, has_years)
         for place, name in enumerate(table.names)
     ]
 
@@ -161,7 +163,9 @@ def _order(
     problem = "is empty; give the row its epoch or time"
     speller.refuse_first(_cells(rows, f"col IN {places}"), "cell IS NULL", problem)
     is_time = first.holds_times or not first.is_numeric or (has_format and not first.numbers_rows)
-    if is_time or _spells_date(keys):
+    # Under such a name, 45360 is a spreadsheet's date, which needs --time-format.
+    is_serial = first.words in ("date", "datetime", "day") and first.numbers.min() > _LAST_YEAR
+    if is_time or is_serial or _spells_date(keys):
         # A lone digit gets a zero, as "20240401 5" needs.
         parts = (
             f"if(length(cell) = 1, '0' || cell, cell), ' ' ORDER BY list_position({places}, col)"

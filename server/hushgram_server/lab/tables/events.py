@@ -23,6 +23,7 @@ MAX_EPOCHS = 100_000
 READING_STEPS = 5
 
 _BATCH_ROWS = 500_000
+_LABEL_PLACE = "(SELECT place FROM labels WHERE label = cell)"
 
 
 class Columns(NamedTuple):
@@ -49,10 +50,10 @@ def open_events(
     advance: Callable[[int], None],
 ) -> Iterator["Events"]:
     """The steps given to `advance` add up to READING_STEPS."""
-    names = [name for name in columns if name is not None]
-    with open_table(path, spelling.encoding, names) as table:
+    names = {role: name for role, name in columns._asdict().items() if name is not None}
+    with open_table(path, spelling.encoding, list(names.values())) as table:
         advance(1)
-        places = [find_column(table.names, name) for name in names]
+        places = {role: find_column(table.names, name) for role, name in names.items()}
         yield Events(table, Speller(table, spelling), places, kind, epochs, advance)
 
 
@@ -63,15 +64,12 @@ class Events:
         self,
         table: Table,
         speller: Speller,
-        places: list[int],
+        places: dict[str, int],
         kind: Kind,
         epochs: Epochs,
         advance: Callable[[int], None],
     ) -> None:
-        self._table = table
-        self._speller = speller
-        self._place = dict(zip(Columns._fields, places, strict=False))
-        self._has_devices = "device" in self._place
+        self._table, self._speller, self._place = table, speller, places
         self._kept = "true"
         self.title_rows = table.header.row - 1 if table.header else 0
         self.rows = self._load(kind.takes_numbers)
@@ -79,17 +77,13 @@ class Events:
         advance(1)
         time = speller.times(self._cells("time"), self._name("time"))
         advance(1)
-        if kind.takes_numbers:
-            self.labels, value = [], speller.numbers(self._cells("value"))
-        else:
-            self.labels, value = (
-                self._list_labels(),
-                "(SELECT place FROM labels WHERE label = cell)",
-            )
-        self.devices = self._number_devices() if self._has_devices else 0
+        self.labels = [] if kind.takes_numbers else self._list_labels()
+        value = _LABEL_PLACE if self.labels else speller.numbers(self._cells("value"))
+        table.one(f"CREATE MACRO time_in(cell) AS {time}; CREATE MACRO value_in(cell) AS {value}")
+        self.devices = self._number_devices() if "device" in places else 0
         advance(1)
-        self.count = self._sort(time, value, epochs)
-        self.epochs = self._check_epochs(time, epochs)
+        self.count = self._sort(epochs)
+        self.epochs = self._check_epochs(epochs)
         advance(1)
 
     def batches(self) -> Iterator[Batch]:
@@ -107,8 +101,7 @@ class Events:
         if not takes_numbers:  # "NA" is a label like any other.
             cells["value"] = f"nfc_normalize(tidy(c{self._place['value']}))"
         select = ", ".join(f"{cell} AS {role}" for role, cell in cells.items())
-        self._table.load("cells", select, list(self._place.values()))
-        rows: int = self._table.one("SELECT count(*) FROM cells")[0]
+        rows = self._table.load("cells", select, list(self._place.values()))
         if not rows:
             raise InputError("the file has no rows under its header; add one for each event")
         return rows
@@ -131,12 +124,9 @@ class Events:
         # The estimate takes no memory, so a column of identifiers is refused at once.
         count = self._table.one(f"SELECT approx_count_distinct(cell) FROM ({cells.query})")[0]
         if count <= 10 * MAX_LABELS:
-            self._table.db.execute(
-                f"""CREATE TABLE labels AS
-                    SELECT cell AS label, row_number() OVER (ORDER BY cell) - 1 AS place
-                    FROM (SELECT DISTINCT cell FROM ({cells.query}) WHERE cell IS NOT NULL)"""
-            )
-            count = self._table.one("SELECT count(*) FROM labels")[0]
+            distinct = f"SELECT DISTINCT cell FROM ({cells.query}) WHERE cell IS NOT NULL"
+            places = "cell AS label, row_number() OVER (ORDER BY cell) - 1 AS place"
+            count = self._table.create("labels", f"SELECT {places} FROM ({distinct})")
         if count > MAX_LABELS:
             raise InputError(
                 f"column {name} has over {MAX_LABELS:,} distinct labels, which is too many; "
@@ -149,37 +139,31 @@ class Events:
         return list(self._table.one("SELECT list(label ORDER BY place) FROM labels")[0])
 
     def _number_devices(self) -> int:
-        self._table.db.execute(
-            f"CREATE TABLE devices AS SELECT DISTINCT device AS name FROM cells WHERE {self._kept}"
-        )
-        return int(self._table.one("SELECT count(*) FROM devices")[0])
+        names = f"SELECT DISTINCT device AS name FROM cells WHERE {self._kept}"
+        return self._table.create("devices", names)
 
-    def _sort(self, time: str, value: str, epochs: Epochs) -> int:
+    def _sort(self, epochs: Epochs) -> int:
         """Make the table `events`, and return its length."""
-        device, join = "", ""
-        if self._has_devices:
+        device, join, last = "", "", ""
+        if self.devices:
             device, join = ", devices.rowid AS device", "JOIN devices ON name = cells.device"
-        timed = f"""SELECT {time} AS time, * EXCLUDE (cell) FROM (
-            SELECT time AS cell, value{device} FROM cells {join} WHERE {self._kept})"""
-        valued = f"""SELECT coalesce({value}, 'nan'::DOUBLE) AS value, * EXCLUDE (cell)
-            FROM (SELECT * RENAME value AS cell FROM ({timed}))"""
-        events = f"SELECT {_epoch('time', epochs)} AS epoch, * FROM ({valued})"
-        if self._has_devices:
             # Of two rows at one moment the greater value counts, so that their order cannot matter.
-            events += """ QUALIFY lead(true) OVER (
+            last = """QUALIFY lead(true) OVER (
                 PARTITION BY epoch, device ORDER BY time, NOT isnan(value), value) IS NULL"""
-        self._table.db.execute(
-            f"CREATE TABLE events AS SELECT * EXCLUDE (time) FROM ({events}) ORDER BY epoch"
-        )
-        return int(self._table.one("SELECT count(*) FROM events")[0])
+        cells = f"SELECT time AS t, value AS v{device} FROM cells {join} WHERE {self._kept}"
+        read = "time_in(t) AS time, coalesce(value_in(v), 'nan'::DOUBLE) AS value, * EXCLUDE (t, v)"
+        timed = f"SELECT {_epoch('time', epochs)} AS epoch, * FROM (SELECT {read} FROM ({cells}))"
+        query = f"SELECT * EXCLUDE (time) FROM ({timed} {last}) ORDER BY epoch"
+        return self._table.create("events", query)
 
-    def _check_epochs(self, time: str, epochs: Epochs) -> range:
+    def _check_epochs(self, epochs: Epochs) -> range:
         first, mean, last = self._table.one("SELECT min(epoch), avg(epoch), max(epoch) FROM events")
         if last - first >= MAX_EPOCHS:
+            stray = first if mean - first > last - mean else last
             ends = [format_time(to_datetime(epochs.start(epoch)))[:10] for epoch in (first, last)]
             self._speller.refuse_first(
                 self._cells("time"),
-                f"{_epoch(time, epochs)} = {first if mean - first > last - mean else last}",
+                f"{_epoch('time_in(cell)', epochs)} = {stray}",
                 f"makes {last - first + 1:,} epochs from {ends[0]} to {ends[1]}, and the limit is "
                 f"{MAX_EPOCHS:,}; mend it if it is a stray time, or choose a longer --epoch",
             )

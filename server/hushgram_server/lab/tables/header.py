@@ -17,7 +17,6 @@ from hushgram_common.errors import InputError
 
 SEPARATORS = ",;\t|"
 MAX_ROW_BYTES = 4 * 2**20
-UNCLOSED = 'a quote is not closed; close it, and write " inside quotes as ""'
 _FIRST_ROWS = 100
 
 Rows = list[list[str]]
@@ -50,19 +49,10 @@ def find_header(path: Path, wanted: Sequence[str]) -> Header:
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
-def read_rows(path: Path, separator: str, strict: bool = False) -> Iterator[list[str]]:
+def read_rows(path: Path | str, separator: str, strict: bool = False) -> Iterator[list[str]]:
     csv.field_size_limit(MAX_ROW_BYTES)
-    with path.open(encoding="utf-8", newline="") as file:
+    with open(path, encoding="utf-8", newline="") as file:
         yield from csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def check_quotes(path: Path, separator: str) -> None:
-    rows = 0
-    try:
-        for _ in read_rows(path, separator, strict=True):
-            rows += 1
-    except csv.Error:
-        raise InputError(f"row {rows + 1:,}: {UNCLOSED}") from None
 
 
 def find_column(names: Sequence[str], wanted: str) -> int:

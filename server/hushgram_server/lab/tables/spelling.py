@@ -43,9 +43,11 @@ _COUNTED_TIMES = {
 }
 ANY_NUMBER = {"unix", *_COUNTED_TIMES}  # These readings take counts for times too.
 # A column's name can tell which reading is meant.
-_NAMES = {"year-week": "week|ww|wk", "year-month": "month|mm(?!dd)", "date-hour": "hour|hh|hr"}
-# Whatever the first of a pair reads, the second reads too: 202404 is a week, 2024041623 is in 2034.
-_NARROWER = {"year-month": "year-week", "date-hour": "unix"}
+_NAMES = {"year-week": "week|ww|wk", "year-month": "mon|mm(?!dd)|ym", "date-hour": "hour|hh|hr"}
+# A wider reading takes the same digits and more: 202404 as a week, 2024041623 as a time in 2034.
+_NARROWER = {"year-month": "year-week"} | dict.fromkeys(
+    ["date-hour", "year-day", "year-first"], "unix"
+)
 _BEYOND_CHANCE = 13  # So many different cells do not all fit the narrower reading by accident.
 
 

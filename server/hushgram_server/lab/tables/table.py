@@ -3,6 +3,7 @@
 Users' text enters a query only as a parameter. Columns go by their position, as c0, c1 and so on.
 """
 
+import csv
 import os
 import re
 import tempfile
@@ -15,13 +16,7 @@ from typing import Any
 import duckdb
 
 from hushgram_common.errors import HushgramError, InputError
-from hushgram_server.lab.tables.header import (
-    MAX_ROW_BYTES,
-    UNCLOSED,
-    check_quotes,
-    find_header,
-    read_rows,
-)
+from hushgram_server.lab.tables.header import MAX_ROW_BYTES, find_header, read_rows
 from hushgram_server.lab.tables.unpack import Format, unpack
 
 _SETTINGS: dict[str, Any] = {
@@ -32,6 +27,7 @@ _SETTINGS: dict[str, Any] = {
 }
 _MEMORY_BYTES = 400 * 10**6  # Beyond this, DuckDB spills to the folder.
 _COLUMN_BYTES = 2**18  # What it cannot spill: its vectors for each column that it reads.
+_UNCLOSED = 'a quote is not closed; close it, and write " inside quotes as ""'
 _OUT_OF_ROOM = (duckdb.OutOfMemoryException, duckdb.IOException)
 
 
@@ -67,10 +63,7 @@ class Table:
     def __init__(
         self, db: duckdb.DuckDBPyConnection, copy: Path, form: Format, wanted: Sequence[str]
     ) -> None:
-        self.db = db
-        self._copy = copy
-        self._format = form
-        self._path = str(copy)
+        self.db, self._path, self._format = db, str(copy), form
         self.header = find_header(copy, wanted) if form is Format.DELIMITED else None
         self.names = self.header.names if self.header else self._field_names()
 
@@ -78,15 +71,25 @@ class Table:
         """Return a query's first row, or () if it has none."""
         return self.db.execute(query, parameters).fetchone() or ()
 
-    def load(self, target: str, select: str, columns: Sequence[int]) -> None:
-        """Make the table `target` by `select` on the given columns, in the order of the file."""
+    def create(self, target: str, query: str) -> int:
+        """Make a table of a query's rows, and return their number."""
+        return int(self.one(f"CREATE TABLE {target} AS {query}")[0])
+
+    def load(self, target: str, select: str, columns: Sequence[int]) -> int:
+        """Create a table by `select` on the given columns, in the order of the file."""
         self.db.execute(f"SET memory_limit = '{_MEMORY_BYTES + _COLUMN_BYTES * len(columns)}B'")
         source, parameters = self._source(sorted(set(columns)))
-        self._read(f"CREATE TABLE {target} AS SELECT {select} FROM {source}", parameters)
+        query = f"CREATE TABLE {target} AS SELECT {select} FROM {source}"
+        return int(self._read(query, parameters)[0][0])
 
     def where(self, row: int, column: int) -> str:
         """Name a cell as an editor or a spreadsheet would. `row` counts loaded rows from 0."""
-        return f"row {self._row_number(row):,}, column {self.names[column][:40]!r}"
+        number = row + 1
+        if self.header:  # DuckDB does not count the blank lines that it passes over.
+            rows = enumerate(read_rows(self._path, self.header.separator), 1)
+            filled = (index for index, cells in rows if cells and index > self.header.row)
+            number = next(islice(filled, row, None), number)
+        return f"row {number:,}, column {self.names[column][:40]!r}"
 
     def _field_names(self) -> list[str]:
         if self._format is Format.PARQUET:
@@ -128,7 +131,12 @@ class Table:
                 raise InputError(self._explain(str(error))) from None
         # With line breaks in cells, DuckDB pads short rows on one thread only. There it drops all
         # that follows an unclosed quote, without a word.
-        check_quotes(self._copy, self.header.separator)
+        row = 1
+        try:
+            for _ in read_rows(self._path, self.header.separator, strict=True):
+                row += 1
+        except csv.Error:
+            raise InputError(f"row {row:,}: {_UNCLOSED}") from None
         return self._read(query.replace("parallel = true", "parallel = false"), parameters)
 
     def _explain(self, message: str) -> str:
@@ -141,15 +149,7 @@ class Table:
                     "columns; remove the extra cells, or quote a cell that holds the separator"
                 )
             if "unterminated quote" in message:
-                return f"{row}: {UNCLOSED}"
+                return f"{row}: {_UNCLOSED}"
             return f"{row} cannot be read; keep each row under 4 MiB"
         cause = re.sub(r'^[\w ]+ Error: | (in )?file ["\'].*?["\']', "", message.splitlines()[0])
         return f"cannot be read as {self._format.name} ({cause[:200]!a}); mend or export it again"
-
-    def _row_number(self, row: int) -> int:
-        """DuckDB does not count the blank lines that it passes over, so count them here."""
-        if self.header:
-            rows = enumerate(read_rows(self._copy, self.header.separator), 1)
-            filled = (number for number, cells in rows if cells and number > self.header.row)
-            return next(islice(filled, row, None), row + 1)
-        return row + 1

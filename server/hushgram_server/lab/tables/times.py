@@ -18,11 +18,12 @@ _COMPACT = {
     "day-first": ["%d%m%Y", "%d%m%Y%H%M%S", "%d%m%Y%H%M", "%d%m%Y%H", "%d%m%y"],
     "month-first": ["%m%d%Y", "%m%d%Y%H%M%S", "%m%d%Y%H%M", "%m%d%Y%H", "%m%d%y"],
     "date-hour": ["%Y%m%d%H"],
-    "year-day": ["%Y%j"],
+    "year-day": ["%Y%j", "%Y%j%H%M", "%Y%j%H%M%S"],
     "%y%m%d%H%M": ["%y%m%d%H%M"],
 }
 _YEAR = r"(19|20)\d\d"
-_FIELDS = {"Y": _YEAR, "j": r"-?\d{3}", "H": r"[T_ -]?\d\d", "n": r"\.?\d{3,9}"}
+_FIELDS = {"Y": _YEAR, "j": r"-?\d{3}", "H": r"[T_ -]?\d\d", "n": r"\.?\d{2,9}"}
+_FIELDS["M"] = _FIELDS["S"] = r":?\d\d"
 
 _OFFSET = r"[-+]\d\d?(?::?\d\d)?"
 _PLACE = r"[a-z]+/[a-z][\w/+-]+"
@@ -76,7 +77,7 @@ def by_pattern(pattern: str) -> str:
 def _date_and_clock(name: str, usual: Collection[str]) -> str:
     times = []
     for form in _COMPACT[name]:
-        shape = "".join(_FIELDS.get(field, r":?\d\d") for field in form[1::2]) + r"(\.0)?"
+        shape = "".join(_FIELDS.get(field, r"\d\d") for field in form[1::2]) + r"(\.0)?"
         digits = r"regexp_replace(text, '\.0$|\D', '', 'g')"
         times.append(_if_like("text", shape, f"try_strptime({digits}, '{form}')::TIMESTAMP"))
     if name in _FORMATS:

@@ -34,7 +34,9 @@ def unpack(source: Path, target: Path, encoding: str) -> Format:
             file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
             for chunk in _chunks(file, encoding):
                 form = form or _format(chunk)
-                copy.write(_without_empty_rows(chunk) if form is Format.DELIMITED else chunk)
+                # DuckDB passes over a blank line, but takes one of spaces or separators for a row.
+                is_csv = form is Format.DELIMITED
+                copy.write(_EMPTY_ROW.sub(b"\n", b"\n" + chunk)[1:] if is_csv else chunk)
                 if max(source.stat().st_size, copy.tell()) > MAX_FILE_BYTES:
                     raise InputError("the file is over 20 GiB unzipped; keep fewer columns or rows")
     except (UnicodeError, LookupError):
@@ -53,11 +55,6 @@ def _format(start: bytes) -> Format:
     if start.startswith(b"PAR1"):
         return Format.PARQUET
     return Format.JSON if _JSON_START.match(start) else Format.DELIMITED
-
-
-def _without_empty_rows(lines: bytes) -> bytes:
-    """DuckDB passes over a blank line, but takes one of spaces or separators for a row."""
-    return _EMPTY_ROW.sub(b"\n", b"\n" + lines)[1:]
 
 
 def _chunks(file: io.BufferedReader | gzip.GzipFile, encoding: str) -> Iterator[bytes]:
