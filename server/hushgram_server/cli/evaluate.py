@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hushgram_common.errors import InputError
-from hushgram_common.limits import MAX_EPSILON, MAX_WINDOW, MIN_EPSILON
+from hushgram_common.limits import MAX_DECOYS, MAX_EPSILON, MAX_WINDOW, MIN_EPSILON
+from hushgram_server.cli.error_sentences import error_sentences
 from hushgram_server.cli.file_options import check_outputs, spelling_options
 from hushgram_server.cli.options import example, progress
+from hushgram_server.cli.turnover import turnover_option
 
 if TYPE_CHECKING:
-    from hushgram_server.lab.evaluate import Errors, Setting
+    from hushgram_server.lab.evaluate import Setting
+    from hushgram_server.lab.scoring import Errors
     from hushgram_server.lab.streams import Stream
 
 _MAX_DEVICES = 10**9 - 1  # The largest fleet that NumPy will sample without replacement.
@@ -27,6 +30,8 @@ _SUSPECT_SHARE = 0.99  # A column of times or identifiers dwarfs the real counts
 @click.option("--devices", metavar="N", type=int, required=True, help="The size of the fleet.")
 @click.option("--epsilon", type=float, required=True, help="The budget for one window.")
 @click.option("--window", type=int, required=True, help="The epochs that one budget covers.")
+@click.option("--decoys", metavar="F", default=0.2, show_default=True, help="As in metrics.toml.")
+@turnover_option(default=0.01)
 @click.option("--trusted", is_flag=True, help="Publish exact counts, as a trusted curator would.")
 @click.option("--seed", type=click.IntRange(min=0), help="One seed always gives one result.")
 @click.option("--out", metavar="CSV", type=Path, help="Write every release, with its truth.")
@@ -39,6 +44,8 @@ def command(
     devices: int,
     epsilon: float,
     window: int,
+    decoys: float,
+    turnover: float,
     trusted: bool,
     seed: int | None,
     out: Path | None,
@@ -55,17 +62,19 @@ def command(
     _check_range("--devices", devices, 1, _MAX_DEVICES)
     _check_range("--epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
     _check_range("--window", window, 1, MAX_WINDOW)
+    _check_range("--decoys", decoys, 0, MAX_DECOYS)
     check_outputs(path, out, html)
 
     from hushgram_common.releases import CsvWriter
     from hushgram_server.cli.terminal import safe_text
-    from hushgram_server.lab.evaluate import Errors, Setting, evaluate
+    from hushgram_server.lab.evaluate import Setting, evaluate
+    from hushgram_server.lab.scoring import Errors
     from hushgram_server.lab.streams import read_stream
     from hushgram_server.lab.tables.spelling import Spelling
     from hushgram_server.web.report import write_report
 
     stream = read_stream(path, Spelling(**spelling), _names(columns), _names(ignore))
-    setting = Setting(devices, epsilon, window, trusted)
+    setting = Setting(devices, epsilon, window, trusted, decoys, turnover)
     releases = evaluate(stream, setting, seed)
     first_window, later, kept = Errors(), Errors(), []
     with ExitStack() as stack:
@@ -125,7 +134,8 @@ def _column_sentences(stream: "Stream") -> list[str]:
 
 
 def _setting_sentence(setting: "Setting", epochs: int, bins: int) -> str:
-    model = "a trusted curator" if setting.trusted else "local privacy"
+    local = f"local privacy (decoys {setting.decoys:g}, turnover {setting.turnover:g})"
+    model = "a trusted curator" if setting.trusted else local
     return (
         f"{epochs:,} epochs of {bins:,} bins, {setting.devices:,} devices, "
         f"epsilon {setting.epsilon:g} in a window of {setting.window:,}, with {model}."
@@ -136,9 +146,4 @@ def _error_sentences(first_window: "Errors", later: "Errors") -> list[str]:
     errors, when = (later, "After") if later.epochs else (first_window, "Within")
     if not errors.epochs:
         return ["No epoch had a report, so there is no error to show."]
-    return [
-        f"{when} the first window, an estimated share is off by {100 * errors.estimate:.3g} "
-        "percentage points (root mean square).",
-        f"A published one is off by {100 * errors.published:.3g}.",
-        f"The 95% intervals hold {errors.covered:.0%} of the truths.",
-    ]
+    return error_sentences(errors, f"{when} the first window")

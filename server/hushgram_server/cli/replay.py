@@ -8,6 +8,7 @@ import click
 
 from hushgram_common.errors import InputError
 from hushgram_common.kinds import Reading
+from hushgram_server.cli.error_sentences import error_sentences
 from hushgram_server.cli.file_options import check_outputs, spelling_options
 from hushgram_server.cli.options import example, progress
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 @click.option("--mean", metavar="LO,HI", help="Take the mean of numbers, clamped to this range.")
 @click.option("--device", metavar="COL", help="The column of devices. Without it, each row is one.")
 @click.option("--window", type=int, default=1, help="A device reports once in this many epochs.")
+@click.option("--decoys", metavar="F", type=float, help="As in metrics.toml, with its default.")
 @click.option("--out", metavar="CSV", type=Path, help="Write every release, with its truth.")
 @click.option("--html", metavar="FILE", type=Path, help="Write a page of charts.")
 @spelling_options
@@ -42,6 +44,7 @@ def command(
     mean: str | None,
     device: str | None,
     window: int,
+    decoys: float | None,
     out: Path | None,
     html: Path | None,
     **spelling: Any,
@@ -54,6 +57,8 @@ def command(
     if window > 1 and device is None:
         raise InputError("--window needs --device COL, as without it each row is a new device")
     table = {**_kind(edges, mean), "epsilon": epsilon, "window": window, "epoch": epoch}
+    if decoys is not None:
+        table["decoys"] = decoys
     check_outputs(events, out, html)
 
     from hushgram_server.lab.replay import replay
@@ -141,24 +146,10 @@ def _reports_sentence(result: "Replay") -> str:
 
 
 def _error_sentences(result: "Replay", between: str) -> str:
-    errors = result.errors
     is_mean = result.metric.kind.reading is Reading.NUMBER
-    scale, subject, unit = (1, "mean", "") if is_mean else (100, "share", " percentage points")
-    published, estimate, theory = (
-        _three_digits(scale * error) for error in (errors.published, errors.estimate, errors.theory)
-    )
     return between.join(
-        [
-            f"In one epoch, an estimated {subject} is off by {estimate}{unit} (root mean square).",
-            f"A published one is off by {published}; theory gives {theory} for the noise alone.",
-            f"The 95% intervals hold {errors.covered:.0%} of the truths.",
-        ]
+        error_sentences(result.errors, "In one epoch", is_mean, result.errors.theory)
     )
-
-
-def _three_digits(number: float) -> str:
-    rounded = float(f"{number:.3g}")
-    return f"{rounded:,.12g}"  # 1,230 and not 1.23e+03.
 
 
 def _counted(number: int, noun: str) -> str:
