@@ -41,7 +41,7 @@ def deliver(
     start = time.monotonic()
     try:
         with importing(deadline):
-            from hushgram_client.http2 import Http2Transport
+            from hushgram_client.transport import Http2Transport
         start = time.monotonic()
         until = max(deadline - _SAVING_SHARE * timeout, start + _LEAST_NETWORK_SHARE * timeout)
         transport = Http2Transport(server, ca, token)

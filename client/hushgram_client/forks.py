@@ -29,7 +29,7 @@ def no_fork(deadline: float) -> Iterator[None]:
 
 @functools.cache
 def _outrank_logging() -> None:
-    """`logging` takes its own lock before a fork, and importing `h2` needs that lock. So a fork
+    """`logging` takes its own lock before a fork, and importing `hpack` needs that lock. So a fork
     must wait for us first, and the hook that was registered last runs first."""
     import logging  # noqa: F401
 

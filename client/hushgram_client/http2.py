@@ -1,144 +1,134 @@
-"""A device's transport: one gRPC call over `h2`, on a connection of its own.
+"""As much of an HTTP/2 client (RFC 9113) as one request on its own connection needs.
 
-grpcio's core brings threads, fork handlers and log lines into its host, and names the operating
-system in a header. No connection outlives its call, so none links one turn to the next.
+`hpack` codes the headers. The frames are written here, because importing the `h2` library takes
+as long as all the rest of a report. The tests hold them to `h2`, grpcio and nginx.
 """
 
 import logging
 import struct
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from urllib.parse import unquote
+from contextlib import contextmanager
 
-from h2 import events
-from h2.connection import H2Connection
-from h2.exceptions import H2Error
+from hpack import Decoder, Encoder, HPACKError
 
-from hushgram_client.access import NO_ANSWER, bearer, diagnose, one_line, read_ca
-from hushgram_client.link import Link, TlsLink, connect
-from hushgram_common.addresses import Address
-from hushgram_common.errors import AccessError, HushgramError, UnavailableError
-from hushgram_common.upload_codec import UPLOAD_METHOD, decode_receipt, encode_upload
-from hushgram_common.uploads import Receipt, Upload
+from hushgram_client.link import Link, TlsLink
 
-_STREAM = 1
-_PREFIX = struct.Struct(">BI")  # Before each message: whether it is compressed, and its length.
-_MAX_RECEIPT_BYTES = 2**16
-_DENIED = (b"7", b"16")  # PERMISSION_DENIED and UNAUTHENTICATED
-_NOT_GRPC = "its reply is not gRPC from hushgram; check the port, and any proxy in front of it"
-_CUT_SHORT = "its reply was cut short"
+Headers = dict[bytes, bytes]
 
+_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+_DATA, _HEADERS, _RST_STREAM, _SETTINGS, _PING = 0, 1, 3, 4, 6
+_GOAWAY, _WINDOW_UPDATE, _CONTINUATION = 7, 8, 9
+_END_STREAM, _ACK, _END_HEADERS, _PADDED, _PRIORITY = 0x01, 0x01, 0x04, 0x08, 0x20
+_ENABLE_PUSH, _INITIAL_WINDOW_SIZE = 2, 4
 
-class Http2Transport:
-    def __init__(self, server: Address, ca: str | None, token: str | None) -> None:
-        self._server = server
-        self._ca = None if ca is None else read_ca(ca)
-        self._credentials = [] if token is None else [("authorization", bearer(token))]
-
-    def upload(self, uploads: Sequence[Upload], deadline: float) -> Iterator[Receipt]:
-        with ExitStack() as stack:
-            try:
-                link = stack.enter_context(connect(self._server, self._ca, deadline))
-            except OSError as error:  # Trying again at once would only keep the host waiting.
-                raise HushgramError(self._explain(error)) from None
-            stack.enter_context(_no_header_logs())
-            body = b"".join(_PREFIX.pack(0, len(m)) + m for m in map(encode_upload, uploads))
-            try:
-                yield from _receipts(_exchange(link, self._headers(link), body), uploads)
-            except ConnectionError:
-                hint = "; if it uses TLS, give its CA (--ca)" if isinstance(link, Link) else ""
-                raise UnavailableError(f"server {self._server}: {_CUT_SHORT}{hint}") from None
-            except (OSError, H2Error, ValueError) as error:
-                raise UnavailableError(self._explain(error)) from None
-
-    def _headers(self, link: Link | TlsLink) -> list[tuple[str, str]]:
-        """They are the same on every host. A `grpc-timeout` would tell how fast this one is."""
-        return [
-            (":method", "POST"),
-            (":scheme", "https" if isinstance(link, TlsLink) else "http"),
-            (":authority", str(self._server)),
-            (":path", UPLOAD_METHOD),
-            ("content-type", "application/grpc"),
-            ("te", "trailers"),
-            ("user-agent", "hushgram"),
-            *self._credentials,
-        ]
-
-    def _explain(self, error: Exception) -> str:
-        if isinstance(error, TimeoutError):
-            cause = NO_ANSWER
-        elif isinstance(error, OSError):
-            cause = diagnose(str(error), self._server.host)
-        else:
-            cause = _NOT_GRPC
-        return f"server {self._server}: {cause}"
+_CONNECTION, _STREAM = 0, 1
+_FRAME_HEAD = struct.Struct(">3sBBI")  # length, type, flags, stream
+_SETTING = struct.Struct(">HI")
+_PRIORITY_BYTES = 5
+_MAX_FRAME_BYTES = 2**14  # What each side takes unless it says more.
+_MAX_HEADER_BYTES = 2**16
+_FIRST_WINDOW = 2**16 - 1
+_MAX_31_BITS = 2**31 - 1
 
 
-def _exchange(link: Link | TlsLink, headers: list[tuple[str, str]], body: bytes) -> Iterator[bytes]:
-    """Send the request as fast as flow control allows, and yield the reply's body as it comes."""
-    http = H2Connection()
-    http.initiate_connection()
-    http.send_headers(_STREAM, headers)
-    unsent, greeted = memoryview(body), False
-    while True:
-        while size := min(
-            len(unsent),
-            max(http.local_flow_control_window(_STREAM), 0),
-            http.max_outbound_frame_size,
-        ):
-            http.send_data(_STREAM, bytes(unsent[:size]), end_stream=size == len(unsent))
-            unsent = unsent[size:]
-        link.send(http.data_to_send())
-        data = link.receive()
-        # HTTP/2 starts with a short frame. `h2` would read text as a long one, and wait for it.
-        if not greeted and data[0] != 0:
-            raise ValueError
-        greeted = True
-        for event in http.receive_data(data):
-            if isinstance(event, events.ResponseReceived | events.TrailersReceived):
-                _check(dict(event.headers or ()))
-            elif isinstance(event, events.DataReceived):
-                http.acknowledge_received_data(event.flow_controlled_length or 0, _STREAM)
-                yield event.data or b""
-            elif isinstance(event, events.StreamEnded):
+class Request:
+    """Raises `ValueError` for a reply that is not HTTP/2, and `OSError` for one that breaks off."""
+
+    def __init__(
+        self, link: Link | TlsLink, headers: Sequence[tuple[str, str]], body: bytes
+    ) -> None:
+        self._link = link
+        self._unsent = memoryview(body)
+        self._unread = bytearray()
+        self._decoder = Decoder()
+        self._initial_window = _FIRST_WINDOW
+        self._windows = {_CONNECTION: _FIRST_WINDOW, _STREAM: _FIRST_WINDOW}
+        # Our own windows are opened wide once, as each piece of a reply is read when it comes.
+        settings = _SETTING.pack(_ENABLE_PUSH, 0) + _SETTING.pack(
+            _INITIAL_WINDOW_SIZE, _MAX_31_BITS
+        )
+        self._outgoing = bytearray(_PREFACE)
+        self._queue(_SETTINGS, 0, _CONNECTION, settings)
+        self._queue(_WINDOW_UPDATE, 0, _CONNECTION, (_MAX_31_BITS - _FIRST_WINDOW).to_bytes(4))
+        with _no_header_logs():
+            self._queue(_HEADERS, _END_HEADERS, _STREAM, Encoder().encode(headers))
+
+    def reply(self) -> Iterator[Headers | bytes]:
+        """Yield the headers, the pieces of the body, and any trailers."""
+        while True:
+            kind, flags, stream, payload = self._next_frame()
+            if stream != _STREAM or kind not in (_HEADERS, _DATA):
+                self._obey(kind, flags, stream, payload)
+                continue
+            if flags & _PADDED:
+                payload = payload[1 : max(len(payload) - int.from_bytes(payload[:1]), 0)]
+            yield payload if kind == _DATA else self._headers(flags, payload)
+            if flags & _END_STREAM:
                 return
-            elif isinstance(event, events.StreamReset | events.ConnectionTerminated):
-                raise OSError(_CUT_SHORT)
 
+    def _headers(self, flags: int, block: bytes) -> Headers:
+        if flags & _PRIORITY:
+            block = block[_PRIORITY_BYTES:]
+        while not flags & _END_HEADERS:
+            kind, flags, _, more = self._next_frame()
+            if kind != _CONTINUATION or len(block := block + more) > _MAX_HEADER_BYTES:
+                raise ValueError("the headers do not end")
+        try:
+            with _no_header_logs():
+                return {
+                    bytes(each[0]): bytes(each[1]) for each in self._decoder.decode(block, True)
+                }
+        except HPACKError:
+            raise ValueError("the headers cannot be decoded") from None
 
-def _check(headers: dict[bytes, bytes]) -> None:
-    """Raise unless these headers, or trailers, say that all is well."""
-    code, status = headers.get(b"grpc-status", b"0"), headers.get(b":status")
-    message = unquote(headers.get(b"grpc-message", b"")) or f"gRPC status {int(code)}"
-    if code in _DENIED:
-        raise AccessError(one_line(message))
-    if code != b"0":
-        raise OSError(message)
-    if status and status != b"200":
-        raise OSError(f"it answered HTTP {int(status)}, not gRPC; check any proxy in front of it")
-    if status and not headers.get(b"content-type", b"").startswith(b"application/grpc"):
-        raise ValueError
+    def _obey(self, kind: int, flags: int, stream: int, payload: bytes) -> None:
+        """Act on a frame that steers the connection. Unknown ones must be ignored."""
+        number = int.from_bytes(payload[:4]) & _MAX_31_BITS
+        if kind == _SETTINGS and not flags & _ACK:
+            if len(payload) % _SETTING.size:
+                raise ValueError("a setting is cut short")
+            size = dict(_SETTING.iter_unpack(payload)).get(
+                _INITIAL_WINDOW_SIZE, self._initial_window
+            )
+            self._windows[_STREAM] += size - self._initial_window
+            self._initial_window = size
+            self._queue(_SETTINGS, _ACK, _CONNECTION, b"")
+        elif kind == _PING and not flags & _ACK:
+            self._queue(_PING, _ACK, _CONNECTION, payload)
+        elif kind == _WINDOW_UPDATE and stream in self._windows:
+            self._windows[stream] += number
+        # A server that shuts down names the last stream that it will still finish.
+        elif kind == _RST_STREAM or (kind == _GOAWAY and number < _STREAM):
+            raise ConnectionResetError("it ended the call")
+        elif kind in (_DATA, _HEADERS, _CONTINUATION):
+            raise ValueError("a frame is out of place")
 
+    def _next_frame(self) -> tuple[int, int, int, bytes]:
+        length, kind, flags, stream = _FRAME_HEAD.unpack(self._take(_FRAME_HEAD.size))
+        if (size := int.from_bytes(length)) > _MAX_FRAME_BYTES:  # Any text reads like this.
+            raise ValueError("a frame is too long")
+        return kind, flags, stream & _MAX_31_BITS, self._take(size)
 
-def _receipts(chunks: Iterator[bytes], uploads: Sequence[Upload]) -> Iterator[Receipt]:
-    """Only a receipt with the right id may take a report out of the outbox."""
-    ids, pending = (upload.id for upload in uploads), bytearray()
-    for chunk in chunks:
-        pending += chunk
-        while len(pending) >= _PREFIX.size:
-            compressed, size = _PREFIX.unpack_from(pending)
-            if compressed or size > _MAX_RECEIPT_BYTES:
-                raise ValueError
-            if len(pending) < (end := _PREFIX.size + size):
-                break
-            receipt = decode_receipt(bytes(pending[_PREFIX.size : end]))
-            del pending[:end]
-            if receipt.id != next(ids, None):
-                raise ValueError
-            yield receipt._replace(detail=one_line(receipt.detail))
-    if next(ids, None) is not None:
-        raise OSError(_CUT_SHORT)
+    def _take(self, size: int) -> bytes:
+        while len(self._unread) < size:
+            self._send()
+            self._unread += self._link.receive()
+        taken = bytes(self._unread[:size])
+        del self._unread[:size]
+        return taken
+
+    def _send(self) -> None:
+        """Send what is queued, and as much of the body as the server's windows allow."""
+        while (size := min(len(self._unsent), _MAX_FRAME_BYTES, *self._windows.values())) > 0:
+            piece, self._unsent = self._unsent[:size], self._unsent[size:]
+            self._queue(_DATA, 0 if self._unsent else _END_STREAM, _STREAM, bytes(piece))
+            self._windows = {stream: room - size for stream, room in self._windows.items()}
+        self._link.send(bytes(self._outgoing))
+        self._outgoing.clear()
+
+    def _queue(self, kind: int, flags: int, stream: int, payload: bytes) -> None:
+        self._outgoing += _FRAME_HEAD.pack(len(payload).to_bytes(3), kind, flags, stream) + payload
 
 
 @contextmanager

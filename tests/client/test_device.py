@@ -160,11 +160,11 @@ def test_no_run_imports_numpy_or_grpc_and_only_one_that_sends_imports_the_networ
         from hushgram_client import Device
         with Device(*sys.argv[1:], clock=lambda: {START}) as device:
             device.set("browser", "firefox")
-        print(sorted({{"numpy", "grpc", "google.protobuf", "h2", "ssl"}} & sys.modules.keys()))"""
+        print(sorted({{"numpy", "grpc", "google", "hpack", "ssl"}} & sys.modules.keys()))"""
     metrics = write_toml(tmp_path / "m.toml", server.metrics)
     command = [sys.executable, "-c", textwrap.dedent(program), metrics, server.address, tmp_path]
     runs = [subprocess.check_output(command, text=True).strip() for _ in range(2)]
-    assert runs == ["['h2', 'ssl']", "[]"]
+    assert runs == ["['hpack', 'ssl']", "[]"]
 
 
 def test_seeds_repeat_nothing(tmp_path):
@@ -198,12 +198,12 @@ def test_the_children_of_one_fork_send_different_bits_and_ids(tmp_path):
     assert a.payload != b.payload
 
 
-@pytest.mark.parametrize("module", ["hashlib", "hushgram_client.http2", "h2", "hpack"])
+@pytest.mark.parametrize("module", ["hashlib", "hushgram_client.transport", "hpack", "ssl"])
 def test_a_child_forked_in_the_middle_of_a_flush_can_report(server, tmp_path, module):
     program = f"""
         import os, signal, sys, threading, time
         from hushgram_client import Device
-        import logging  # Its own hook holds a lock that h2's import needs.
+        import logging  # Its own hook holds a lock that hpack's import needs.
         def flush():
             return Device(*sys.argv[1:], clock=lambda: {START}, timeout=60).close()["browser"]
         threading.Thread(target=flush).start()

@@ -5,15 +5,20 @@ import socket
 import threading
 import time
 from base64 import b64encode
+from contextlib import suppress
 
 import pytest
 from h2.config import H2Configuration
 from h2.connection import H2Connection
-from h2.events import DataReceived
+from h2.events import DataReceived, PingAckReceived, SettingsAcknowledged, StreamEnded
+from h2.settings import SettingCodes
+from hyperframe.frame import GoAwayFrame
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hushgram_client import Device, Reader
+from hushgram_client.http2 import Request
+from hushgram_client.link import connect
 from hushgram_common import InputError
 from hushgram_common.addresses import Address
 from hushgram_common.proxies import proxy_for
@@ -285,3 +290,76 @@ def test_an_outbox_larger_than_the_flow_control_window_is_delivered():
     with LocalServer(declared(**{f"m{n}": wide for n in range(20)})) as server:
         outcomes = server.device(timeout=60).flush()
     assert {outcome.status for outcome in outcomes.values()} == {"sent"}
+
+
+def test_a_large_outbox_passes_nginx(tmp_path):
+    wide = table(labels=["a"], capacity=40_000, oracle="oue", decoys=0)
+    metrics = declared(**{f"m{n}": wide for n in range(60)})
+    with (
+        LocalServer(metrics) as server,
+        Nginx(f"location / {{ grpc_pass {server.address}; }}") as nginx,
+    ):
+        outcomes = Device(metrics, nginx.address, tmp_path, clock=server.clock, timeout=60).flush()
+    assert {outcome.status for outcome in outcomes.values()} == {"sent"}
+
+
+def test_it_keeps_to_http2_with_a_server_that_uses_all_its_freedom():
+    """`h2` raises if the client breaks a rule. This server shrinks the window, pings, pads,
+    continues its headers, announces its shutdown, and writes a few bytes at a time."""
+    body, heard = bytes(range(256)) * 600, []
+
+    def serve(connection):
+        http = H2Connection(H2Configuration(client_side=False))
+        http.initiate_connection()
+        http.update_settings({SettingCodes.INITIAL_WINDOW_SIZE: 1000})
+        http.ping(b"12345678")
+        while not any(isinstance(event, StreamEnded) for event in heard):
+            for event in http.receive_data(connection.recv(2**16)):
+                heard.append(event)
+                if isinstance(event, DataReceived):
+                    http.increment_flow_control_window(len(event.data))
+                    http.increment_flow_control_window(len(event.data), 1)
+            connection.sendall(http.data_to_send())
+        http.send_headers(1, [(":status", "200"), ("long", "~" * 20_000)])
+        http.send_data(1, b"padded", pad_length=7)
+        http.send_headers(1, [("trailer", "yes")], end_stream=True)
+        unknown, goaway = b"\0\0\0\x63" + bytes(5), GoAwayFrame(last_stream_id=1).serialize()
+        reply = unknown + goaway + http.data_to_send()
+        for start in range(0, len(reply), 7):
+            connection.sendall(reply[start : start + 7])
+        silence(connection)
+
+    headers = [(":method", "POST"), (":scheme", "http"), (":authority", "a"), (":path", "/")]
+    with (
+        Listener(serve) as listener,
+        connect(Address.parse(listener.address), None, time.monotonic() + 60) as link,
+    ):
+        reply = list(Request(link, headers, body).reply())
+    assert reply == [{b":status": b"200", b"long": b"~" * 20_000}, b"padded", {b"trailer": b"yes"}]
+    assert b"".join(event.data for event in heard if isinstance(event, DataReceived)) == body
+    assert {PingAckReceived, SettingsAcknowledged} <= set(map(type, heard))
+
+
+@QUICK
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 10), st.integers(0, 63), st.integers(0, 2), st.binary(max_size=12))
+    )
+)
+def test_no_row_of_frames_raises_anything_unforeseen(frames):
+    class Scripted:
+        pieces = (
+            len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
+            for kind, flags, stream, payload in frames
+        )
+
+        def send(self, _):
+            pass
+
+        def receive(self):
+            if piece := next(self.pieces, None):
+                return piece
+            raise ConnectionResetError
+
+    with suppress(ValueError, ConnectionResetError):
+        assert all(isinstance(part, bytes | dict) for part in Request(Scripted(), [], b"x").reply())
