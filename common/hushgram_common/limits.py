@@ -18,18 +18,20 @@ UPLOAD_ID_BYTES = 16
 MAX_PAYLOAD_BYTES = 2**20
 # Room for an upload's other fields. A larger message is refused by gRPC itself.
 MAX_REQUEST_BYTES = MAX_PAYLOAD_BYTES + 2**12
-# A page of releases stays near 1 MiB, but one release of the most and longest labels must fit.
+# A page of releases stays under 1 MiB, but one release of the most and longest labels must fit.
 MAX_REPLY_BYTES = 64 * 2**20
 
 # A cell is one bin of one epoch.
 MAX_RANGE_EPOCHS = 1_000_000
 MAX_RANGE_CELLS = 100_000_000
 MAX_QUANTILES = 1_000
+MAX_QUESTION_BYTES = 2**14  # A reader's request. The most quantiles take half of it.
 
 # For each server process.
 MAX_STREAMS = 10_000
 MAX_STREAMS_PER_CONNECTION = 1_000
 MAX_WATCHERS = 2_000
-MAX_PENDING_QUERIES = 1_000
+MAX_PENDING_QUERIES = 1_000  # Of small ones, and again of large ones.
+MAX_UNREAD_BYTES = 96 * 2**20  # For the replies to all readers together.
 MAX_PENDING_BYTES = 64 * 2**20
 MAX_UPLOADS_PER_SECOND = 50_000

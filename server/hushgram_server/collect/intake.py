@@ -66,11 +66,12 @@ class Intake:
         while self._uploads:
             uploads, answers, size = self._uploads, self._answers, self._bytes
             self._uploads, self._answers = [], []
-            results = await self._loop.run_in_executor(self._writer, self._commit, uploads)
-            self._bytes -= size
-            _answer(uploads, answers, results)
-            if len(uploads) + len(self._uploads) >= _CROWD:
-                await self._let_a_crowd_gather()
+            with self._context.uploads:
+                results = await self._loop.run_in_executor(self._writer, self._commit, uploads)
+                self._bytes -= size
+                _answer(uploads, answers, results)
+                if len(uploads) + len(self._uploads) >= _CROWD:
+                    await self._let_a_crowd_gather()
         self._committing = None
 
     async def _let_a_crowd_gather(self) -> None:

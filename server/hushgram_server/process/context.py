@@ -1,6 +1,7 @@
 """What the parts of one server process are given."""
 
 from hushgram_common.clock import Clock
+from hushgram_server.process.activity import Activity
 from hushgram_server.process.health import Health
 from hushgram_server.process.progress import Progress
 from hushgram_server.store.catalog import Catalog
@@ -12,6 +13,7 @@ class Context:
         self.database = database
         self.clock = clock
         self.catalog = Catalog()
+        self.uploads = Activity()  # Readers give way to them.
         self.health = Health(clock)
         self.progress = Progress(database, self.catalog, self.health)
 

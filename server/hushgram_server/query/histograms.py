@@ -1,10 +1,11 @@
 """Everything that a reader can ask, for the RPC and the dashboard alike."""
 
-import asyncio
-from collections.abc import AsyncGenerator, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from functools import partial
+from typing import TypeVar
 
 from hushgram_common import limits
 from hushgram_common.errors import InputError, UnavailableError
@@ -15,13 +16,18 @@ from hushgram_server.process.context import Context
 from hushgram_server.query.history import read_page
 from hushgram_server.query.present import describe
 from hushgram_server.query.quantiles import bucket_edges, quantiles
+from hushgram_server.query.replies import Replies
+from hushgram_server.query.scheduler import Job, Scheduler, Steps
 from hushgram_server.query.spans import check_range, read_span
 from hushgram_server.store import releases
 from hushgram_server.store.catalog import Served
+from hushgram_server.store.database import DatabaseError
 
 T = TypeVar("T")
 
 _NO_DATABASE = "the server cannot use its database; try again later"
+_PAGE_CELLS = 2**13  # A quarter of a megabyte on the wire, and a few milliseconds of work.
+_CELLS_FOR_AN_EPOCH = 100  # An epoch's own overhead takes as long as this many bins.
 
 
 @dataclass(frozen=True)
@@ -43,64 +49,102 @@ class Selection:
 
 
 class Histograms:
-    """Between two pages a reader holds an epoch's number and nothing else, so one that stops
-    reading slows no one."""
+    """Each answer goes through its caller's `encode` in the step that makes it. So a reader that
+    stops reading holds the bytes of one reply, which it must send inside `replies.sending`."""
 
     def __init__(self, context: Context) -> None:
+        self.replies = Replies()
         self._context = context
-        self._threads = ThreadPoolExecutor(3, thread_name_prefix="hushgram-query")
-        self._running: dict[object, asyncio.Future[Any]] = {}
+        self._scheduler = Scheduler(context.uploads, self.replies)
+        self._pending = Counter[bool]()  # By whether they are small.
         self._watchers = 0
 
-    async def metrics(self) -> list[MetricInfo]:
+    async def metrics(self, encode: Callable[[list[MetricInfo]], T]) -> T:
         await self._refresh()
-        now = self._context.clock()
-        up_since = self._context.health.uptime.since(now)
-        return [
-            describe(served, now, up_since) for served in self._context.progress.served.values()
-        ]
+        served = self._context.progress.served.values()
+        return await self.call("metrics", lambda: encode(list(map(self._describe, served))))
 
-    async def pages(self, name: str, selection: Selection) -> AsyncGenerator[list[Release], None]:
-        served = await self._find(name)
-        epochs = selection.epochs(served)
-        check_range(served, len(epochs))
-        for start in epochs[:: releases.page_size(served)]:
-            if page := await self._page(served, range(start, epochs.stop)):
-                yield page
+    async def metric(self, name: str) -> MetricInfo:
+        return self._describe(await self._find(name))
 
-    async def watch(self, name: str, from_epoch: int | None) -> AsyncGenerator[list[Release], None]:
+    async def pages(
+        self, name: str, selection: Selection, encode: Callable[[list[Release]], T]
+    ) -> AsyncGenerator[T, None]:
+        served, epochs = await self._select(name, selection)
+        job = _job("pages", served, epochs)
+        for page in _pages(served, epochs):
+            with self._asking(job):
+                reply = await self._scheduler.call(job, partial(self._read, served, page, encode))
+            if reply is not None:
+                yield reply
+            del reply
+
+    async def fold(
+        self,
+        name: str,
+        selection: Selection,
+        add: Callable[[list[Release]], None],
+        encode: Callable[[], T],
+    ) -> T:
+        """Give each page to `add`, and make one answer after the last."""
+        served, epochs = await self._select(name, selection)
+
+        def steps() -> Steps[T]:
+            for page in _pages(served, epochs):
+                self._read(served, page, add)
+                yield
+            return encode()
+
+        return await self._run(_job("fold", served, epochs), steps())
+
+    async def watch(
+        self, name: str, from_epoch: int | None, encode: Callable[[list[Release]], T]
+    ) -> AsyncGenerator[T, None]:
+        """Watchers with the same `encode` share the work on a new release."""
         served = await self._find(name)
-        if self._watchers >= limits.MAX_WATCHERS:
-            raise UnavailableError(f"{limits.MAX_WATCHERS:,} watchers is the limit; try later")
         epoch = served.readable + 1 if from_epoch is None else from_epoch
-        self._watchers += 1
-        monitoring.WATCHERS.inc()
-        try:
+        with self._watching(), self._without_details():
             while True:
                 readable = await self._context.progress.readable_from(name, epoch)
                 served = self._context.progress.served[name]
-                epochs = readable[: releases.page_size(served)]
-                if page := await self._page(served, epochs):
-                    yield page
-                epoch = epochs.stop
-        finally:
-            self._watchers -= 1
-            monitoring.WATCHERS.dec()
+                page = next(_pages(served, readable))
+                job = _job("pages", served, readable)._replace(answer=(name, page, encode))
+                reply = await self._scheduler.call(job, partial(self._read, served, page, encode))
+                if reply is not None:
+                    yield reply
+                del reply
+                epoch = page.stop
 
-    async def span(self, name: str, selection: Selection) -> Release:
+    async def span(self, name: str, selection: Selection, encode: Callable[[Release], T]) -> T:
         served = await self._find(name)
         epochs = selection.epochs(served)
-        database = self._context.database
-        return await self._run(("span", name, epochs), lambda: read_span(database, served, epochs))
 
-    async def quantiles(
-        self, name: str, selection: Selection, fractions: Sequence[float]
-    ) -> list[Quantile]:
+        def steps() -> Steps[T]:
+            return encode((yield from read_span(self._context.database, served, epochs)))
+
+        return await self._run(_job("span", served, epochs), steps())
+
+    def quantiles_of(
+        self, name: str, fractions: Sequence[float]
+    ) -> Callable[[Release], list[Quantile]]:
+        """Return what finds these quantiles in a span of the metric."""
         edges = bucket_edges(find_metric(self._context.progress.served, name).metric)
-        return quantiles(edges, await self.span(name, selection), fractions)
+        return lambda span: quantiles(edges, span, fractions)
+
+    async def call(self, kind: str, work: Callable[[], T]) -> T:
+        """Make a reply that needs no release, in its turn."""
+        job = Job(kind, is_small=True)
+        with self._asking(job):
+            return await self._scheduler.call(job, work)
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        self._scheduler.close()
+
+    async def _select(self, name: str, selection: Selection) -> tuple[Served, range]:
+        served = await self._find(name)
+        epochs = selection.epochs(served)
+        check_range(served, len(epochs))
+        return served, epochs
 
     async def _find(self, name: str) -> Served:
         await self._refresh()
@@ -108,30 +152,67 @@ class Histograms:
 
     async def _refresh(self) -> None:
         """So that what a reader saw on one replica is there on every other."""
-        await self._context.progress.refresh()
+        with self._scheduler.small_queries:
+            await self._context.progress.refresh()
         if not self._context.health.has_database:
             raise UnavailableError(_NO_DATABASE)
 
-    async def _page(self, served: Served, epochs: range) -> list[Release]:
-        wanted = epochs[: releases.page_size(served)]
+    def _describe(self, served: Served) -> MetricInfo:
+        now = self._context.clock()
+        return describe(served, now, self._context.health.uptime.since(now))
 
-        def read() -> list[Release]:
-            with self._context.database.read() as session:
-                current = self._context.catalog.one(session, served.id)
-                kept = range(max(wanted.start, current.first_epoch), wanted.stop)
-                return read_page(session, current, kept)
+    def _read(
+        self, served: Served, page: range, encode: Callable[[list[Release]], T]
+    ) -> T | None:
+        """Return None if retention has taken the whole page meanwhile."""
+        with self._context.database.read() as session:
+            current = self._context.catalog.one(session, served.id)
+            kept = range(max(page.start, current.first_epoch), page.stop)
+            found = read_page(session, current, kept)
+        return encode(found) if found else None
 
-        return await self._run(("page", served.id, wanted), read)
+    async def _run(self, job: Job, steps: Steps[T]) -> T:
+        with self._asking(job):
+            return await self._scheduler.run(job, steps)
 
-    async def _run(self, key: object, work: Callable[[], T]) -> T:
-        """Work in a thread. Those who ask the same at once, as watchers do, share the answer."""
-        if key not in self._running:
-            if len(self._running) >= limits.MAX_PENDING_QUERIES:
-                raise UnavailableError("the server has too many queries; try again later")
-            self._running[key] = asyncio.get_running_loop().run_in_executor(self._threads, work)
-            self._running[key].add_done_callback(lambda _: self._running.pop(key))
+    @contextmanager
+    def _asking(self, job: Job) -> Iterator[None]:
+        if self._pending[job.is_small] >= limits.MAX_PENDING_QUERIES:
+            raise UnavailableError("the server has too many queries; try again later")
+        self._pending[job.is_small] += 1
         try:
-            return cast(T, await asyncio.shield(self._running[key]))
-        except UnavailableError as error:  # Its text is for the operator.
+            with self._without_details():
+                yield
+        finally:
+            self._pending[job.is_small] -= 1
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        if self._watchers >= limits.MAX_WATCHERS:
+            self.replies.hang_up_on_stalled()
+            raise UnavailableError(f"{limits.MAX_WATCHERS:,} watchers is the limit; try later")
+        self._watchers += 1
+        monitoring.WATCHERS.inc()
+        try:
+            yield
+        finally:
+            self._watchers -= 1
+            monitoring.WATCHERS.dec()
+
+    @contextmanager
+    def _without_details(self) -> Iterator[None]:
+        try:
+            yield
+        except DatabaseError as error:  # Its text is for the operator.
             self._context.health.failed("query", error)
             raise UnavailableError(_NO_DATABASE) from None
+
+
+def _job(kind: str, served: Served, epochs: range) -> Job:
+    cells = len(epochs) * (served.versions.most_bins + _CELLS_FOR_AN_EPOCH)
+    return Job((kind, served.id), is_small=len(epochs) <= 1 or cells <= _PAGE_CELLS)
+
+
+def _pages(served: Served, epochs: range) -> Iterator[range]:
+    size = max(1, min(releases.page_size(served), _PAGE_CELLS // served.versions.most_bins))
+    return (epochs[start : start + size] for start in range(0, len(epochs), size))

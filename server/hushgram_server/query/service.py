@@ -1,82 +1,124 @@
 """The `Histograms` RPC."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 import grpc
+from google.protobuf.message import DecodeError, Message
 
 from hushgram_common import wire
 from hushgram_common.errors import InputError, NotFoundError, UnavailableError
-from hushgram_common.releases import Release
+from hushgram_common.limits import MAX_QUANTILES, MAX_QUESTION_BYTES
+from hushgram_common.releases import MetricInfo, Release
 from hushgram_common.v1 import histograms_pb2 as pb
-from hushgram_common.v1.histograms_pb2_grpc import HistogramsServicer
 from hushgram_server.access.gate import caller_hash
 from hushgram_server.access.tokens import READERS, Tokens
+from hushgram_server.query.hang_up import HangUp
 from hushgram_server.query.histograms import Histograms, Selection
 
-_Call = grpc.aio.ServicerContext[Any, Any]
+_Call = grpc.aio.ServicerContext[bytes, bytes]
+_Replies = AsyncGenerator[bytes, None]
 
 
-class HistogramsService(HistogramsServicer):
+class HistogramsService:
     def __init__(self, histograms: Histograms, tokens: Tokens) -> None:
+        self.hang_up = HangUp()
         self._histograms = histograms
         self._tokens = tokens
-        self._last_page: tuple[list[Release], pb.Page] = [], pb.Page()
 
-    async def ListMetrics(self, request: object, context: _Call) -> pb.ListMetricsResponse:
-        async with _status_codes(context):
-            infos = await self._histograms.metrics()
-        return pb.ListMetricsResponse(metrics=map(wire.info_to_wire, infos))
-
-    async def GetReleases(self, request: pb.GetReleasesRequest, context: _Call) -> None:
-        selection = _selection(request.selection)
-        await self._send(self._histograms.pages(request.metric, selection), context)
-
-    async def WatchReleases(self, request: pb.WatchReleasesRequest, context: _Call) -> None:
-        from_epoch = request.from_epoch if request.HasField("from_epoch") else None
-        await self._send(self._histograms.watch(request.metric, from_epoch), context)
-
-    async def GetSpan(self, request: pb.GetSpanRequest, context: _Call) -> pb.Release:
-        async with _status_codes(context):
-            span = await self._histograms.span(request.metric, _selection(request.selection))
-        return wire.release_to_wire(span)
-
-    async def GetQuantiles(
-        self, request: pb.GetQuantilesRequest, context: _Call
-    ) -> pb.GetQuantilesResponse:
-        selection = _selection(request.selection)
-        async with _status_codes(context):
-            found = await self._histograms.quantiles(request.metric, selection, request.fractions)
-        return pb.GetQuantilesResponse(
-            quantiles=(
-                pb.Quantile(fraction=q.fraction, estimate=q.estimate, low=q.low, high=q.high)
-                for q in found
+    def handler(self) -> grpc.GenericRpcHandler:
+        """Each method is served as a stream, since only a stream's `write` says when its reply
+        has left our memory. On the wire, a stream of one reply is a unary call."""
+        methods: dict[str, tuple[type[Message], Callable[[Any], _Replies]]] = {
+            "ListMetrics": (pb.ListMetricsRequest, self._list_metrics),
+            "GetReleases": (pb.GetReleasesRequest, self._get_releases),
+            "WatchReleases": (pb.WatchReleasesRequest, self._watch_releases),
+            "GetSpan": (pb.GetSpanRequest, self._get_span),
+            "GetQuantiles": (pb.GetQuantilesRequest, self._get_quantiles),
+        }
+        handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
+            name: grpc.unary_stream_rpc_method_handler(
+                partial(self._serve, method), partial(_parse, request_type)
             )
-        )
+            for name, (request_type, method) in methods.items()
+        }
+        return grpc.method_handlers_generic_handler("hushgram.v1.Histograms", handlers)
 
-    async def _send(self, pages: AsyncGenerator[list[Release], None], call: _Call) -> None:
+    async def _list_metrics(self, request: pb.ListMetricsRequest) -> _Replies:
+        yield await self._histograms.metrics(_encode_metrics)
+
+    def _get_releases(self, request: pb.GetReleasesRequest) -> _Replies:
+        return self._histograms.pages(request.metric, _selection(request.selection), _encode_page)
+
+    def _watch_releases(self, request: pb.WatchReleasesRequest) -> _Replies:
+        from_epoch = request.from_epoch if request.HasField("from_epoch") else None
+        return self._histograms.watch(request.metric, from_epoch, _encode_page)
+
+    async def _get_span(self, request: pb.GetSpanRequest) -> _Replies:
+        selection = _selection(request.selection)
+        yield await self._histograms.span(request.metric, selection, _encode_span)
+
+    async def _get_quantiles(self, request: pb.GetQuantilesRequest) -> _Replies:
+        find = self._histograms.quantiles_of(request.metric, request.fractions)
+
+        def encode(span: Release) -> bytes:
+            found = (
+                pb.Quantile(fraction=q.fraction, estimate=q.estimate, low=q.low, high=q.high)
+                for q in find(span)
+            )
+            return pb.GetQuantilesResponse(quantiles=found).SerializeToString()
+
+        yield await self._histograms.span(request.metric, _selection(request.selection), encode)
+
+    async def _serve(
+        self, method: Callable[[Any], _Replies], request: Message | str, call: _Call
+    ) -> None:
+        try:
+            if isinstance(request, str):
+                raise InputError(request)
+            await self._send(method(request), call)
+        except NotFoundError as error:
+            await call.abort(grpc.StatusCode.NOT_FOUND, str(error))
+        except InputError as error:
+            await call.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        except UnavailableError as error:
+            await call.abort(grpc.StatusCode.UNAVAILABLE, str(error))
+
+    async def _send(self, replies: _Replies, call: _Call) -> None:
         token = caller_hash(call.invocation_metadata())
-        async with _status_codes(call), aclosing(pages):
-            async for page in pages:
+        hang_up = partial(self.hang_up, call.peer())
+        async with aclosing(replies):
+            async for reply in replies:
                 if self._tokens.denial(token, READERS):
                     await call.abort(grpc.StatusCode.UNAUTHENTICATED, "the token was revoked")
-                if page is not self._last_page[0]:  # Watchers share a page, and so its message.
-                    self._last_page = page, wire.page_to_wire(page)
-                await call.write(self._last_page[1])
+                with self._histograms.replies.sending(reply, hang_up):
+                    await call.write(reply)
+                del reply  # Or each reader that waits for its next page would hold its last.
+
+
+def _parse(request_type: type[Message], request: bytes) -> Message | str:
+    """Return the request, or what is wrong with it."""
+    if len(request) > MAX_QUESTION_BYTES:
+        return f"the request is too large; name one metric, and 1 to {MAX_QUANTILES:,} fractions"
+    try:
+        return request_type.FromString(request)
+    except DecodeError:
+        return f"the request is not a {request_type.__name__}; see histograms.proto"
 
 
 def _selection(message: pb.Selection) -> Selection:
     return Selection(**{field.name: value for field, value in message.ListFields()})
 
 
-@asynccontextmanager
-async def _status_codes(call: _Call) -> AsyncIterator[None]:
-    try:
-        yield
-    except NotFoundError as error:
-        await call.abort(grpc.StatusCode.NOT_FOUND, str(error))
-    except InputError as error:
-        await call.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-    except UnavailableError as error:
-        await call.abort(grpc.StatusCode.UNAVAILABLE, str(error))
+def _encode_metrics(metrics: list[MetricInfo]) -> bytes:
+    return pb.ListMetricsResponse(metrics=map(wire.info_to_wire, metrics)).SerializeToString()
+
+
+def _encode_page(page: list[Release]) -> bytes:
+    return wire.page_to_wire(page).SerializeToString()
+
+
+def _encode_span(span: Release) -> bytes:
+    return wire.release_to_wire(span).SerializeToString()

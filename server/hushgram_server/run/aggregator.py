@@ -16,7 +16,6 @@ from hushgram_common.addresses import Address
 from hushgram_common.channels import new_server
 from hushgram_common.clock import Clock, ManualClock
 from hushgram_common.metrics import Metric
-from hushgram_common.v1.histograms_pb2_grpc import add_HistogramsServicer_to_server
 from hushgram_server.access.gate import Gate
 from hushgram_server.access.tokens import Tokens
 from hushgram_server.collect.intake import Intake
@@ -53,7 +52,7 @@ class Aggregator:
 
     async def __aenter__(self) -> Self:
         settings = self._settings
-        # Ports come first: a second server that cannot listen must not retire the first's metrics.
+        # Ports come first: a second server that cannot listen must not change the first's metrics.
         for address in filter(None, (settings.listen, settings.http)):
             bind(address, shared=settings.shares_ports).close()
         try:
@@ -102,9 +101,8 @@ class Aggregator:
     async def _serve_grpc(self, intake: Intake, histograms: Histograms) -> None:
         settings, tokens = self._settings, self._tokens
         server = new_server([Gate(tokens)], shares_port=settings.shares_ports)
-        server.add_generic_rpc_handlers([collector_handler(intake, tokens)])
         reading = HistogramsService(histograms, tokens)
-        add_HistogramsServicer_to_server(reading, server)  # type: ignore[no-untyped-call]
+        server.add_generic_rpc_handlers([collector_handler(intake, tokens), reading.handler()])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         names = (*_SERVICES, "grpc.health.v1.Health", reflection.SERVICE_NAME)
         reflection.enable_server_reflection(names, server)
@@ -114,6 +112,7 @@ class Aggregator:
         else:
             port = server.add_insecure_port(str(settings.listen))
         self.address = settings.listen._replace(port=port)
+        reading.hang_up.port = port
         await server.start()
         self._stack.push_async_callback(server.stop, _STOP_SECONDS)
 

@@ -10,6 +10,10 @@ from typing import Any
 from hushgram_common.errors import UnavailableError
 
 
+class DatabaseError(UnavailableError):
+    """The database failed. The text is for the operator."""
+
+
 class Session(ABC):
     """One thread's connection. Statements mark their parameters with `?`."""
 
@@ -43,7 +47,7 @@ class Session(ABC):
 
 
 class Database(ABC):
-    """Any failure of the database is an `UnavailableError`, and the next use reconnects."""
+    """Any failure of the database is a `DatabaseError`, and the next use reconnects."""
 
     name: str  # For messages; it holds no password.
     errors: tuple[type[Exception], ...]
@@ -99,7 +103,7 @@ class Database(ABC):
             self._suspect.update(self._sessions.copy())
             # PostgreSQL's further lines may quote a row.
             cause = str(error).partition("\n")[0]
-            raise UnavailableError(f"database {self.name}: {cause}") from None
+            raise DatabaseError(f"database {self.name}: {cause}") from None
 
     def _disconnect(self, thread: int) -> None:
         with suppress(KeyError, *self.errors):

@@ -1,6 +1,5 @@
 """The HTTP port: health, readiness, Prometheus and the dashboard, behind the reader's token."""
 
-import asyncio
 import base64
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +13,7 @@ from hushgram_server.access.tokens import READERS, Tokens, token_hash
 from hushgram_server.observe import monitoring
 from hushgram_server.query.histograms import Histograms
 from hushgram_server.web.dashboard import add_dashboard
+from hushgram_server.web.sending import send
 
 _OPEN_PATHS = ("/healthz", "/readyz")  # Load balancers have no token.
 _HEADERS = {
@@ -31,12 +31,13 @@ def build_app(
 
     async def readiness(_: web.Request) -> web.Response:
         if not is_ready():
-            raise UnavailableError("not ready: no database, no disk space, or stopping")
+            raise UnavailableError("not ready: no database to write to, no disk space, or stopping")
         return web.Response(text="ready\n")
 
-    async def prometheus(_: web.Request) -> web.Response:
-        body = await asyncio.to_thread(monitoring.exposition)
-        return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4"})
+    async def prometheus(request: web.Request) -> web.StreamResponse:
+        body = await histograms.call("monitoring", monitoring.exposition)
+        headers = {"Content-Type": "text/plain; version=0.0.4"}
+        return await send(histograms.replies, request, body, headers)
 
     app = web.Application(middlewares=[_gate(tokens), _plain_errors], client_max_size=1024)
     app.router.add_get("/healthz", health)

@@ -2,10 +2,10 @@
 
 The page asks for the list of metrics every second, and for charts only when a new epoch can be
 read. It holds no connection open, so tabs and restarts need no care. Work that grows with bins or
-epochs goes to a thread, one page at a time, because uploads share this event loop.
+epochs belongs in the functions that `Histograms` is given, which it runs in their turn.
 """
 
-import asyncio
+import gzip
 import io
 import json
 import re
@@ -17,14 +17,15 @@ from aiohttp import web
 
 from hushgram_common.errors import HushgramError, InputError, NotFoundError
 from hushgram_common.kinds import KINDS, Reading
-from hushgram_common.metrics_file import find_metric
 from hushgram_common.releases import CsvWriter, MetricInfo, Quantile, Release
 from hushgram_server.query.histograms import Histograms, Selection
+from hushgram_server.web.sending import hang_up, send, send_part
 from hushgram_server.web.views import Timeline, histogram_view, metric_view
 
 _STATIC = Path(__file__).parent / "static"
 _QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 _MAX_LINES = 8
+_GZIP_LEVEL = 6
 
 
 def add_dashboard(app: web.Application, histograms: Histograms) -> None:
@@ -45,65 +46,81 @@ class _Routes:
     async def page(self, request: web.Request) -> web.FileResponse:
         return web.FileResponse(_STATIC / "index.html")
 
-    async def metrics(self, request: web.Request) -> web.Response:
-        metrics = await self._histograms.metrics()
-        return await _json(lambda: [metric_view(metric) for metric in metrics])
-
-    async def histogram(self, request: web.Request) -> web.Response:
-        metric, selection = await self._metric(request), _selection(request)
-        # Asked together, these two share one reading of the span.
-        release, quantiles = await asyncio.gather(
-            self._release_or_span(metric, selection), self._quantiles(metric, selection)
+    async def metrics(self, request: web.Request) -> web.StreamResponse:
+        body = await self._histograms.metrics(
+            lambda metrics: _json(request, [metric_view(metric) for metric in metrics])
         )
-        return await _json(lambda: histogram_view(release, metric.kind, quantiles))
+        return await self._send_json(request, body)
 
-    async def timeline(self, request: web.Request) -> web.Response:
+    async def histogram(self, request: web.Request) -> web.StreamResponse:
+        metric, selection = await self._metric(request), _selection(request)
+        find_quantiles = self._quantiles(metric)
+
+        def encode(release: Release, quantiles: list[Quantile]) -> bytes:
+            return _json(request, histogram_view(release, metric.kind, quantiles))
+
+        if _length(selection, metric) == 1:
+            found = []
+            if KINDS[metric.kind].reading is Reading.RANGES:
+                found = await self._histograms.span(metric.name, selection, find_quantiles)
+            pages = self._histograms.pages(
+                metric.name, selection, lambda page: encode(page[-1], found)
+            )
+            async with aclosing(pages):
+                async for body in pages:
+                    return await self._send_json(request, body)
+        body = await self._histograms.span(
+            metric.name, selection, lambda span: encode(span, find_quantiles(span))
+        )
+        return await self._send_json(request, body)
+
+    async def timeline(self, request: web.Request) -> web.StreamResponse:
         metric, selection = await self._metric(request), _selection(request)
         timeline = Timeline(_lines(request), metric.kind, _length(selection, metric))
-        async with aclosing(self._histograms.pages(metric.name, selection)) as pages:
-            async for page in pages:
-                if request.transport is None:  # The reader has moved on to another chart.
-                    return web.Response()
-                await asyncio.to_thread(timeline.add, page)
-        return await _json(timeline.view)
+        body = await self._histograms.fold(
+            metric.name, selection, timeline.add, lambda: _json(request, timeline.view())
+        )
+        return await self._send_json(request, body)
 
     async def csv(self, request: web.Request) -> web.StreamResponse:
-        name = request.query.get("metric", "")
-        table = _Table()
-        async with aclosing(self._histograms.pages(name, _selection(request))) as pages:
+        name, table = request.query.get("metric", ""), _Table()
+        parts = self._histograms.pages(name, _selection(request), table.text_of)
+        async with aclosing(parts):
             # The first page comes before the headers, so that a refusal still gets its own status.
-            page: list[Release] = await anext(pages, [])
+            part = await anext(parts, b"") or table.text_of([])
             response = web.StreamResponse()
             response.content_type, response.charset = "text/csv", "utf-8"
             # The name is a served metric's by now, and those hold nothing that needs quoting.
             response.headers["Content-Disposition"] = f'attachment; filename="{name}.csv"'
-            await response.prepare(request)
             try:
-                await response.write(await asyncio.to_thread(table.text_of, page))
-                async for page in pages:
-                    await response.write(await asyncio.to_thread(table.text_of, page))
+                while part:
+                    await send_part(self._histograms.replies, request, response, part)
+                    del part  # Or it would be held, uncounted, while the next awaits its turn.
+                    part = await anext(parts, b"")
             except (HushgramError, ConnectionError):
-                # A broken connection is the only way left to say that the file is not whole.
-                if request.transport:
-                    request.transport.abort()
+                hang_up(request)  # The only way left to say that the file is not whole.
         return response
 
-    async def _release_or_span(self, metric: MetricInfo, selection: Selection) -> Release:
-        if _length(selection, metric) == 1:
-            async with aclosing(self._histograms.pages(metric.name, selection)) as pages:
-                async for page in pages:
-                    return page[-1]
-        return await self._histograms.span(metric.name, selection)
+    def _quantiles(self, metric: MetricInfo) -> Callable[[Release], list[Quantile]]:
+        if KINDS[metric.kind].reading is not Reading.RANGES:
+            return lambda _: []
+        find = self._histograms.quantiles_of(metric.name, _QUANTILES)
 
-    async def _quantiles(self, metric: MetricInfo, selection: Selection) -> list[Quantile]:
-        if KINDS[metric.kind].reading is Reading.RANGES:
+        def find_if_any(span: Release) -> list[Quantile]:
             with suppress(NotFoundError):  # No device has a value.
-                return await self._histograms.quantiles(metric.name, selection, _QUANTILES)
-        return []
+                return find(span)
+            return []
+
+        return find_if_any
 
     async def _metric(self, request: web.Request) -> MetricInfo:
-        metrics = {metric.name: metric for metric in await self._histograms.metrics()}
-        return find_metric(metrics, request.query.get("metric", ""))
+        return await self._histograms.metric(request.query.get("metric", ""))
+
+    async def _send_json(self, request: web.Request, body: bytes) -> web.StreamResponse:
+        headers = {"Content-Type": "application/json", "Vary": "Accept-Encoding"}
+        if _takes_gzip(request):
+            headers["Content-Encoding"] = "gzip"
+        return await send(self._histograms.replies, request, body, headers)
 
 
 class _Table:
@@ -150,11 +167,13 @@ def _whole(name: str, text: str) -> int:
     return int(text)
 
 
-async def _json(make: Callable[[], object]) -> web.Response:
-    body = await asyncio.to_thread(lambda: json.dumps(make(), separators=(",", ":")).encode())
-    response = web.Response(body=body, content_type="application/json", zlib_executor_size=2**14)
-    response.enable_compression()
-    return response
+def _json(request: web.Request, view: object) -> bytes:
+    body = json.dumps(view, separators=(",", ":")).encode()
+    return gzip.compress(body, _GZIP_LEVEL, mtime=0) if _takes_gzip(request) else body
+
+
+def _takes_gzip(request: web.Request) -> bool:
+    return "gzip" in request.headers.get("Accept-Encoding", "")
 
 
 async def _revalidate(request: web.Request, response: web.StreamResponse) -> None:

@@ -1,0 +1,137 @@
+"""Shares the processor among readers, and keeps most of it for uploads.
+
+Python runs one thread at a time, so a busy query slows all else in its process. Queries therefore
+work in short steps, which take turns in one of two queues: one for small queries and one for
+large. Both give way to uploads, and the large queue also gives way to the small one.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Generator, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import Any, NamedTuple, TypeVar, cast
+
+from hushgram_common import limits
+from hushgram_server.process.activity import Activity
+from hushgram_server.query.replies import Replies
+
+T = TypeVar("T")
+
+Steps = Generator[None, None, T]
+"""Long work that yields every few milliseconds, outside any transaction, and returns its result."""
+
+# After a step, its queue rests for up to this many times as long, while more urgent work goes on.
+_REST_FOR_EACH_SECOND = 5
+_REST_SLICE_SECONDS = 0.005
+_SMALL_SECONDS = 0.02  # Of processor time.
+_MAX_LARGE_JOBS = 16  # Each keeps its sums in memory between its steps.
+_ROOM_SECONDS = 10.0  # Then a reader that waits for memory is told to try again.
+
+
+class Job(NamedTuple):
+    kind: Hashable  # Small jobs of one kind take about as long as one another.
+    is_small: bool  # Going by the size of the question.
+    answer: Hashable = None  # Unless it is None, jobs with the same one have the same result.
+
+
+class Scheduler:
+    """A result must be sent or dropped before the next `await`, or no limit would count it."""
+
+    def __init__(self, uploads: Activity, replies: Replies) -> None:
+        self.small_queries = Activity()
+        memory = limits.MAX_UNREAD_BYTES
+        self._small = _Queue([uploads], replies, memory)
+        # Large queries cannot take all of the memory, so small ones are still answered.
+        self._large = _Queue([uploads, self.small_queries], replies, memory * 2 // 3)
+        self._large_jobs = asyncio.Semaphore(_MAX_LARGE_JOBS)
+        self._slow_kinds: set[Hashable] = set()  # They looked small, and then took long.
+
+    async def call(self, job: Job, work: Callable[[], T]) -> T:
+        """Do work of one step."""
+        result, seconds = await self._step(job, work)
+        self._learn(job, seconds)
+        return result
+
+    async def run(self, job: Job, steps: Steps[T]) -> T:
+        seconds = 0.0
+        async with nullcontext() if self._is_small(job) else self._large_jobs:
+            while True:
+                end, took = await self._step(job, lambda: _advance(steps))
+                seconds += took
+                if end or seconds > _SMALL_SECONDS:
+                    self._learn(job, seconds)
+                if end:
+                    return cast(T, end.value)
+
+    def close(self) -> None:
+        self._small.close()
+        self._large.close()
+
+    async def _step(self, job: Job, work: Callable[[], T]) -> tuple[T, float]:
+        if not self._is_small(job):
+            return await self._large.take_turn(work, job.answer)
+        with self.small_queries:
+            return await self._small.take_turn(work, job.answer)
+
+    def _is_small(self, job: Job) -> bool:
+        return job.is_small and job.kind not in self._slow_kinds
+
+    def _learn(self, job: Job, seconds: float) -> None:
+        if job.is_small and seconds > _SMALL_SECONDS:
+            self._slow_kinds.add(job.kind)
+        elif job.is_small:
+            self._slow_kinds.discard(job.kind)
+
+
+class _Queue:
+    """One thread, on which steps run in the order of their arrival."""
+
+    def __init__(self, more_urgent: list[Activity], replies: Replies, memory: int) -> None:
+        self._more_urgent, self._replies, self._memory = more_urgent, replies, memory
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="hushgram-query")
+        self._turn = asyncio.Lock()
+        self._rested_at = 0.0
+        self._last_answer: Hashable = None
+        self._last_outcome: tuple[Any, float] = None, 0.0
+
+    async def take_turn(self, work: Callable[[], T], answer: Hashable) -> tuple[T, float]:
+        """Return the result, and the processor time that it took."""
+        deadline = time.monotonic() + _ROOM_SECONDS
+        async with self._turn:
+            await self._replies.wait_for_room(self._memory, deadline)
+            if answer is not None and answer == self._last_answer:
+                return self._last_outcome
+            await self._rest()
+            loop = asyncio.get_running_loop()
+            outcome = await loop.run_in_executor(self._thread, self._timed, work)
+            if answer is not None:
+                self._last_answer, self._last_outcome = answer, outcome
+            return outcome
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    async def _rest(self) -> None:
+        while (left := self._rested_at - time.monotonic()) > 0:
+            if not any(activity.is_going_on for activity in self._more_urgent):
+                return
+            await asyncio.sleep(min(left, _REST_SLICE_SECONDS))
+
+    def _timed(self, work: Callable[[], T]) -> tuple[T, float]:
+        """The rest is owed even if the work fails, or its reader has gone."""
+        started = time.thread_time()
+        try:
+            result = work()
+        finally:
+            seconds = time.thread_time() - started
+            self._rested_at = time.monotonic() + _REST_FOR_EACH_SECOND * seconds
+        return result, seconds
+
+
+def _advance(steps: Steps[Any]) -> StopIteration | None:
+    try:
+        next(steps)
+    except StopIteration as end:
+        return end.with_traceback(None)
+    return None
