@@ -14,6 +14,9 @@ from hushgram_server.store import checkpoints, lanes, releases
 from hushgram_server.store.catalog import Catalog
 from hushgram_server.store.schema import open_database
 from hushgram_server.track.tracker import Tracker
+from hushgram_server.upkeep import keeper
+from hushgram_server.upkeep.closing import close_oldest
+from hushgram_server.upkeep.heartbeat import Heartbeat
 from tests.support.metrics import EPOCH, HOUR, START, declared, table
 from tests.support.uploads import run_epochs, send, upload
 
@@ -47,7 +50,7 @@ def test_grace_may_span_many_epochs(serving):
         assert [release.reports for release in reader.releases("browser")] == [2]
 
 
-def test_after_an_outage_devices_get_one_more_grace(serving):
+def test_after_a_long_outage_devices_get_one_more_grace(serving):
     with serving() as (server, _):
         send(server.address, upload(BROWSER, EPOCH))
     with serving(hours=100) as (server, reader):
@@ -57,14 +60,93 @@ def test_after_an_outage_devices_get_one_more_grace(serving):
         assert [release.reports for release in reader.releases("browser")] == [2]
 
 
-def test_restarts_more_frequent_than_grace_cannot_hold_an_epoch_open_for_ever(serving):
+def minutes_until_released(server, reader):
+    started = server.clock.now
+    for minutes in (0, 1, 2, 13, 61, 121, 601, 2880):
+        server.elapse(minutes * 60 - (server.clock.now - started))
+        if statuses(reader):
+            return minutes
+    return None
+
+
+@pytest.mark.parametrize(
+    ("outage", "delay"), [(2, 2), (60, 13), (600, 61), (5 * HOUR, 601), (100 * HOUR, 2880)]
+)
+def test_the_delay_after_a_restart_is_in_proportion_to_the_outage(serving, outage, delay):
+    with serving(grace="2d") as (server, _):
+        send(server.address, upload(BROWSER, EPOCH))
+        server.elapse(49 * HOUR - 1)
+    with serving(49 + (outage - 1) / HOUR, grace="2d") as (server, reader):
+        assert minutes_until_released(server, reader) == delay
+
+
+def test_a_crash_is_measured_from_the_last_heartbeat(serving, monkeypatch):
+    with serving(grace="2d") as (server, _):
+        send(server.address, upload(BROWSER, EPOCH))
+        server.elapse(49 * HOUR - 60)
+        monkeypatch.setattr(Heartbeat, "keep", lambda *_, **__: None)
+    monkeypatch.undo()
+    with serving(49, grace="2d") as (server, reader):
+        assert minutes_until_released(server, reader) == 13
+
+
+def test_a_quick_restart_neither_cancels_nor_renews_the_wait_for_a_long_outage(serving):
+    with serving(grace="2d") as (server, _):
+        send(server.address, upload(BROWSER, EPOCH))
+        server.elapse(45 * HOUR)
+    with serving(50, grace="2d") as (server, _):
+        server.elapse(8 * HOUR)
+    with serving(58, grace="2d") as (server, reader):
+        assert minutes_until_released(server, reader) == 121
+
+
+def test_a_replica_that_served_throughout_does_not_wait_for_anothers_restart(serving):
+    with serving(grace="2d") as (steady, reader):
+        send(steady.address, upload(BROWSER, EPOCH))
+        steady.elapse(48 * HOUR)
+        with serving(49, grace="2d"):
+            steady.elapse(HOUR)
+        assert statuses(reader) == ["fresh"]
+
+
+def test_a_store_without_a_heartbeat_goes_by_its_newest_reports(serving, database):
+    with serving(grace="2d") as (server, _):
+        send(server.address, upload(BROWSER, EPOCH))
+        server.elapse(48 * HOUR)
+        send(server.address, upload(BROWSER, EPOCH + 48))
+    with closing(open_database(database)) as store, store.write() as session:
+        for table in ("heartbeat", "outages"):  # As the migration leaves them.
+            session.rows(f"DELETE FROM {table}")
+    with serving(49, grace="2d") as (server, reader):
+        assert minutes_until_released(server, reader) == 121
+
+
+def test_outages_that_keep_coming_cannot_hold_an_epoch_open_for_ever(serving):
     found = []
-    for hours in range(12):
+    for hours in range(0, 20, 2):
         with serving(hours, grace="2h") as (server, reader):
             send(server.address, upload(BROWSER, EPOCH + hours))
             server.elapse(HOUR)
             found.append(len(reader.releases("browser")))
-    assert found == [0] * 8 + [1, 2, 3, 4]
+    assert found == [0] * 7 + [1, 2, 3]
+
+
+def test_a_stop_leaves_a_backlog_for_the_next_start(serving, monkeypatch):
+    def close_and_stop(*arguments):
+        server._server._context.health.stopping = True
+        return close_oldest(*arguments)
+
+    metrics = declared(browser=table(labels=list(map(str, range(4000)))), second=table())
+    with serving(metrics=metrics) as (server, _):
+        server.clock.now += 3 * HOUR
+        send(server.address, *(upload(m, EPOCH + n) for m in metrics.values() for n in range(3)))
+        monkeypatch.setattr(keeper, "close_oldest", close_and_stop)
+        server.advance()
+    monkeypatch.undo()
+    with serving(4, metrics=metrics) as (server, reader):
+        assert [info.open_epochs.start - EPOCH for info in reader.metrics()] == [1, 0]
+        server.advance()
+        assert [len(reader.releases(name)) for name in metrics] == [3, 3]
 
 
 @pytest.mark.parametrize("jump", [3600, -3600])

@@ -34,11 +34,9 @@ class Intake:
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="hushgram-writer")
         self._committing: asyncio.Task[None] | None = None
 
-    def submit(self, upload: Upload, answer: Answer, *, may_batch: bool) -> None:
+    def submit(self, upload: Upload, answer: Answer) -> None:
         """The answer is set once the upload is durably counted, or refused."""
-        if upload.reports > 1 and not may_batch:
-            refuse(upload, answer, verdicts.BATCH_FORBIDDEN)
-        elif self._bytes >= MAX_PENDING_BYTES or not self._within_rate():
+        if self._bytes >= MAX_PENDING_BYTES or not self._within_rate():
             refuse(upload, answer, verdicts.OVERLOADED)
         else:
             self._uploads.append(upload)

@@ -7,7 +7,7 @@ from typing import Any
 import grpc
 from google.protobuf.message import DecodeError
 
-from hushgram_common.uploads import Receipt, Upload
+from hushgram_common.uploads import Receipt, ReceiptStatus, Upload
 from hushgram_common.v1 import collector_pb2 as pb
 from hushgram_server.access.gate import caller_hash
 from hushgram_server.access.tokens import SENDERS, Role, Tokens
@@ -57,6 +57,8 @@ class _Stream:
         # The last answer is for an upload yet to come, so the writer wakes only to write.
         self._answers: deque[Answer] = deque([self._loop.create_future()])
         self._caught_up = asyncio.Event()
+        # For each metric and epoch, the answer to a device's upload that is counted, or may be.
+        self._counted: dict[tuple[str, int], Answer] = {}
 
     async def serve(self) -> None:
         reading = self._loop.create_task(self._read())
@@ -86,11 +88,12 @@ class _Stream:
             while isinstance(message := await self._call.read(), bytes):
                 if self._tokens.denial(token, SENDERS):
                     return False
-                may_batch = Role.GATEWAY in self._tokens.roles(token)
                 if (upload := _decode(message)) is None:
                     refuse(Upload(), answers[-1], verdicts.NOT_AN_UPLOAD)
+                elif Role.GATEWAY in self._tokens.roles(token):
+                    self._intake.submit(upload, answers[-1])
                 else:
-                    self._intake.submit(upload, answers[-1], may_batch=may_batch)
+                    await self._submit_for_device(upload, answers[-1])
                 answers.append(self._loop.create_future())
                 if len(answers) > _MAX_UNANSWERED:
                     self._caught_up.clear()
@@ -99,3 +102,24 @@ class _Stream:
         finally:
             if not answers[-1].done():
                 answers[-1].set_result(None)
+
+    async def _submit_for_device(self, upload: Upload, answer: Answer) -> None:
+        """A proxy limits streams and not what they carry, so one stream must not count as many
+        devices. The version plays no part: a device reports once in an epoch, under any."""
+        key = upload.metric, upload.epoch
+        earlier = await asyncio.shield(self._counted[key]) if key in self._counted else None
+        if upload.reports > 1:
+            refuse(upload, answer, verdicts.BATCH_FORBIDDEN)
+        elif earlier is None or earlier.status is not ReceiptStatus.ACCEPTED:
+            self._counted[key] = answer
+            answer.add_done_callback(lambda _: self._forget_unless_counted(key, answer))
+            self._intake.submit(upload, answer)
+        else:
+            is_resent = upload.id == earlier.id
+            refuse(upload, answer, verdicts.DUPLICATE if is_resent else verdicts.SECOND_OF_AN_EPOCH)
+
+    def _forget_unless_counted(self, key: tuple[str, int], answer: Answer) -> None:
+        receipt = None if answer.cancelled() else answer.result()
+        is_counted = receipt is not None and receipt.status is ReceiptStatus.ACCEPTED
+        if not is_counted and self._counted.get(key) is answer:
+            del self._counted[key]

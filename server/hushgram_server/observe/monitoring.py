@@ -5,6 +5,8 @@ import os
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from hushgram_common.uploads import ReceiptStatus
+
 _REGISTRY = CollectorRegistry()
 
 UPLOADS = Counter("hushgram_uploads", "Uploads, by receipt.", ["status"], registry=_REGISTRY)
@@ -25,6 +27,19 @@ RELEASED_UNTIL = Gauge(
     multiprocess_mode="max",
     registry=_REGISTRY,
 )
+
+_STEPS = ("commit", "refresh", "query", "heartbeat", "sweep", "close", "erase", "track", "expire")
+
+# Prometheus sees no increase in a counter that first appears at 1, so each starts at zero.
+for _status in ReceiptStatus:
+    UPLOADS.labels(_status.name.lower())
+for _step in _STEPS:
+    FAILURES.labels(_step)
+
+
+def add_metric(name: str) -> None:
+    RELEASES.labels(name)
+    REPORTS.labels(name)
 
 
 def exposition() -> bytes:

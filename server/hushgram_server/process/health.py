@@ -17,17 +17,22 @@ class Health:
         self.uptime = Uptime(clock)
         self.has_database = False
         self.has_room = True
+        self.can_write = True
         self.stopping = False
         self._logged_at: dict[str, float] = {}
 
     @property
     def ready(self) -> bool:
-        return self.has_database and self.has_room and not self.stopping
+        return self.has_database and self.can_write and self.has_room and not self.stopping
 
-    def reached_database(self, has_room: bool) -> None:
+    def reached_database(self, *, has_room: bool, can_write: bool) -> None:
         if self.has_room and not has_room:
             _log.warning("short of disk space, so uploads must wait")
-        self.has_database, self.has_room = True, has_room
+        if self.can_write and not can_write:
+            _log.warning("the database is read-only, so uploads must wait")
+        if not can_write:
+            self.uptime.interrupt()
+        self.has_database, self.has_room, self.can_write = True, has_room, can_write
 
     def failed(self, step: str, error: Exception) -> None:
         """Note a failure. Devices may have been turned away, so they get more time."""

@@ -49,18 +49,23 @@ class Progress:
     async def _refresh(self) -> None:
         try:
             loop = asyncio.get_running_loop()
-            served, has_room = await loop.run_in_executor(self._refresher, self._look)
+            served, has_room, can_write = await loop.run_in_executor(self._refresher, self._look)
         except (UnavailableError, OSError) as error:
             self._health.has_database = False
             self._health.failed("refresh", error)
             return
-        self._health.reached_database(has_room)
+        self._health.reached_database(has_room=has_room, can_write=can_write)
         before, self.served = self.served, served
         for name, each in served.items():
+            if name not in before:
+                monitoring.add_metric(name)
             if name not in before or each.readable != before[name].readable:
                 monitoring.RELEASED_UNTIL.labels(name).set(each.metric.epochs.end(each.readable))
                 self._news.pop(name, asyncio.Event()).set()
 
-    def _look(self) -> tuple[dict[str, Served], bool]:
+    def _look(self) -> tuple[dict[str, Served], bool, bool]:
         with self._database.read() as session:
-            return self._catalog.all(session), self._database.has_room()
+            served, can_write = self._catalog.all(session), session.can_write()
+        if not can_write:
+            self._database.reconnect()  # Only a new connection may find it writable again.
+        return served, self._database.has_room(), can_write

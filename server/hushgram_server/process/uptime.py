@@ -1,8 +1,12 @@
-"""Since when devices have been able to reach the store through this server."""
+"""Since when devices have been able to reach the store, and how long epochs wait for them."""
+
+from collections.abc import Sequence
 
 from hushgram_common.clock import Clock
+from hushgram_server.store.outages import Outage
 
 _LONGEST_PAUSE = 5.0
+_MINUTE, _HOUR = 60, 3_600  # A device's first retries come within the one, and all in the other.
 
 
 class Uptime:
@@ -12,6 +16,7 @@ class Uptime:
         self._clock = clock
         self._since = clock()
         self._last_beat: float | None = None
+        self._measured: tuple[float | None, Sequence[Outage]] = None, ()
 
     def interrupt(self) -> None:
         self._since = self._clock()
@@ -24,3 +29,22 @@ class Uptime:
     def since(self, now: float) -> float:
         beat = self._last_beat
         return self._since if beat is None or abs(now - beat) < _LONGEST_PAUSE else now
+
+    def measured(self, since: float, outages: Sequence[Outage]) -> None:
+        """Take the store's outages, up to the one that ended at `since`."""
+        # Any that ended later were another replica's alone, since this one was serving.
+        self._measured = since, [outage for outage in outages if outage.ended <= since]
+
+    def held_until(self, now: float, grace: float) -> float:
+        """Return the moment before which no epoch with this grace may close."""
+        since, (measured_since, outages) = self.since(now), self._measured
+        if since != measured_since:
+            return since + grace
+        waits = (ended + min(_time_to_retry(ended - began), grace) for began, ended in outages)
+        return max(waits, default=since)
+
+
+def _time_to_retry(outage: float) -> float:
+    """A device doubles its pause, so it is back within twice the outage. One whose call timed out
+    pauses for longer, but never for an hour."""
+    return _MINUTE + max(2 * outage, min(12 * outage, _HOUR))

@@ -26,6 +26,7 @@ from hushgram_server.store.database import DatabaseError
 T = TypeVar("T")
 
 _NO_DATABASE = "the server cannot use its database; try again later"
+_CLOSING_SECONDS = 5  # From an epoch's falling due until it is surely readable.
 _PAGE_CELLS = 2**13  # A quarter of a megabyte on the wire, and a few milliseconds of work.
 _CELLS_FOR_AN_EPOCH = 100  # An epoch's own overhead takes as long as this many bins.
 
@@ -137,6 +138,17 @@ class Histograms:
         with self._asking(job):
             return await self._scheduler.call(job, work)
 
+    def now(self) -> float:
+        return self._context.clock()
+
+    def silence(self, name: str) -> range:
+        """Return the epochs that would be readable by now, had any device reported."""
+        served, now = self._context.progress.served[name], self.now()
+        metric, following, settled = served.metric, served.readable + 1, now - _CLOSING_SECONDS
+        if served.retired or following <= served.mark or settled < self._held_until(served, now):
+            return range(following, following)
+        return range(following, metric.epochs.at(settled - metric.grace))
+
     def close(self) -> None:
         self._scheduler.close()
 
@@ -158,12 +170,13 @@ class Histograms:
             raise UnavailableError(_NO_DATABASE)
 
     def _describe(self, served: Served) -> MetricInfo:
-        now = self._context.clock()
-        return describe(served, now, self._context.health.uptime.since(now))
+        now = self.now()
+        return describe(served, now, self._held_until(served, now))
 
-    def _read(
-        self, served: Served, page: range, encode: Callable[[list[Release]], T]
-    ) -> T | None:
+    def _held_until(self, served: Served, now: float) -> float:
+        return self._context.health.uptime.held_until(now, served.metric.grace)
+
+    def _read(self, served: Served, page: range, encode: Callable[[list[Release]], T]) -> T | None:
         """Return None if retention has taken the whole page meanwhile."""
         with self._context.database.read() as session:
             current = self._context.catalog.one(session, served.id)

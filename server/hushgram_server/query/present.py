@@ -46,10 +46,10 @@ def version_shares(versions: Versions, turnout: Turnout) -> tuple[VersionShare, 
     return tuple(VersionShare(number, turnout[number], shares[number]) for number in turnout)
 
 
-def describe(served: Served, now: float, up_since: float) -> MetricInfo:
+def describe(served: Served, now: float, held_until: float) -> MetricInfo:
     metric, versions = served.metric, served.versions
     closing = max(served.readable + 1, metric.epochs.at(now - metric.grace))
-    expected = max(metric.epochs.end(closing), up_since) + metric.grace
+    expected = max(metric.epochs.end(closing) + metric.grace, held_until)
     return MetricInfo(
         name=metric.name,
         description=metric.description,

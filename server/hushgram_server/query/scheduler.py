@@ -19,12 +19,13 @@ from hushgram_server.query.replies import Replies
 T = TypeVar("T")
 
 Steps = Generator[None, None, T]
-"""Long work that yields every few milliseconds, outside any transaction, and returns its result."""
+"""Long work that yields often, outside any transaction, and returns its result."""
 
 # After a step, its queue rests for up to this many times as long, while more urgent work goes on.
 _REST_FOR_EACH_SECOND = 5
 _REST_SLICE_SECONDS = 0.005
-_SMALL_SECONDS = 0.02  # Of processor time.
+_STEP_SECONDS = 0.003  # Of processor time, as is the next.
+_SMALL_SECONDS = 0.02
 _MAX_LARGE_JOBS = 16  # Each keeps its sums in memory between its steps.
 _ROOM_SECONDS = 10.0  # Then a reader that waits for memory is told to try again.
 
@@ -130,8 +131,10 @@ class _Queue:
 
 
 def _advance(steps: Steps[Any]) -> StopIteration | None:
+    until = time.thread_time() + _STEP_SECONDS
     try:
-        next(steps)
+        while time.thread_time() < until:
+            next(steps)
     except StopIteration as end:
         return end.with_traceback(None)
     return None

@@ -8,6 +8,7 @@ from hushgram_common.limits import MAX_RANGE_CELLS, MAX_RANGE_EPOCHS
 from hushgram_common.releases import Release, Status
 from hushgram_server.query.history import known_in
 from hushgram_server.query.present import present, version_shares
+from hushgram_server.query.scheduler import Steps
 from hushgram_server.store import releases
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Database
@@ -15,7 +16,7 @@ from hushgram_server.store.releases import Measured
 from hushgram_server.track.span import Span
 
 
-def read_span(database: Database, served: Served, epochs: range) -> Release:
+def read_span(database: Database, served: Served, epochs: range) -> Steps[Release]:
     metric = served.metric
     if not epochs:
         raise NotFoundError(f'metric "{metric.name}" has no release in that range yet')
@@ -27,6 +28,7 @@ def read_span(database: Database, served: Served, epochs: range) -> Release:
         reports.update(turnout)
         if mixture:
             span.add(epoch, mixture)
+        yield
     versions = version_shares(served.versions, dict(sorted(reports.items())))
     if found := span.estimate():
         return present(metric, epochs, Status.SPAN, span.bins, *found, versions)

@@ -66,6 +66,8 @@ class Aggregator:
         self._context.health.stopping = True
         self._context.progress.wake_all()  # So that watchers move to another replica.
         await self._health.enter_graceful_shutdown()
+        if self._context.health.has_database:
+            self._upkeep.submit(self._keeper.beat)  # So that the next start knows the outage.
         await self._stack.aclose()
 
     async def settle(self, *, skip_grace: bool) -> None:
@@ -94,6 +96,7 @@ class Aggregator:
         if self._settings.http:
             await self._serve_http(self._settings.http, histograms)
         context.health.uptime.interrupt()  # Only now can devices get in.
+        await asyncio.wrap_future(self._upkeep.submit(self._keeper.beat))
         if not isinstance(self._clock, ManualClock):
             for loop in (self._tick_forever(), self._sweep_forever()):
                 stack.callback(asyncio.create_task(loop).cancel)

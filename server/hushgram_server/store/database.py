@@ -40,6 +40,10 @@ class Session(ABC):
         """Insert upload ids, and return those that were there already."""
 
     @abstractmethod
+    def can_write(self) -> bool:
+        """False for a standby, and for a database or a file that is read-only."""
+
+    @abstractmethod
     def tables(self) -> set[str]: ...
 
     @abstractmethod
@@ -75,6 +79,10 @@ class Database(ABC):
         """Whether uploads would leave enough space to close epochs, as far as can be seen."""
         return True
 
+    def reconnect(self) -> None:
+        """Give each thread a new connection at its next use."""
+        self._suspect.update(self._sessions.copy())
+
     def close(self) -> None:
         while self._sessions:
             self._sessions.popitem()[1].close()
@@ -99,8 +107,7 @@ class Database(ABC):
             yield self._sessions[thread]
         except self.errors as error:
             self._disconnect(thread)
-            # If the database restarted, the other threads' connections are dead too.
-            self._suspect.update(self._sessions.copy())
+            self.reconnect()  # If the database restarted, the other connections are dead too.
             # PostgreSQL's further lines may quote a row.
             cause = str(error).partition("\n")[0]
             raise DatabaseError(f"database {self.name}: {cause}") from None

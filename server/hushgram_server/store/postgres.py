@@ -21,12 +21,13 @@ _DEFAULTS = {
     "tcp_user_timeout": "15000",
 }
 
-# The timeout takes a frozen replica's locks away. A stricter synchronous_commit is left alone.
+# The timeout takes a frozen replica's locks away. Below `on`, a commit does not wait until a
+# synchronous standby has it on disk. Setting it even where it is `on` outlasts a reload.
 _SETTINGS = """
     SET search_path = hushgram;
     SET idle_in_transaction_session_timeout = '60s';
-    SELECT set_config('synchronous_commit', 'on', false)
-        WHERE current_setting('synchronous_commit') = 'off'
+    SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit')
+        WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)
 """
 
 
@@ -41,6 +42,8 @@ class Postgres(Database):
             raise InputError(
                 "the database URL is malformed; use postgresql://USER@HOST:PORT/DATABASE"
             ) from None
+        # Otherwise a database in SQL_ASCII would give its text as bytes.
+        self._options["client_encoding"] = "UTF8"
         self.name = f"{self._options.get('dbname', '')!r} on PostgreSQL"
 
     def _connect(self) -> Session:
@@ -86,6 +89,9 @@ class _Session(Session):
             b"".join(sorted(ids)),
         )
         return ids - {upload_id for (upload_id,) in added}
+
+    def can_write(self) -> bool:
+        return self.rows("SELECT current_setting('transaction_read_only')") == [("off",)]
 
     def tables(self) -> set[str]:
         found = self.rows("SELECT tablename::text FROM pg_tables WHERE schemaname = 'hushgram'")

@@ -24,8 +24,7 @@ class Sqlite(Database):
         super().__init__()
         self.name = path
         self._path = os.path.abspath(path)
-        # SQLite makes a waiting writer poll. Among our own threads, a lock hands over at once.
-        self._writing = threading.Lock()
+        self._writing = _WriteLock(self._path)
         try:
             with suppress(FileExistsError):  # Open tallies are for the server's eyes alone.
                 os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
@@ -38,7 +37,7 @@ class Sqlite(Database):
 
     def scrub(self) -> bool:
         """The log holds each earlier state of a tally, and two in a row differ by one report."""
-        with self._writing, self._session() as session:
+        with self._session() as session, self._writing.held(session):
             # A backup may be reading. Uploads wait while we do, so give up soon and come back.
             session.rows("PRAGMA busy_timeout = 100")
             ((blocked, _, _),) = session.rows("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -48,17 +47,64 @@ class Sqlite(Database):
     def has_room(self) -> bool:
         return shutil.disk_usage(os.path.dirname(self._path)).free >= RESERVE_BYTES
 
+    def close(self) -> None:
+        super().close()
+        self._writing.close()
+
     def _connect(self) -> Session:
         return _Session(self._path, self._writing)
 
 
+class _WriteLock:
+    """Held for each commit and each checkpoint, by every thread of every process.
+
+    Before 3.51.3, SQLite can lose a commit that restarts the log just as another connection begins
+    a checkpoint: the "WAL-reset bug" of sqlite.org/wal.html. Its own locks let the two overlap.
+    An automatic checkpoint runs inside its commit, and the one on closing only when no other
+    connection is left. So with this lock they never do.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path = f"{os.path.realpath(path)}-lock"
+        # SQLite makes a waiting writer poll. Among our own threads, a lock hands over at once.
+        self._threads = threading.Lock()
+        # An empty database serves as a lock on any system, and a process that dies lets go of it.
+        self._processes: sqlite3.Connection | None = None
+
+    @contextmanager
+    def held(self, session: Session) -> Iterator[None]:
+        with self._threads:
+            if self._processes is None and session.rows("PRAGMA journal_mode") == [("wal",)]:
+                lock = _open(self._path)
+                lock.execute("PRAGMA journal_mode = MEMORY")
+                self._processes = lock
+            if self._processes is None:  # A new store or a backup, which has no log.
+                yield
+                return
+            self._processes.execute("BEGIN IMMEDIATE")
+            try:
+                yield
+            finally:
+                self._processes.rollback()
+
+    def close(self) -> None:
+        if self._processes:
+            self._processes.close()
+            self._processes = None
+
+
+def _open(path: str) -> sqlite3.Connection:
+    return sqlite3.connect(
+        path, timeout=_BUSY_MS / 1000, isolation_level=None, check_same_thread=False
+    )
+
+
 class _Session(Session):
-    def __init__(self, path: str, writing: threading.Lock) -> None:
+    def __init__(self, path: str, writing: _WriteLock) -> None:
         super().__init__()
         self._writing = writing
-        self._connection = sqlite3.connect(
-            path, timeout=_BUSY_MS / 1000, isolation_level=None, check_same_thread=False
-        )
+        self._path = path
+        self._connection = _open(path)
         try:
             # Less than this, and power loss could undo a release that was already read.
             self.rows("PRAGMA synchronous = EXTRA")
@@ -77,7 +123,7 @@ class _Session(Session):
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
-        with self._writing if write else nullcontext(), self._connection:
+        with self._writing.held(self) if write else nullcontext(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield
 
@@ -100,6 +146,9 @@ class _Session(Session):
         )
         self.rows(f"{each} INSERT OR IGNORE INTO uploads SELECT ?1, ?2, id FROM each", *parameters)
         return {upload_id for (upload_id,) in known}
+
+    def can_write(self) -> bool:
+        return os.access(self._path, os.W_OK)
 
     def tables(self) -> set[str]:
         return {name for (name,) in self.rows("SELECT name FROM sqlite_master WHERE type='table'")}

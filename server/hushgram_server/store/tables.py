@@ -31,6 +31,9 @@ TABLES = {
     "postponed": """(
         metric BIGINT, epoch BIGINT, waited DOUBLE PRECISION NOT NULL,
         counted_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (metric, epoch))""",
+    # One row: when a replica last knew that it took uploads. All three times are Unix times.
+    "heartbeat": "(served_at DOUBLE PRECISION NOT NULL)",
+    "outages": "(began DOUBLE PRECISION NOT NULL, ended DOUBLE PRECISION NOT NULL)",
     "uploads": """(
         metric BIGINT, epoch BIGINT, id BLOB, PRIMARY KEY (metric, epoch, id)) WITHOUT ROWID""",
     "releases": """(

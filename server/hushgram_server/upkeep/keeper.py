@@ -2,13 +2,15 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 
 from hushgram_server.process.context import Context
 from hushgram_server.store import retention, tallies
 from hushgram_server.store.catalog import Served
 from hushgram_server.upkeep.closing import close_oldest
+from hushgram_server.upkeep.heartbeat import Heartbeat
 from hushgram_server.upkeep.tracking import Tracking
 
 _MOST_GRACES_WAITED = 3
@@ -20,6 +22,7 @@ class Keeper:
         self._context = context
         self._database = context.database
         self._tracking = Tracking(context.database, context.catalog)
+        self._heartbeat = Heartbeat(context)
         self._needs_scrub = True  # The last run may have died before its own.
         self._postponed_at: dict[int, float] = {}
         self.failure: Exception | None = None  # Of the last sweep.
@@ -28,6 +31,7 @@ class Keeper:
         """Do a bounded share of the work. Return whether there was any, and all went well."""
         self.failure = None
         worked = False
+        self.beat()
         with self._guard("sweep"):
             worked = self._close(skip_grace)
             with self._database.read() as session:
@@ -37,41 +41,46 @@ class Keeper:
             worked |= self._expire([each for each in served if retention.is_due(each)])
         return worked and self.failure is None
 
+    def beat(self) -> None:
+        health = self._context.health
+        with self._guard("heartbeat"):
+            self._heartbeat.keep(is_last=health.stopping)
+
     def _close(self, skip_grace: bool) -> bool:
         catalog, closed = self._context.catalog, False
         with self._database.read() as session:
             oldest = tallies.oldest_epochs(session)
-        for served in self._context.progress.served.values():
+        for served in self._until_stopped(self._context.progress.served.values()):
             with self._guard("close"):
                 due = self._newest_due(served, oldest.get(served.id), skip_grace)
                 deadline = time.monotonic() + _CLOSING_SECONDS
                 while due is not None and close_oldest(self._database, catalog, served.id, due):
                     closed = self._needs_scrub = True
-                    if time.monotonic() > deadline:
+                    if time.monotonic() > deadline or self._context.health.stopping:
                         break
         return closed
 
     def _newest_due(self, served: Served, oldest: int | None, skip_grace: bool) -> int | None:
-        """An epoch closes a grace after its end, and a grace after the last outage."""
+        """An epoch closes a grace after its end, and once devices have had time after an outage."""
         metric, now = served.metric, self._context.clock()
         overdue = metric.epochs.at(now if skip_grace else now - metric.grace) - 1
         if oldest is None or oldest > overdue:
             return None
-        up_since = self._context.health.uptime.since(now)
-        if skip_grace or now - up_since >= metric.grace:
+        uptime = self._context.health.uptime
+        if skip_grace or now >= uptime.held_until(now, metric.grace):
             return overdue
-        # Restarts that come more often than a grace must not hold it open for ever.
+        # Outages that keep coming must not hold it open for ever.
         if abs(now - self._postponed_at.get(served.id, -math.inf)) < min(metric.grace / 8, 60):
             return None
         self._postponed_at[served.id] = now
         with self._database.write() as session:
             session.lock(served.id, exclusive=True)
-            waited = tallies.postpone(session, served.id, overdue, up_since, now)
+            waited = tallies.postpone(session, served.id, overdue, uptime.since(now), now)
         enough = _MOST_GRACES_WAITED * metric.grace
         return max((epoch for epoch in waited if waited[epoch] >= enough), default=None)
 
     def _erase(self, behind: list[Served]) -> bool:
-        for served in behind:
+        for served in self._until_stopped(behind):
             self._needs_scrub = True
             with self._guard("erase"), self._database.write() as session:
                 tallies.erase_some_ids(session, self._context.catalog.locked(session, served.id))
@@ -81,19 +90,22 @@ class Keeper:
         return bool(behind)
 
     def _track(self, behind: list[Served]) -> bool:
-        for served in behind:
+        for served in self._until_stopped(behind):
             with self._guard("track"):
                 self._tracking.step(served.id)
         return bool(behind)
 
     def _expire(self, behind: list[Served]) -> bool:
         catalog = self._context.catalog
-        for served in behind:
+        for served in self._until_stopped(behind):
             self._needs_scrub = True
             with self._guard("expire"), self._database.write() as session:
                 retention.hide(session, catalog.locked(session, served.id))
                 retention.delete_some(session, catalog.one(session, served.id))
         return bool(behind)
+
+    def _until_stopped(self, metrics: Iterable[Served]) -> Iterator[Served]:
+        return takewhile(lambda _: not self._context.health.stopping, metrics)
 
     @contextmanager
     def _guard(self, step: str) -> Iterator[None]:

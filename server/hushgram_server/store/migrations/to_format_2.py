@@ -33,6 +33,8 @@ BEFORE = {
         window_spent DOUBLE PRECISION NOT NULL, measurement BLOB, published BLOB NOT NULL,
         PRIMARY KEY (metric, epoch))""",
     "parts": None,
+    "heartbeat": None,
+    "outages": None,
     "estimates": """(
         metric BIGINT, epoch BIGINT, estimate BLOB NOT NULL, PRIMARY KEY (metric, epoch))""",
     "lanes": """(
