@@ -43,7 +43,8 @@ def test_evaluate_points_at_a_bin_that_dwarfs_the_rest(run):
 )
 def test_decoys_add_to_the_error(run, command, figure):
     def error(decoys):
-        return float(re.search(rf"{figure} ([\d.]*\d)", run(command, "--decoys", decoys))[1])
+        output = run(command, "--decoys", decoys).replace(",", "")
+        return float(re.search(rf"{figure} ([\d.]*\d)", output)[1])
 
     assert error("0.8") > 2 * error("0")
     assert re.fullmatch(r"Error: .*decoys.*\n", run(command, "--decoys", "1"))
