@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import Self
+from typing import Any, Self
 
 from hushgram_client.install import needs_whole_distribution
 from hushgram_client.uplink import DELIVERED, RETRYABLE, send_uploads
@@ -13,7 +13,6 @@ from hushgram_common.errors import HushgramError, UnavailableError
 from hushgram_common.fingerprint import fingerprint
 from hushgram_common.limits import MAX_PAYLOAD_BYTES, UPLOAD_ID_BYTES
 from hushgram_common.metrics import Metric
-from hushgram_common.reports import randomize
 from hushgram_common.uploads import ReceiptStatus, Upload
 
 with needs_whole_distribution("Gateway"):
@@ -23,14 +22,14 @@ with needs_whole_distribution("Gateway"):
     from hushgram_client.connection import Connection
     from hushgram_common.arrays import Ints
     from hushgram_common.bulk.decoys import fleet_secret
-    from hushgram_common.bulk.reports import checked_rows
+    from hushgram_common.bulk.reports import checked_rows, randomize_many
     from hushgram_common.randomness import random_bytes
 
 _BYTES_IN_A_CALL = 16 * 2**20
 _BYTES_AROUND_A_PAYLOAD = 64
 
-Batch = tuple[int, ArrayLike] | tuple[int, ArrayLike, ArrayLike | None]
-"""An epoch, its encoded values and, if the devices last, their ids."""
+Batch = tuple[int, Any] | tuple[int, Any, Any] | tuple[int, Any, Any, Any]
+"""An epoch, its encoded values and, if there are any, the `devices` and `groups` of `send`."""
 
 
 def draw_phases(devices: int, stride: int) -> Ints:
@@ -74,18 +73,20 @@ class Gateway:
         self,
         metric: Metric,
         epoch: int,
-        encoded: ArrayLike,
+        encoded: Any,
         timeout: float = 60.0,
         *,
         devices: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> int:
         """Return how many reports the server confirmed, each counted once.
 
         The rest were too late for their epoch, or had no final receipt in `timeout` seconds.
         Any other refusal raises. `devices` has an id for each value, an int or a string. Without
         ids each value is a new device, so one that is sent again and again has no promise 3.
+        A metric with `by` needs `groups`: each device's encoded value of the metric that it names.
         """
-        return self.send_epochs(metric, [(epoch, encoded, devices)], timeout)
+        return self.send_epochs(metric, [(epoch, encoded, devices, groups)], timeout)
 
     def send_epochs(self, metric: Metric, epochs: Iterable[Batch], timeout: float = 60.0) -> int:
         """Like `send`, for several epochs. Small epochs share their commits."""
@@ -120,18 +121,18 @@ class Gateway:
 def _uploads(metric: Metric, epochs: Iterable[Batch], secret: bytes) -> Iterator[Upload]:
     most = MAX_PAYLOAD_BYTES // metric.oracle.report_bytes
     definition = fingerprint(metric)
-    for epoch, encoded, *devices in epochs:
-        values, ids = checked_rows(encoded, devices[0] if devices else None, secret)
-        for start in range(0, len(values), most):
-            batch = values[start : start + most]
-            batch_ids = None if ids is None else ids[start : start + most]
+    for epoch, encoded, *more in epochs:
+        devices, groups, *_ = *more, None, None
+        rows = checked_rows(metric, encoded, devices, groups, secret)
+        for start in range(0, len(rows.values), most):
+            batch = rows.take(slice(start, start + most))
             yield Upload(
                 metric=metric.name,
                 fingerprint=definition,
                 epoch=int(epoch),
                 id=os.urandom(UPLOAD_ID_BYTES),
-                reports=len(batch),
-                payload=randomize(metric, batch, batch_ids, secret),
+                reports=len(batch.values),
+                payload=randomize_many(metric, batch, secret),
             )
 
 

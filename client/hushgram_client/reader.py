@@ -39,6 +39,8 @@ class Reader:
 
     with Reader("127.0.0.1:7480") as reader:
         frame = pandas.DataFrame(reader.releases("browser", last=24).rows())
+
+    For a metric with `by`, every way of reading takes a `group`. Without one, it reads the total.
     """
 
     def __init__(
@@ -62,28 +64,43 @@ class Reader:
     def metric(self, name: str) -> MetricInfo:
         return find_metric({info.name: info for info in self.metrics()}, name)
 
-    def releases(self, metric: str, **epochs: Unpack[Range]) -> Releases:
+    def releases(
+        self, metric: str, *, group: str | None = None, **epochs: Unpack[Range]
+    ) -> Releases:
         """Return one release for each epoch of a `Range`, oldest first."""
-        return Releases(self.stream(metric, **epochs))
+        return Releases(self.stream(metric, group=group, **epochs))
 
-    def stream(self, metric: str, **epochs: Unpack[Range]) -> Iterator[Release]:
+    def stream(
+        self, metric: str, *, group: str | None = None, **epochs: Unpack[Range]
+    ) -> Iterator[Release]:
         """Yield the same releases as they arrive, without holding them all."""
-        request = pb.GetReleasesRequest(metric=metric, selection=self._select(metric, **epochs))
+        request = pb.GetReleasesRequest(
+            metric=metric, selection=self._select(metric, **epochs), group=_group(group)
+        )
         with self._explained():
             for page in self._stub.GetReleases(request, **self._options):
                 yield from wire.page_from_wire(metric, page)
 
-    def span(self, metric: str, **epochs: Unpack[Range]) -> Release:
+    def span(self, metric: str, *, group: str | None = None, **epochs: Unpack[Range]) -> Release:
         """Return one histogram of a `Range`. `last=24` slides along with the newest epoch."""
-        request = pb.GetSpanRequest(metric=metric, selection=self._select(metric, **epochs))
+        request = pb.GetSpanRequest(
+            metric=metric, selection=self._select(metric, **epochs), group=_group(group)
+        )
         with self._explained():
             return wire.release_from_wire(metric, self._stub.GetSpan(request, **self._options))
 
     def quantiles(
-        self, metric: str, fractions: Sequence[float] = (0.25, 0.5, 0.75), **epochs: Unpack[Range]
+        self,
+        metric: str,
+        fractions: Sequence[float] = (0.25, 0.5, 0.75),
+        *,
+        group: str | None = None,
+        **epochs: Unpack[Range],
     ) -> list[Quantile]:
         """Return quantiles of a `buckets` metric over a `Range`."""
-        request = pb.GetQuantilesRequest(metric=metric, selection=self._select(metric, **epochs))
+        request = pb.GetQuantilesRequest(
+            metric=metric, selection=self._select(metric, **epochs), group=_group(group)
+        )
         try:
             request.fractions.extend(fractions)
         except TypeError:
@@ -92,7 +109,9 @@ class Reader:
             response = self._stub.GetQuantiles(request, **self._options)
         return [Quantile(q.fraction, q.estimate, q.low, q.high) for q in response.quantiles]
 
-    def watch(self, metric: str, from_epoch: int | None = None) -> Iterator[Release]:
+    def watch(
+        self, metric: str, from_epoch: int | None = None, *, group: str | None = None
+    ) -> Iterator[Release]:
         """Yield each release from an epoch on (by default the next), once and in order.
 
         It waits out outages and restarts, and ends when the reader is closed.
@@ -100,7 +119,7 @@ class Reader:
         # Asking now fixes where to resume, and makes a wrong name or address fail at once.
         following = self.metric(metric).last_epoch + 1
         self._select(metric, first_epoch=from_epoch)
-        return self._follow(metric, following if from_epoch is None else from_epoch)
+        return self._follow(metric, following if from_epoch is None else from_epoch, _group(group))
 
     def close(self) -> None:
         self._closed = True
@@ -112,10 +131,10 @@ class Reader:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _follow(self, metric: str, epoch: int) -> Iterator[Release]:
+    def _follow(self, metric: str, epoch: int, group: str) -> Iterator[Release]:
         failures = 0
         while not self._closed:
-            request = pb.WatchReleasesRequest(metric=metric, from_epoch=epoch)
+            request = pb.WatchReleasesRequest(metric=metric, from_epoch=epoch, group=group)
             try:
                 with self._explained():
                     pages = self._stub.WatchReleases(request, metadata=self._connection.metadata)
@@ -162,3 +181,8 @@ class Reader:
             if self._closed:
                 raise UnavailableError("this reader is closed; open a new one") from None
             raise
+
+
+def _group(group: object) -> str:
+    """The groups of a flag are named "false" and "true"."""
+    return "" if group is None else str(group).lower() if isinstance(group, bool) else str(group)

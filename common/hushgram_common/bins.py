@@ -6,6 +6,7 @@ Bins = tuple[str, ...]
 
 OTHER = "other"
 NONE = "none"
+OVER = "over"
 
 
 @functools.lru_cache(maxsize=64)

@@ -10,12 +10,35 @@ import hmac
 import math
 
 from hushgram_common.bins import Bins
+from hushgram_common.draws import fraction
 from hushgram_common.errors import InputError
 from hushgram_common.fingerprint import encode_field
 from hushgram_common.metrics import Metric
 from hushgram_common.rounding import PRECISION
 
 SECRET_BYTES = 32
+
+
+class Lifelong:
+    """The draws that one device keeps for one metric. Without decoys, it keeps none."""
+
+    def __init__(self, metric: Metric, secret: bytes) -> None:
+        if metric.decoys:
+            check_secret(secret)
+        self._metric, self._secret = metric, secret
+
+    def mapped(self, own: int) -> int:
+        return lifelong_bin(self._metric, own, self._secret) if self._metric.decoys else own
+
+    def dither(self) -> float:
+        return lifelong_dither(self._metric, self._secret) if self._metric.decoys else fraction()
+
+    def rank(self, own: int) -> float:
+        """Past its cap, a set keeps the labels of lowest rank. Fresh choices would show all."""
+        if not self._metric.decoys:
+            return fraction()
+        name = name_digests(self._metric.kind.bins)[own]
+        return _fraction(keyed(self._secret, rank_context(self._metric) + name))
 
 
 def lifelong_bin(metric: Metric, own: int, secret: bytes) -> int:
@@ -63,6 +86,10 @@ def map_context(metric: Metric) -> bytes:
 
 def dither_context(metric: Metric) -> bytes:
     return encode_field("dither") + encode_field(metric.name)
+
+
+def rank_context(metric: Metric) -> bytes:
+    return encode_field("rank") + encode_field(metric.name)
 
 
 @functools.lru_cache(maxsize=64)

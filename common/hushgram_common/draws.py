@@ -5,6 +5,9 @@ A set of positions is an int, whose bit i says whether position i is in it.
 """
 
 import os
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
 
 from hushgram_common.rounding import PRECISION
 
@@ -16,6 +19,19 @@ def random_bits(count: int) -> int:
 def fraction() -> float:
     """Return a uniform multiple of 2**-PRECISION, from 0 to just under 1."""
     return random_bits(PRECISION) * 2.0**-PRECISION
+
+
+def below(bound: int) -> int:
+    """Return a uniform integer from 0 to `bound - 1`."""
+    while (drawn := random_bits((bound - 1).bit_length())) >= bound:
+        pass
+    return drawn
+
+
+def weighted_choice(weights: Sequence[int]) -> int:
+    """Return a place in `weights`, with a chance in proportion to its weight."""
+    running = list(accumulate(weights))
+    return bisect_right(running, below(running[-1]))
 
 
 def coin(probability: float) -> bool:

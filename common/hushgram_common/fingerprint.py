@@ -23,6 +23,11 @@ def fields(metric: Metric) -> Iterator[str | float]:
     yield from (metric.window, metric.stride, oracle.name, oracle.size, oracle.k)
     if metric.decoys:
         yield from ("decoys", metric.decoys)
+    if metric.events:
+        yield from ("events", 1)
+    if by := metric.by:
+        yield from ("by", len(by.kind.bins), by.name, by.decoys)
+        yield from by.kind.bins
     yield from kind.fingerprint_fields()
 
 

@@ -59,6 +59,12 @@ def between(least: float, most: float) -> Callable[[Any], float]:
     return parse
 
 
+def boolean(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"must be true or false, without quotes, not {value!r}")
+    return value
+
+
 def text(value: Any) -> str:
     if not isinstance(value, str) or len(value) > 1_000:
         raise InputError("must be text in quotes, of up to 1,000 characters")

@@ -5,15 +5,18 @@ A device with nothing to send loads this module, so whatever is slow to import l
 
 import functools
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
+from hushgram_common.bins import Bins
 from hushgram_common.clock import Epochs, format_duration
 from hushgram_common.keys import Table
 from hushgram_common.kinds import Kind
+from hushgram_common.kinds.one_bin import OneBin
 
 if TYPE_CHECKING:
     from fractions import Fraction
 
+    from hushgram_common.layout import Layout
     from hushgram_common.oracles import Oracle
 
 
@@ -23,6 +26,8 @@ class Metric(NamedTuple):
     name: str
     app: str | None
     kind: Kind
+    events: bool  # A device reports what it recorded in an epoch, and not a state.
+    by: "Metric | None"  # The metric whose value is the group, without any `by` of its own.
     epsilon: float
     window: int
     stride: int
@@ -35,6 +40,7 @@ class Metric(NamedTuple):
     grace: float  # seconds
     retention: int | None  # seconds
     description: str
+    unit: str
     table: Table  # as declared
 
     @property
@@ -48,13 +54,36 @@ class Metric(NamedTuple):
 
     @property
     def oracle(self) -> "Oracle":
-        return _oracle(self.oracle_name, self.kind.size, self.epsilon, self.turns, self.k)
+        members = self.kind.members
+        return _oracle(self.oracle_name, self.size, self.epsilon, self.turns, self.k, members)
+
+    @property
+    def groups(self) -> Bins:
+        return self.by.kind.bins if self.by else ()
+
+    @property
+    def groups_kind(self) -> OneBin:
+        """Its kind, as one that `names_groups`."""
+        return cast(OneBin, self.kind)
+
+    @property
+    def size(self) -> int:
+        """How many slots its oracle has."""
+        return self.kind.size * max(len(self.groups), 1)
+
+    @property
+    def layout(self) -> "Layout":
+        from hushgram_common.layout import lay_out
+
+        return lay_out(self.kind, self.groups)
 
     def resolved(self) -> Table:
         """Return all that makes this version what it is, with no key left to a default."""
         return {
             "kind": self.kind.name,
             **self.kind.resolved(),
+            "events": self.events,
+            "by": self.by and {"name": self.by.name, "resolved": self.by.resolved()},
             "epoch": format_duration(self.epochs.seconds),
             "epsilon": self.epsilon,
             "window": self.window,
@@ -66,12 +95,16 @@ class Metric(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def _oracle(name: str, size: int, budget: float, turns: int, k: int | None) -> "Oracle":
-    from hushgram_common.oracles import oracle
+def _oracle(
+    name: str, size: int, budget: float, turns: int, k: int | None, members: int
+) -> "Oracle":
+    from hushgram_common.oracles import oracle, set_oracle
 
     cost = exact(budget) / turns
     # Rounding down adds noise, so a window's reports never exceed the budget.
     epsilon = float(cost) if float(cost) <= cost else math.nextafter(float(cost), 0)
+    if name == "privset":
+        return set_oracle(size, epsilon, members, k)
     return oracle(name, size=size, epsilon=epsilon, k=k)
 
 

@@ -4,7 +4,8 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from hushgram_common import keys, limits
@@ -17,7 +18,7 @@ from hushgram_common.metrics import Metric
 MetricsSource = str | os.PathLike[str] | Mapping[str, Metric]
 T = TypeVar("T")
 
-DEFAULT_DECOYS = 0.0
+DEFAULT_DECOYS = 0.2
 
 parse_budget = keys.between(limits.MIN_EPSILON, limits.MAX_EPSILON)
 parse_cap = keys.between(limits.MIN_EPSILON, math.inf)
@@ -26,7 +27,7 @@ parse_window = keys.whole(1, limits.MAX_WINDOW)
 
 _REQUIRED_KEYS = ("kind", "epsilon", "window", "epoch")
 _OPTIONAL_KEYS = (
-    *("description", "stride", "decoys", "oracle"),
+    *("description", "unit", "events", "by", "stride", "decoys", "oracle"),
     *("publish_epsilon", "lifetime_epsilon", "grace", "retention"),
 )
 _NAME_RULE = f'use up to {limits.MAX_NAME_LENGTH} ASCII letters, digits, "_", "." and "-"'
@@ -60,26 +61,70 @@ def find_metric(metrics: Mapping[str, T], name: str) -> T:
     return metrics[name]
 
 
+def parse_metrics(tables: Mapping[str, Table], app: str | None = None) -> dict[str, Metric]:
+    """Check `[metrics.NAME]` tables, which may name one another in `by`."""
+    alone = {name: _checked(name, table, app) for name, table in tables.items()}
+    return {name: _with_by(metric, alone) for name, metric in alone.items()}
+
+
 def parse_metric(name: str, table: Table, app: str | None = None) -> Metric:
-    """Check one `[metrics.NAME]` table."""
+    return parse_metrics({name: table}, app)[name]
+
+
+def parse_resolved(name: str, resolved: Table) -> Metric:
+    """Return the version that `Metric.resolved` describes."""
+    table = {key: value for key, value in resolved.items() if key not in ("k", "by")}
+    by = resolved["by"] and parse_resolved(resolved["by"]["name"], resolved["by"]["resolved"])
+    return _metric(name, table, app=None)._replace(k=resolved["k"], by=by)
+
+
+def _checked(name: str, table: Table, app: str | None) -> Metric:
     if not _is_name(name):
         raise InputError(f"{name[:120]!r} cannot name a metric; {_NAME_RULE}")
-    try:
+    with _naming(name):
         metric = _metric(name, table, app)
         if min(metric.epsilon, metric.publish_epsilon) / metric.turns < limits.MIN_EPSILON:
             raise InputError(
                 f"{metric.turns} reports in a window leave each less than epsilon "
                 f"{limits.MIN_EPSILON:g}; raise stride, epsilon or publish_epsilon"
             )
-    except InputError as error:
-        raise InputError(f'metric "{name}": {error}') from None
     return metric
 
 
-def parse_resolved(name: str, resolved: Table) -> Metric:
-    """Return the version that `Metric.resolved` describes."""
-    table = {key: value for key, value in resolved.items() if key != "k"}
-    return _metric(name, table, app=None)._replace(k=resolved["k"])
+def _with_by(metric: Metric, alone: Mapping[str, Metric]) -> Metric:
+    with _naming(metric.name):
+        by = keys.optional(metric.table, "by", lambda name: _group(metric, name, alone), None)
+        metric = metric._replace(by=by)
+        if metric.size > limits.MAX_BINS:
+            what = f'its split by "{by.name}" has' if by else "it has"
+            raise InputError(
+                f"{what} {metric.size:,} bins, over the limit of {limits.MAX_BINS:,}; "
+                "use fewer labels or edges"
+            )
+    return metric
+
+
+def _group(metric: Metric, name: Any, alone: Mapping[str, Metric]) -> Metric:
+    chain, link = [metric.name], name
+    while isinstance(link, str) and link in alone:
+        if link in chain:
+            raise InputError(f"it loops ({' by '.join([*chain, link])}); remove one `by`")
+        chain.append(link)
+        link = alone[link].table.get("by")
+    group = alone.get(name) if isinstance(name, str) else None
+    if group is None or not group.kind.names_groups:
+        raise InputError(f"{name!r:.120} is no flag or category of this file; name one that is")
+    if group.events:
+        raise InputError(f'"{name}" has events, so a device is in no one group; name a state')
+    return group
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f'metric "{name}": {error}') from None
 
 
 def _parse_document(document: Table) -> dict[str, Metric]:
@@ -94,43 +139,75 @@ def _parse_document(document: Table) -> dict[str, Metric]:
     for name, table in tables.items():
         if not isinstance(table, dict):
             raise InputError(f"key {name!r} is outside a metric; put it under [metrics.NAME]")
-    return {name: parse_metric(name, table, app) for name, table in tables.items()}
+    return parse_metrics(tables, app)
 
 
 def _metric(name: str, table: Table, app: str | None) -> Metric:
     kind = _kind(table)
+    events = _events(table, kind)
     window = keys.required(table, "window", parse_window)
     epochs = Epochs(keys.required(table, "epoch", parse_duration))
     if window * epochs.seconds > limits.MAX_DURATION_SECONDS:
         raise InputError("the window is over 100 years long; shorten window or epoch")
+    epsilon, stride = keys.required(table, "epsilon", parse_budget), _stride(table, window)
+    if events and stride != window:
+        raise InputError("a metric of events reports once in a window; remove its stride")
+    decoys = keys.optional(table, "decoys", parse_decoys, DEFAULT_DECOYS)
     return Metric(
         name=name,
         app=app,
-        kind=kind,
-        epsilon=keys.required(table, "epsilon", parse_budget),
+        kind=kind.parse(table, epsilon * stride / window, decoys),
+        events=events,
+        by=None,
+        epsilon=epsilon,
         window=window,
-        stride=_stride(table, window),
+        stride=stride,
         epochs=epochs,
-        decoys=keys.optional(table, "decoys", parse_decoys, DEFAULT_DECOYS),
-        oracle_name=keys.optional(table, "oracle", keys.one_of(*kind.oracles), "auto"),
+        decoys=decoys,
+        oracle_name=keys.optional(table, "oracle", keys.one_of(*kind.oracles), kind.oracles[0]),
         k=None,
         publish_epsilon=keys.optional(table, "publish_epsilon", parse_budget, 1.0),
         lifetime_epsilon=keys.optional(table, "lifetime_epsilon", parse_cap, None),
-        grace=keys.optional(table, "grace", parse_duration, epochs.seconds / 4),
+        grace=_grace(table, epochs, events),
         retention=keys.optional(table, "retention", parse_duration, None),
         description=keys.optional(table, "description", keys.text, ""),
+        unit=keys.optional(table, "unit", _unit, ""),
         table=table,
     )
 
 
-def _kind(table: Table) -> Kind:
+def _kind(table: Table) -> type[Kind]:
     kind = KINDS[keys.required(table, "kind", keys.one_of(*KINDS))]
     if "app" in table:
         raise InputError("app is for the whole file; move it above the first [metrics.NAME]")
     known = (*_REQUIRED_KEYS, *kind.keys, *_OPTIONAL_KEYS)
     for key in table.keys() - known:
         raise InputError(f"unknown key {key!r}; a {kind.name} metric takes {', '.join(known)}")
-    return kind.parse(table)
+    return kind
+
+
+def _events(table: Table, kind: type[Kind]) -> bool:
+    events = keys.optional(table, "events", keys.boolean, kind.needs_events)
+    if kind.needs_events and not events:
+        raise InputError(f"a {kind.name} metric always has events; remove `events = false`")
+    return events
+
+
+def _grace(table: Table, epochs: Epochs, events: bool) -> float:
+    delay = epochs.seconds if events else 0
+    grace = keys.optional(table, "grace", parse_duration, delay + epochs.seconds / 4)
+    if grace < delay:
+        raise InputError(
+            "grace: events are reported in the epoch after their own, so this would lose them; "
+            "make it at least one epoch"
+        )
+    return grace
+
+
+def _unit(value: Any) -> str:
+    if not isinstance(value, str) or len(value) > limits.MAX_UNIT_LENGTH or not value.isprintable():
+        raise InputError(f'must be up to {limits.MAX_UNIT_LENGTH} printable characters, like "ms"')
+    return value
 
 
 def _stride(table: Table, window: int) -> int:

@@ -52,6 +52,12 @@ class Release:
     epsilon_spent: float = 0.0  # Of `publish_epsilon`, in this epoch.
     window_spent: float = 0.0  # The same, in this epoch's lane over the window that ends here.
     versions: tuple[VersionShare, ...] = ()  # Those that reported.
+    group: str = (
+        ""  # Empty for the total. In a group, all is within it but `reports` and `versions`.
+    )
+    devices: float = 0.0  # How many ran in the epoch, or in an average one of a span.
+    devices_low: float = 0.0  # With the next, the 95% interval of that.
+    devices_high: float = 0.0
     truth: tuple[float, ...] = ()  # Known only to `replay` and `evaluate`.
 
     @property
@@ -65,7 +71,10 @@ class Release:
         head = (self.epoch, self.start, self.status.value, self.reports)
         published, truth = self.published or repeat(None), self.truth or repeat(None)
         cells = zip(self.bins, published, self.estimate, self.low, self.high, truth, strict=False)
-        return [dict(zip(columns, head + each, strict=False)) for each in cells]
+        rows = [dict(zip(columns, head + each, strict=False)) for each in cells]
+        for row in rows:
+            row["group"] = self.group
+        return rows
 
 
 class Releases(list[Release]):
@@ -113,6 +122,10 @@ class MetricInfo:
     description: str
     kind: str
     bins: tuple[str, ...]
+    unit: str
+    events: bool
+    by: str  # Empty unless it is split, as is the next.
+    groups: tuple[str, ...]
     oracle: str
     epsilon: float
     publish_epsilon: float
@@ -136,7 +149,7 @@ class CsvWriter:
         self._with_truth = with_truth
         self._bins: tuple[str, ...] = ()
         self._labels: list[str] = []
-        file.write(",".join((*COLUMNS, "truth") if with_truth else COLUMNS) + "\n")
+        file.write(",".join((*COLUMNS, "truth") if with_truth else COLUMNS) + ",group\n")
 
     def write(self, release: Release) -> None:
         if release.bins != self._bins:
@@ -145,7 +158,8 @@ class CsvWriter:
         numbers = [release.published, release.estimate, release.low, release.high]
         numbers += [release.truth] * self._with_truth
         columns = [map(str, column) if column else repeat("") for column in numbers]
-        rows = map(",".join, zip(repeat(head), self._labels, *columns, strict=False))
+        group = repeat(_csv_cell(release.group))
+        rows = map(",".join, zip(repeat(head), self._labels, *columns, group, strict=False))
         self._file.write("\n".join(rows) + "\n")
 
 

@@ -1,40 +1,39 @@
 """From encoded values to randomized reports: a device's way, and a whole fleet's."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING
-
-from hushgram_common.decoys import check_secret, lifelong_bin, lifelong_dither
-from hushgram_common.draws import fraction
+from hushgram_common.decoys import Lifelong
+from hushgram_common.kinds.base import Encoded
 from hushgram_common.metrics import Metric
 
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
+def randomize_one(metric: Metric, encoded: Encoded, secret: bytes, group: Encoded = None) -> bytes:
+    """Return a device's report of what `metric.kind.encode` gave.
 
-def randomize_one(metric: Metric, encoded: float, secret: bytes) -> bytes:
-    """Return a device's report of a number that `metric.kind.encode` gave."""
-    kind = metric.kind
-    if metric.decoys:
-        check_secret(secret)
-        own = kind.bin_of(encoded, lifelong_dither(metric, secret))
-        reported = lifelong_bin(metric, own, secret)
-    else:
-        reported = kind.bin_of(encoded, fraction())
-    return metric.oracle.perturb_one(kind.slots[reported])
+    A metric with `by` also takes the encoded value of the metric that it names, as its `group`.
+    """
+    slots = metric.kind.slots_of(encoded, Lifelong(metric, secret))
+    if by := metric.by:
+        # With the other metric's own map, a split tells nothing new of a group that lasts.
+        mapped = Lifelong(by, secret).mapped(by.groups_kind.bin_of(group, dither=0))
+        slots = [slot + metric.kind.size * mapped for slot in slots]
+    return metric.oracle.perturb_set(slots)
 
 
 def randomize(
     metric: Metric,
-    encoded: ArrayLike,
-    devices: ArrayLike | None = None,
+    encoded: Any,
+    devices: Any = None,
     secret: bytes | None = None,
+    groups: Any = None,
 ) -> bytes:
-    """Return one packed report for each such number, with the law of `randomize_one`.
+    """Return one packed report for each of many encoded values, with the law of `randomize_one`.
 
     `devices` has an id for each, an int or a string. An id keeps its lifelong map and dither for as
     long as the `secret` lasts, which by default is this process. Without ids, each is a new device.
     """
-    from hushgram_common.bulk.reports import randomize_many
+    from hushgram_common.bulk.decoys import fleet_secret
+    from hushgram_common.bulk.reports import checked_rows, randomize_many
 
-    return randomize_many(metric, encoded, devices, secret)
+    secret = fleet_secret(secret)
+    return randomize_many(metric, checked_rows(metric, encoded, devices, groups, secret), secret)

@@ -10,7 +10,7 @@ from hushgram_common.v1 import histograms_pb2 as pb
 _STATUS_OF = {pb.Release.Status.Value(status.name): status for status in Status}
 _PLAIN_INFO_FIELDS = (
     *("name", "description", "kind", "oracle", "epsilon", "publish_epsilon", "window", "stride"),
-    *("decoys", "epoch_seconds", "retired", "first_epoch", "last_epoch"),
+    *("unit", "events", "by", "decoys", "epoch_seconds", "retired", "first_epoch", "last_epoch"),
 )
 
 
@@ -45,6 +45,10 @@ def release_to_wire(release: Release, bins_before: tuple[str, ...] = ()) -> pb.R
         high=release.high,
         epsilon_spent=release.epsilon_spent,
         window_spent=release.window_spent,
+        group=release.group,
+        devices=release.devices,
+        devices_low=release.devices_low,
+        devices_high=release.devices_high,
         versions=[
             {"number": each.number, "reports": each.reports, "share": each.share}
             for each in release.versions
@@ -70,6 +74,10 @@ def release_from_wire(
         high=tuple(message.high[:]),
         epsilon_spent=message.epsilon_spent,
         window_spent=message.window_spent,
+        group=message.group,
+        devices=message.devices,
+        devices_low=message.devices_low,
+        devices_high=message.devices_high,
         versions=tuple([VersionShare(v.number, v.reports, v.share) for v in message.versions]),
     )
 
@@ -78,6 +86,7 @@ def info_to_wire(info: MetricInfo) -> pb.MetricInfo:
     return pb.MetricInfo(
         **{field: getattr(info, field) for field in _PLAIN_INFO_FIELDS},
         bins=info.bins,
+        groups=info.groups,
         first_open_epoch=info.open_epochs.start,
         last_open_epoch=info.open_epochs.stop - 1,
         next_release_unix_seconds=info.next_release.timestamp() if info.next_release else None,
@@ -90,6 +99,7 @@ def info_from_wire(message: pb.MetricInfo) -> MetricInfo:
     return MetricInfo(
         **{field: getattr(message, field) for field in _PLAIN_INFO_FIELDS},
         bins=tuple(message.bins),
+        groups=tuple(message.groups),
         open_epochs=range(message.first_open_epoch, message.last_open_epoch + 1),
         next_release=to_datetime(message.next_release_unix_seconds) if expected else None,
         versions=tuple(map(_version_from_wire, message.versions)),

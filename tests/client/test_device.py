@@ -22,7 +22,7 @@ def status(device):
 
 
 def test_a_value_reaches_the_reader():
-    metrics = every_kind(epsilon=100, publish_epsilon=100)
+    metrics = every_kind(epsilon=100, publish_epsilon=100, decoys=0)
     with LocalServer(metrics) as server, Reader(server.address) as reader:
         server.device(values={"browser": "firefox", "dark": True, "battery": 100}).flush()
         server.advance()

@@ -49,7 +49,7 @@ def test_a_bucket_holds_its_lower_edge_and_the_ends_hold_the_rest():
 
 @pytest.mark.parametrize(("value", "share"), [(30, 0.3), (None, 0.5), (-9, 0), (math.inf, 1)])
 def test_a_mean_is_clamped_and_rounded_without_bias(value, share):
-    kind = parse_metric("m", table("mean")).kind
+    kind = parse_metric("m", table("mean", levels=2)).kind
     dithers = np.random.default_rng(0).random(100_000)
     ones = kind.bins_of(np.full(100_000, kind.encode(value)), lambda: dithers).sum()
     assert fits_binomial(ones, 100_000, share)
@@ -106,10 +106,11 @@ def test_a_kind_says_everything_for_itself(name):
 @EACH_KIND
 def test_a_kinds_made_up_values_are_counted_and_shown(name):
     kind = parse_metric("m", table(name)).kind
-    counts = kind.true_counts(kind.made_up(np.linspace(0.001, 0.999, 500)))
+    fleet = kind.batch(kind.made_up(np.linspace(0.001, 0.999, 500)))
+    counts = kind.true_counts(fleet)
     assert (len(counts), counts.sum()) == (len(kind.bins), pytest.approx(500))
     assert np.count_nonzero(counts) > 1
-    assert len(kind.in_units(counts / 500)) == len(kind.shown_bins(kind.bins))
+    assert len(kind.true_sums(fleet)) == len({cell.shown for cell in kind.cells} - {None})
 
 
 @EACH_KIND

@@ -85,7 +85,7 @@ def test_a_budget_must_be_a_positive_finite_number(key, budget):
         (table("flag", oracle="oue"), "use one of auto, grr"),
         (table(labels=[]), "at least one label"),
         (table(labels=["a", "a"]), "listed twice"),
-        (table(labels=["a", "other"]), "every category has a bin 'other'"),
+        (table(labels=["a", "other"]), "always has a bin 'other'"),
         (table(labels=[1]), "must be text"),
         (table(labels=list(map(str, range(65_535)))), "too many"),
         (table(capacity=2), "capacity: must be a whole number from 3"),

@@ -195,7 +195,7 @@ def test_an_oracle_declares_truly_how_its_cells_add_up(name, size):
 
 
 def test_an_oracle_that_declares_nothing_gets_no_default():
-    for declared in ("sensitivity", "sums_to_one", "mirrored"):
+    for declared in ("sensitivity", "members", "mirrored"):
         assert not hasattr(Oracle, declared)
 
 

@@ -18,7 +18,7 @@ from hushgram_server.store.backup import copy_store
 from tests.support.metrics import EPOCH, START, every_kind
 from tests.support.uploads import send, upload
 
-METRICS = every_kind(epsilon=50.0, window=2, stride=1, oracle="grr")
+METRICS = every_kind(epsilon=50.0, window=2, decoys=0, stride=1, oracle="grr")
 QUERIES = [
     "histogram?last=1",
     "histogram?last=9",

@@ -35,7 +35,7 @@ def error_of(*arguments):
 
 @pytest.fixture
 def live(tmp_path):
-    metrics = every_kind(**LONG, epsilon=100, publish_epsilon=500)
+    metrics = every_kind(**LONG, epsilon=100, publish_epsilon=500, decoys=0)
     with LocalServer(metrics) as server:
         yield server, write_toml(tmp_path / "m.toml", metrics)
 
@@ -123,7 +123,7 @@ def test_over_a_stride_simulate_reports_each_device_once(tmp_path):
 
 
 def test_query_prints_ranges_spans_and_quantiles():
-    metrics = every_kind(epsilon=100, publish_epsilon=500)
+    metrics = every_kind(epsilon=100, publish_epsilon=500, decoys=0)
     with LocalServer(metrics, start=START) as server:
         run_epochs(server, [5], [50] * 3, [500] * 4, name="startup")
 
@@ -137,7 +137,7 @@ def test_query_prints_ranges_spans_and_quantiles():
             return [(int(row["epoch"]) - EPOCH, int(row["reports"])) for row in rows]
 
         assert query("startup").startswith(
-            "epoch,start,status,reports,bin,published,estimate,low,high\n"
+            "epoch,start,status,reports,bin,published,estimate,low,high,group\n"
             f'{EPOCH + 2},2026-01-05T02:00:00Z,fresh,4,"[0, 10)",'
         )
         assert first_rows("--last=2") == [(1, 3), (2, 4)]
@@ -157,7 +157,7 @@ def test_query_prints_ranges_spans_and_quantiles():
 
 
 def test_an_epoch_without_values_has_blank_quantiles():
-    with LocalServer(every_kind(epsilon=100, publish_epsilon=500)) as server:
+    with LocalServer(every_kind(epsilon=100, publish_epsilon=500, decoys=0)) as server:
         run_epochs(server, [float("nan")] * 9, [5] * 9, name="startup")
         options = ["--last=2", "--quantiles=0.5", "--format=json", "--server", server.address]
         rows = json.loads(run("query", "startup", *options)[1])

@@ -118,7 +118,10 @@ def test_cutting_off_the_future_leaves_the_past_unchanged(evaluate, mode):
 
 def test_the_table_has_each_epoch_and_bin_and_the_summary_is_its_error(evaluate, tmp_path):
     result, rows = evaluate(LINES, "--seed", "1", "--html", str(tmp_path / "page.html"))
-    assert ",".join(rows[0]) == "epoch,start,status,reports,bin,published,estimate,low,high,truth"
+    assert (
+        ",".join(rows[0])
+        == "epoch,start,status,reports,bin,published,estimate,low,high,truth,group"
+    )
     assert [row["bin"] for row in rows] == ["a", "'=b", "c"] * 40
     assert [row["truth"] for row in rows[:3]] == ["0.5", "0.3", "0.2"]
     assert (rows[3]["epoch"], rows[3]["start"]) == ("1", "1970-01-02T00:00:00Z")

@@ -16,7 +16,7 @@ from hushgram_server.track.span import Span
 from tests.support.publishing import metric_of
 
 CATEGORY = {"kind": "category", "labels": list("abcdefghijklmn"), "capacity": 30}
-MEAN = {"kind": "mean", "lower": 10, "upper": 30, "default": 10}
+MEAN = {"kind": "mean", "lower": 10, "upper": 30, "default": 10, "levels": 2}
 METRICS = """
 [metrics.browser]
 kind = "category"

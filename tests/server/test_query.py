@@ -18,7 +18,11 @@ from tests.support.metrics import EPOCH, HOUR, START, declared, every_kind, tabl
 from tests.support.processes import free_port
 from tests.support.uploads import run_epochs
 
-EXACT = {"epsilon": 100, "publish_epsilon": 500}  # So that answers can be checked by hand.
+EXACT = {
+    "epsilon": 100,
+    "publish_epsilon": 500,
+    "decoys": 0,
+}  # So that answers can be checked by hand.
 
 
 def epochs(releases):
@@ -155,6 +159,9 @@ def test_a_watch_starts_with_the_next_release_and_ends_with_its_reader(server, r
 def test_releases_become_a_data_frame_in_one_line(server, reader, library):
     run_epochs(server, [0], [], [0, 1])
     frame = library.DataFrame(reader.releases("browser").rows())
-    assert ",".join(frame.columns) == "epoch,start,status,reports,bin,published,estimate,low,high"
+    assert (
+        ",".join(frame.columns)
+        == "epoch,start,status,reports,bin,published,estimate,low,high,group"
+    )
     assert (len(frame), frame["reports"].sum()) == (15, 15)
     assert frame["estimate"].sum() == pytest.approx(3)

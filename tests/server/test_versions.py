@@ -19,7 +19,7 @@ from tests.support.uploads import send, upload
 
 EXACT = {"epsilon": 100, "publish_epsilon": 500, "decoys": 0}
 OLD = table(labels=["chrome", "firefox", "opera"], epsilon=1.0, window=2, decoys=0)
-NEW = table(labels=["edge", "chrome", "firefox"], epsilon=3.0, window=6, decoys=0)
+NEW = table(labels=["edge", "chrome", "firefox"], epsilon=3.0, window=6, decoys=0.2)
 # Different people run each. The old app does not know edge, and the new one has dropped opera.
 FLEETS = [
     (OLD, {"chrome": 20_000, "firefox": 24_000, "opera": 12_000, "edge": 4_000}),

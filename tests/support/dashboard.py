@@ -12,7 +12,7 @@ from tests.support.processes import HUSHGRAM
 
 def hourly(name="m", **keys):
     """So little noise that a test of the page can tell what it should show."""
-    return declared(**{name: table(epsilon=30.0, publish_epsilon=1000.0, **keys)})
+    return declared(**{name: table(epsilon=30.0, publish_epsilon=1000.0, decoys=0, **keys)})
 
 
 def category(labels, name="m", **keys):

@@ -21,7 +21,9 @@ from tests.support.uploads import upload
 SLOTS, WINDOW = 400, 4
 METRICS = declared(
     # With next to no noise and a bin for each upload, a release shows how often each was counted.
-    exact=table(labels=list(map(str, range(SLOTS))), epsilon=100, publish_epsilon=500, epoch="1s"),
+    exact=table(
+        labels=list(map(str, range(SLOTS))), epsilon=100, publish_epsilon=500, decoys=0, epoch="1s"
+    ),
     budget=table(window=WINDOW, stride=1, epsilon=20, epoch="1s"),
 )
 

@@ -2,7 +2,7 @@
 
 import json
 
-from hushgram_common.metrics_file import parse_metric
+from hushgram_common.metrics_file import parse_metrics
 
 START = 1_767_571_200  # Monday 2026-01-05, 00:00 UTC
 HOUR = 3_600
@@ -12,7 +12,9 @@ _KINDS = {
     "flag": {},
     "category": {"labels": ["chrome", "firefox", "safari"]},
     "buckets": {"edges": [0, 10, 100, 1000]},
-    "mean": {"lower": 0, "upper": 100, "default": 50},
+    "mean": {"lower": 0, "upper": 100, "default": 50, "levels": 2},
+    "set": {"labels": ["git", "lint", "docs", "spell", "zip"], "max_labels": 3},
+    "counts": {"labels": ["sync", "push", "undo"], "max_events": 6},
 }
 
 
@@ -22,7 +24,7 @@ def table(kind="category", **keys):
 
 def declared(**tables):
     """Return metrics by name. With no argument, one category named `browser`."""
-    return {name: parse_metric(name, t) for name, t in (tables or {"browser": table()}).items()}
+    return parse_metrics(tables or {"browser": table()})
 
 
 def every_kind(**keys):

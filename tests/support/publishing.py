@@ -8,9 +8,9 @@ from hushgram_server.publish.seeded import SeededLanes, SeededPublisher
 
 
 def metric_of(bins=None, **keys):
-    """Return a metric of so many bins, or of the kind in `keys`. Its stride is 1."""
+    """Return a metric of so many bins, or of the kind in `keys`. It has stride 1 and no decoys."""
     kind = {"kind": "buckets", "edges": list(range(bins))} if bins else {}
-    table = {"epsilon": 2.0, "window": 1, "stride": 1, "epoch": "1h"}
+    table = {"epsilon": 2.0, "window": 1, "stride": 1, "epoch": "1h", "decoys": 0}
     return parse_metric("metric", table | kind | keys)
 
 

@@ -40,6 +40,10 @@ class Fleet(ABC):
     def dithers(self) -> Floats: ...
 
     @abstractmethod
+    def ranks(self, bins: Ints, some: Some) -> Floats:
+        """Return `Lifelong.rank` of one bin for each of `some` of the devices."""
+
+    @abstractmethod
     def mapped(self, bins: Ints, some: Some) -> NDArray[Any]:
         """Return what `some` of the devices report in place of their `bins`."""
 
@@ -47,7 +51,8 @@ class Fleet(ABC):
 def fleet_of(metric: Metric, count: int, ids: Words | None, secret: bytes) -> Fleet:
     if ids is None or not metric.decoys:
         return _NewDevices(metric, count)
-    bins_can_change = metric.kind.keys != metric.kind.fixed_keys
+    # Another grid gets another map, so nothing need carry over to it.
+    bins_can_change = metric.kind.keys != metric.kind.fixed_keys and not metric.kind.grid
     return (_MapsByName if bins_can_change else _MapsByPlace)(metric, ids, secret)
 
 
@@ -60,7 +65,12 @@ class _NewDevices(Fleet):
     def dithers(self) -> Floats:
         return uniform_fractions(self._count)
 
+    def ranks(self, bins: Ints, some: Some) -> Floats:
+        return uniform_fractions(len(bins))
+
     def mapped(self, bins: Ints, some: Some) -> NDArray[Any]:
+        if not self._metric.decoys:
+            return bins
         drawn = uniform_below(len(self._metric.kind.bins), len(bins), random_bytes)
         narrow = drawn.astype(np.uint16), bins.astype(np.uint16)
         return np.asarray(keep_or_lie(*narrow, self._metric.decoys))
@@ -78,6 +88,11 @@ class _LastingDevices(Fleet):
     def dithers(self) -> Floats:
         cipher = self._cipher(decoys.dither_context(self._metric))
         return to_fractions(cipher.encrypt_pairs(self._ids, 0)[:, 0])
+
+    def ranks(self, bins: Ints, some: Some) -> Floats:
+        cipher = self._cipher(decoys.rank_context(self._metric))
+        names = _name_words(self._metric.kind.bins).take(bins)
+        return to_fractions(cipher.encrypt_pairs(self._ids[some], names)[:, 0])
 
     def _cipher(self, purpose: bytes) -> "_Aes":
         return _Aes(decoys.keyed(self._secret, b"fleet" + purpose))

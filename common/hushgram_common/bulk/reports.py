@@ -1,47 +1,62 @@
 """`reports.randomize`: the steps of one device, taken by many at once."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from hushgram_common.bulk.decoys import fleet_of, fleet_secret
-from hushgram_common.bulk.elements import as_numbers
+from hushgram_common.bulk.base import FindBins, Some
+from hushgram_common.bulk.decoys import fleet_of
 from hushgram_common.bulk.ids import Words, device_numbers
 from hushgram_common.errors import InputError
+from hushgram_common.kinds.base import Batch
 from hushgram_common.metrics import Metric
 
 
-def randomize_many(
-    metric: Metric, encoded: ArrayLike, devices: ArrayLike | None, secret: bytes | None
-) -> bytes:
-    secret = fleet_secret(secret)
-    values, ids = checked_rows(encoded, devices, secret)
-    kind, fleet = metric.kind, fleet_of(metric, len(values), ids, secret)
-    bins = kind.bins_of(values, fleet.dithers)
-    slots = np.asarray(kind.slots, np.uint16)
-    bins_are_slots = np.array_equal(slots, np.arange(len(slots)))
+class Rows(NamedTuple):
+    """Many devices: the value of each and, where they are known, its id's number and its group."""
 
-    def in_slots(places: NDArray[Any]) -> NDArray[Any]:
-        return places if bins_are_slots else slots.take(places)
+    values: Batch
+    ids: Words | None
+    groups: Batch | None
 
-    if not metric.decoys:
-        return metric.oracle.perturb(in_slots(bins))
-    return metric.oracle.bulk.perturb_lazily(
-        len(bins), lambda some: in_slots(fleet.mapped(bins[some], some))
+    def take(self, some: Some) -> "Rows":
+        ids = None if self.ids is None else self.ids[some]
+        return Rows(self.values[some], ids, None if self.groups is None else self.groups[some])
+
+
+def checked_rows(metric: Metric, encoded: Any, devices: Any, groups: Any, secret: bytes) -> Rows:
+    if metric.by and groups is None:
+        raise InputError(f'metric "{metric.name}" is split; give each value\'s group as `groups`')
+    if groups is not None and not metric.by:
+        raise InputError(f'metric "{metric.name}" has no `by`; leave out `groups`')
+    rows = Rows(
+        metric.kind.batch(encoded),
+        None if devices is None else device_numbers(devices, secret),
+        metric.by and metric.by.kind.batch(groups),
     )
+    for name, what, column in (("devices", "ids", rows.ids), ("groups", "groups", rows.groups)):
+        if column is not None and len(column) != len(rows.values):
+            raise InputError(
+                f"{name} has {len(column):,} {what} for {len(rows.values):,} values; give one each"
+            )
+    return rows
 
 
-def checked_rows(
-    encoded: ArrayLike, devices: ArrayLike | None, secret: bytes
-) -> tuple[NDArray[Any], Words | None]:
-    """Return the values and the ids' numbers. Those numbers are ids of the same devices."""
-    values = as_numbers(encoded, "encoded")
-    if values.ndim != 1:
-        raise InputError("encoded must be a flat array, with one number for each device")
-    if devices is None:
-        return values, None
-    ids = device_numbers(devices, secret)
-    if len(ids) != len(values):
-        raise InputError(f"devices has {len(ids):,} ids for {len(values):,} values; give one each")
-    return values, ids
+def randomize_many(metric: Metric, rows: Rows, secret: bytes) -> bytes:
+    count = len(rows.values)
+    slots_of = metric.kind.slots_of_many(rows.values, fleet_of(metric, count, rows.ids, secret))
+    if metric.by:
+        slots_of = _in_groups(slots_of, metric.kind.size, metric.by, rows, secret)
+    return metric.oracle.bulk.perturb_lazily(count, slots_of)
+
+
+def _in_groups(slots_of: FindBins, size: int, by: Metric, rows: Rows, secret: bytes) -> FindBins:
+    fleet = fleet_of(by, len(rows.values), rows.ids, secret)
+    groups = by.groups_kind.bins_of(rows.groups, fleet.dithers)
+
+    def moved(some: Some) -> NDArray[np.uint16]:
+        starts = size * fleet.mapped(groups[some], some).astype(np.uint16)
+        return (slots_of(some).T + starts).T
+
+    return moved

@@ -33,18 +33,33 @@ class BulkSubset(BulkMasks):
         return self._subsets(supported, keep=np.ones(len(supported), np.bool_))
 
     def _subsets(self, bins: NDArray[np.uint16], keep: NDArray[np.bool_]) -> Rows:
-        # A report is a column of words here, since NumPy is fastest along a long row.
+        own = self._masks(bins)
+        chosen = choose(self._all_bins[:, None] ^ own, np.uint16(self.oracle.k) - keep)
+        return self._packed(chosen | own * keep)
+
+    def _masks(self, bins: NDArray[np.uint16]) -> Unsigned:
+        """A report is a column of words here, since NumPy is fastest along a long row."""
+        masks = np.zeros((len(self._all_bins), len(bins)), self._word)
+        self._add_bits(masks, bins, where=True)
+        return masks
+
+    def _add_bits(
+        self, masks: Unsigned, bins: NDArray[np.uint16], where: bool | NDArray[np.bool_]
+    ) -> None:
         word_bits = 8 * self._word.itemsize
-        own = np.zeros((len(self._all_bins), len(bins)), self._word)
-        own[bins // word_bits, np.arange(len(bins))] = 1 << (bins % word_bits).astype(self._word)
-        chosen = (
-            _choose(self._all_bins[:, None] ^ own, np.uint16(self.oracle.k) - keep) | own * keep
-        )
+        bits = np.asarray(where, self._word) << (bins % word_bits).astype(self._word)
+        if len(masks) == 1:
+            masks[0] |= bits
+        else:
+            words = (bins // word_bits).astype(np.intp) * len(bins) + np.arange(len(bins))
+            masks.ravel()[words] |= bits
+
+    def _packed(self, chosen: Unsigned) -> Rows:
         padded = np.ascontiguousarray(chosen.T, self._word).view(np.uint8)
         return np.ascontiguousarray(padded[:, : self.oracle.report_bytes])
 
 
-def _choose(candidates: Unsigned, wanted: NDArray[np.uint16]) -> Unsigned:
+def choose(candidates: Unsigned, wanted: NDArray[np.uint16]) -> Unsigned:
     """Choose `wanted` of each column's set bits, uniformly. Both arguments are used up.
 
     Each round draws the keys' next binary digit, which splits the candidates in two. If the lower
@@ -65,5 +80,5 @@ def _choose(candidates: Unsigned, wanted: NDArray[np.uint16]) -> Unsigned:
         chosen |= lower
     unfinished = np.flatnonzero(wanted != 0)
     if len(unfinished):
-        chosen[:, unfinished] |= _choose(candidates.take(unfinished, axis=1), wanted[unfinished])
+        chosen[:, unfinished] |= choose(candidates.take(unfinished, axis=1), wanted[unfinished])
     return chosen

@@ -1,7 +1,8 @@
-"""What every kind of metric must say for itself. Nothing here has a default.
+"""What every kind of metric must say for itself. `Kind` has no default for any of it.
 
-A value takes this way: `encode` makes it one number, `bin_of` makes that a bin, and the oracle
-randomizes the bin's slot. A device must not load NumPy, so methods on arrays import it on use.
+A value takes this way: `encode` makes it numbers, `slots_of` finds its bins and passes them through
+the device's lifelong map, and the oracle randomizes their slots. A device must not load NumPy, so
+the methods for many devices import it on use.
 """
 
 from __future__ import annotations
@@ -9,13 +10,25 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from hushgram_common.bins import Bins
 from hushgram_common.keys import Table
 
 if TYPE_CHECKING:
-    from hushgram_common.arrays import Floats, Ints
+    from hushgram_common.arrays import Floats
+    from hushgram_common.bulk.base import FindBins
+    from hushgram_common.bulk.decoys import Fleet
+    from hushgram_common.decoys import Lifelong
+
+Encoded = Any
+"""What `encode` makes of a value: a number, unless the kind holds several labels."""
+
+Batch = Any
+"""Many encoded values. It has a length, and takes NumPy's slices, masks and lists of rows."""
+
+Events = dict[float, int]
+"""How often each event came, by the number that `encode_event` gave it."""
 
 
 class Reading(StrEnum):
@@ -25,18 +38,34 @@ class Reading(StrEnum):
     LABELS = "labels"  # Shares, the largest first.
     RANGES = "ranges"  # Shares in their own order, and quantiles.
     NUMBER = "number"  # One figure, in the value's own units.
+    HOLDERS = "holders"  # Shares of the devices that hold each label. They do not sum to one.
+    RATES = "rates"  # Events for each device, the most first. `over` is a share of the devices.
+
+
+class Cell(NamedTuple):
+    """How readers count one bin: its share, times `weight`, adds to the figure named `shown`."""
+
+    shown: str | None  # None for padding.
+    weight: float = 1.0
+    most: float = 1.0  # The figure lies from the kind's `origin` to this much above it.
+    group: str = ""
 
 
 class Kind(ABC):
     name: ClassVar[str]
     keys: ClassVar[tuple[str, ...]]  # Its own, in `metrics.toml`.
     fixed_keys: ClassVar[tuple[str, ...]]  # Those of them that no later version may change.
-    oracles: ClassVar[tuple[str, ...]]  # Those that it may be declared with.
+    oracles: ClassVar[tuple[str, ...]]  # Those that it may be declared with; first, the default.
     reading: ClassVar[Reading]
     takes_numbers: ClassVar[bool]  # And not labels.
-    rounds: ClassVar[bool]  # A value goes to one of two bins by chance, which adds noise.
+    rounds: ClassVar[bool]  # A value goes to one of several bins by chance, which adds noise.
+    needs_events: ClassVar[bool]  # It has no meaning for a state.
+    names_groups: ClassVar[bool]  # Another metric may be split by it.
 
-    bins: Bins  # What the server counts.
+    bins: Bins  # The answers that a device can give.
+    members: int  # How many of them it gives at once.
+    cells: Sequence[Cell]  # How readers count each.
+    origin: float
     size: int  # How many slots the oracle has,
     slots: Sequence[int]  # and which of them each bin is.
     grid: tuple[float, ...]  # The values that it rounds to. Another grid gets another map.
@@ -44,7 +73,8 @@ class Kind(ABC):
 
     @classmethod
     @abstractmethod
-    def parse(cls, table: Table) -> Self: ...
+    def parse(cls, table: Table, epsilon: float, decoys: float) -> Self:
+        """`epsilon` is that of one report."""
 
     @abstractmethod
     def resolved(self) -> Table:
@@ -58,60 +88,64 @@ class Kind(ABC):
     def question(self) -> str:
         """Complete the sentence "It asks for ...", for the owner of a device."""
 
+    # From an app's values. No error may quote one.
+
     @abstractmethod
-    def encode(self, value: object) -> float:
-        """Return an app's value as one number. No error may quote the value."""
+    def encode(self, value: object) -> Encoded: ...
 
     @abstractmethod
     def from_text(self, text: str) -> object:
-        """Return the value that a command line means. No error may quote the text."""
+        """Return the value that a command line means."""
 
     @abstractmethod
-    def bin_of(self, encoded: float, dither: float) -> int:
-        """Return a place in `bins`. A kind that rounds takes `dither`, from 0 to 1, as its draw."""
+    def encode_event(self, value: object) -> float | None:
+        """Return None for an event with no value, which is not recorded."""
 
     @abstractmethod
-    def bins_of(self, encoded: Floats, dithers: Callable[[], Floats]) -> Ints:
-        """The same for many values. Only a kind that rounds asks for their dithers."""
+    def thin(self, events: Events) -> Events:
+        """Keep only what a report needs. Thinning parts first leaves the whole's law as it is."""
 
     @abstractmethod
-    def true_counts(self, encoded: Floats) -> Floats:
-        """Return how many of these values each bin holds, on average over any rounding."""
+    def from_events(self, events: Events) -> Encoded: ...
+
+    # To the oracle.
 
     @abstractmethod
-    def rounding_variance(self, encoded: Floats) -> float:
-        """Return the variance that rounding these values adds to the count of a bin."""
+    def slots_of(self, encoded: Encoded, lifelong: Lifelong) -> Sequence[int]:
+        """Return the `members` different slots that a device gives its oracle."""
 
     @abstractmethod
-    def made_up(self, levels: Floats) -> Floats:
-        """Return encoded values for a simulated fleet, one for each level from 0 to 1."""
+    def map_chances(self, decoys: float) -> tuple[float, float]:
+        """Return the chances that the map gives a bin: to a device that holds it, and to others."""
 
     @abstractmethod
-    def shown_bins(self, bins: Bins) -> Bins:
-        """Return the names that readers get for these bins."""
+    def batch(self, encoded: Any) -> Batch:
+        """Check and gather many encoded values. A batch passes through."""
 
     @abstractmethod
-    def in_units(self, shares: Floats) -> tuple[float, ...]:
-        """Return the numbers that readers get for the bins' shares, one for each shown bin."""
+    def slots_of_many(self, batch: Batch, fleet: Fleet) -> FindBins:
+        """Return `slots_of`, for any rows of the batch. Several members make a row each."""
+
+    # For trying things out.
+
+    @abstractmethod
+    def true_counts(self, batch: Batch) -> Floats:
+        """Return how many of these devices each bin counts, on average over any draws.
+
+        A device that gives several bins counts as a part in each.
+        """
+
+    @abstractmethod
+    def true_sums(self, batch: Batch) -> Floats:
+        """Return the sum over these devices of each figure that readers get, ignoring any cap."""
+
+    @abstractmethod
+    def rounding_variance(self, batch: Batch) -> Floats:
+        """Return the variance that those draws add to each bin's count."""
+
+    @abstractmethod
+    def made_up(self, levels: Floats) -> Batch:
+        """Return the values of a simulated fleet, one for each level from 0 to 1."""
 
 
-class Histogram(Kind):
-    """A kind in which a value is in exactly one bin, and readers get each bin's share."""
-
-    rounds = False
-    grid = ()
-
-    def true_counts(self, encoded: Floats) -> Floats:
-        import numpy as np
-
-        bins = self.bins_of(encoded, lambda: np.zeros(len(encoded)))
-        return np.bincount(bins, minlength=len(self.bins)).astype(np.float64)
-
-    def rounding_variance(self, encoded: Floats) -> float:
-        return 0.0
-
-    def shown_bins(self, bins: Bins) -> Bins:
-        return bins
-
-    def in_units(self, shares: Floats) -> tuple[float, ...]:
-        return tuple(shares.tolist())
+Dithers = Callable[[], "Floats"]

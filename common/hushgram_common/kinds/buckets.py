@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,7 +12,8 @@ from hushgram_common import keys, limits
 from hushgram_common.bins import NONE
 from hushgram_common.errors import InputError
 from hushgram_common.keys import Table
-from hushgram_common.kinds.base import Histogram, Reading
+from hushgram_common.kinds.base import Dithers, Reading
+from hushgram_common.kinds.one_bin import Histogram
 from hushgram_common.kinds.values import number_from_text, to_number
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ class Buckets(Histogram):
     oracles = ("auto", "grr", "sue", "oue", "subset")
     reading = Reading.RANGES
     takes_numbers = True
+    names_groups = False
 
     def __init__(self, edges: Sequence[float]) -> None:
         self._edges = self.quantile_edges = tuple(edges)
@@ -36,7 +38,7 @@ class Buckets(Histogram):
         self._none = self.size - 1
 
     @classmethod
-    def parse(cls, table: Table) -> Self:
+    def parse(cls, table: Table, epsilon: float, decoys: float) -> Self:
         return cls(keys.required(table, "edges", _edges))
 
     def resolved(self) -> Table:
@@ -58,7 +60,7 @@ class Buckets(Histogram):
     def bin_of(self, encoded: float, dither: float) -> int:
         return (bisect_right(self._inner_edges, encoded), self._none)[math.isnan(encoded)]
 
-    def bins_of(self, encoded: Floats, dithers: Callable[[], Floats]) -> Ints:
+    def bins_of(self, encoded: Floats, dithers: Dithers) -> Ints:
         import numpy as np
 
         buckets = np.searchsorted(self._inner_edges, encoded, side="right")

@@ -1,14 +1,15 @@
-"""A flag: true or false. No value counts as false."""
+"""A flag: true or false. No value counts as false, and events as whether any was true."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
 from hushgram_common.errors import InputError
 from hushgram_common.keys import Table
-from hushgram_common.kinds.base import Histogram, Reading
+from hushgram_common.kinds.base import Dithers, Events, Reading
+from hushgram_common.kinds.one_bin import Histogram
 from hushgram_common.kinds.values import to_number
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class Flag(Histogram):
     oracles = ("auto", "grr")
     reading = Reading.YES_OR_NO
     takes_numbers = True
+    names_groups = True
 
     bins = ("false", "true")
     size = 2
@@ -30,7 +32,7 @@ class Flag(Histogram):
     quantile_edges = ()
 
     @classmethod
-    def parse(cls, table: Table) -> Self:
+    def parse(cls, table: Table, epsilon: float, decoys: float) -> Self:
         return cls()
 
     def resolved(self) -> Table:
@@ -53,10 +55,16 @@ class Flag(Histogram):
             raise InputError("the value must be true or false")
         return _SPELLINGS[text.lower()]
 
+    def thin(self, events: Events) -> Events:
+        return {1.0: 1} if 1.0 in events else {}
+
+    def from_events(self, events: Events) -> float:
+        return float(1.0 in events)
+
     def bin_of(self, encoded: float, dither: float) -> int:
         return int(encoded)
 
-    def bins_of(self, encoded: Floats, dithers: Callable[[], Floats]) -> Ints:
+    def bins_of(self, encoded: Floats, dithers: Dithers) -> Ints:
         from hushgram_common.bulk.elements import as_places
 
         return as_places(encoded, len(self.bins))

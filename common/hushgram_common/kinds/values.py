@@ -19,7 +19,7 @@ def to_number(value: object, expected: str = "a number or None") -> float:
     if isinstance(value, SupportsFloat) and not isinstance(value, str | bytes):
         with suppress(TypeError, ValueError, OverflowError):  # Their messages quote the value.
             return float(value)
-    if _is_missing(value):
+    if is_missing(value):
         return math.nan
     raise _wrong_type(value, expected)
 
@@ -30,7 +30,7 @@ def to_label(value: object) -> str | None:
         return to_label(value.value)
     if isinstance(value, str):
         return value
-    if _is_missing(value):
+    if is_missing(value):
         return None
     spells_itself = isinstance(value, Number) or type(value).__str__ is not object.__str__
     if isinstance(value, Collection) or not spells_itself:
@@ -44,7 +44,7 @@ def number_from_text(text: str) -> float:
     raise InputError("the value must be a number, like 12.5")
 
 
-def _is_missing(value: object) -> bool:
+def is_missing(value: object) -> bool:
     """Every library's NaN differs from itself, and pandas' NA cannot say whether it does."""
     if isinstance(value, Collection):
         return False

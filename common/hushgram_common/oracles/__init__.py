@@ -1,4 +1,4 @@
-"""The oracles: four ways to randomize a bin, and `auto`, which picks one. See docs/wire.md."""
+"""The oracles: four to randomize a bin, `auto` to pick one, and one for sets. See docs/wire.md."""
 
 import functools
 from fractions import Fraction
@@ -8,11 +8,12 @@ from hushgram_common.errors import InputError
 from hushgram_common.limits import MAX_BINS
 from hushgram_common.oracles.base import Oracle
 from hushgram_common.oracles.grr import Grr
+from hushgram_common.oracles.privset import PrivSet
 from hushgram_common.oracles.subset import Subset
 from hushgram_common.oracles.unary import Oue, Sue
 from hushgram_common.rounding import check_epsilon
 
-__all__ = ["ORACLES", "Oracle", "oracle"]
+__all__ = ["ORACLES", "Oracle", "oracle", "set_oracle"]
 
 ORACLES: dict[str, type[Grr | Sue | Oue | Subset]] = {
     "grr": Grr,
@@ -44,6 +45,12 @@ def oracle(name: str, size: int, epsilon: float, k: int | None = None) -> Oracle
     if not (isinstance(k, Integral) and 1 <= int(k) < size):
         raise InputError(f"k must be a whole number from 1 to {size - 1}, not {k!r}")
     return _pinned_subset(int(size), float(epsilon), int(k))
+
+
+@functools.lru_cache(maxsize=4096)
+def set_oracle(size: int, epsilon: float, members: int, k: int | None = None) -> Oracle:
+    """Return the oracle for devices that each hold exactly `members` of `size` bins."""
+    return PrivSet(size, epsilon, k, members)
 
 
 _pinned_subset = functools.lru_cache(maxsize=4096)(Subset)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from fractions import Fraction
 from numbers import Integral
 from typing import TYPE_CHECKING, ClassVar
@@ -30,8 +31,8 @@ class Oracle(ABC):
     # Each oracle declares its own tally. A default here could under-noise a new one unnoticed.
     sensitivity: int
     """Any two bins' reports can be paired so that the noised cells are this close in L1."""
-    sums_to_one: bool
-    """Whether the true shares behind the tally add up to one."""
+    members: int
+    """How many bins a device holds, which is what the true shares behind the tally add up to."""
     mirrored: bool
     """Whether the two cells always add up to the reports, so that only the second is noised."""
 
@@ -47,12 +48,23 @@ class Oracle(ABC):
     def __repr__(self) -> str:
         return f"oracle({self.name!r}, size={self.size}, epsilon={self.epsilon})"
 
+    @property
+    def sums_to_one(self) -> bool:
+        return self.members == 1
+
     def perturb_one(self, slot: int) -> bytes:
         """Return one randomized report, drawn in plain Python. This is a device's path."""
         if not isinstance(slot, Integral):
             raise InputError("a bin must be an integer")
         self.require_bins(slot, slot)
         return self._perturb_one(int(slot))
+
+    def perturb_set(self, slots: Sequence[int]) -> bytes:
+        """The same, for the `members` different bins that a device holds."""
+        if not len(set(slots)) == len(slots) == self.members:
+            raise InputError(f"a device must hold exactly {self.members} different bins")
+        self.require_bins(min(slots), max(slots))
+        return self._perturb_set(slots)
 
     def perturb(self, bins: ArrayLike) -> bytes:
         """Return one randomized report for each bin, end to end, with the law of `perturb_one`."""
@@ -84,6 +96,10 @@ class Oracle(ABC):
     @abstractmethod
     def _perturb_one(self, own: int) -> bytes:
         """Neither the bin nor whether the report lies may change the work done."""
+
+    def _perturb_set(self, own: Sequence[int]) -> bytes:
+        (only,) = own
+        return self.perturb_one(only)
 
     @abstractmethod
     def _load_bulk(self) -> Bulk: ...

@@ -20,7 +20,7 @@ class Grr(Oracle):
         p = Fraction(epsilon2probability(epsilon, size))
         q = (1 - p) / (size - 1)
         super().__init__(size, epsilon, p, q, k=1, report_bytes=1 if size <= 256 else 2)
-        self.sums_to_one, self.mirrored = True, size == 2
+        self.members, self.mirrored = 1, size == 2
         self.sensitivity = 1 if self.mirrored else 2
 
     def respond(self, own: Any, other: Any) -> Any:

@@ -24,7 +24,7 @@ class Subset(MaskOracle):
         k = _best_k(size, odds(epsilon)) if k is None else k
         p = Fraction(truth_probability(epsilon, k, size - k))
         super().__init__(size, epsilon, p, (k - p) / (size - 1), k)
-        self.sums_to_one, self.mirrored = True, size == 2
+        self.members, self.mirrored = 1, size == 2
         self.sensitivity = 1 if self.mirrored else 2
 
     def __repr__(self) -> str:

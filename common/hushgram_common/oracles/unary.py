@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Unary(MaskOracle):
     def __init__(self, size: int, epsilon: float, p: Fraction, q: Fraction) -> None:
         super().__init__(size, epsilon, p, q, k=0)
-        self.sensitivity, self.sums_to_one, self.mirrored = 2, True, False
+        self.sensitivity, self.members, self.mirrored = 2, 1, False
 
     def _perturb_one(self, own: int) -> bytes:
         report = self._pack(biased_bits(self.q, self.size))

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#hushgram_common/v1/histograms.proto\x12\x0bhushgram.v1\"\x14\n\x12ListMetricsRequest\"?\n\x13ListMetricsResponse\x12(\n\x07metrics\x18\x01 \x03(\x0b\x32\x17.hushgram.v1.MetricInfo\"\xab\x03\n\nMetricInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0c\n\x04\x62ins\x18\x04 \x03(\t\x12\x0e\n\x06oracle\x18\x05 \x01(\t\x12\x0f\n\x07\x65psilon\x18\x06 \x01(\x01\x12\x17\n\x0fpublish_epsilon\x18\x07 \x01(\x01\x12\x0e\n\x06window\x18\x08 \x01(\r\x12\x0e\n\x06stride\x18\t \x01(\r\x12\x15\n\repoch_seconds\x18\n \x01(\x03\x12\x0f\n\x07retired\x18\x0b \x01(\x08\x12\x13\n\x0b\x66irst_epoch\x18\x0c \x01(\x03\x12\x12\n\nlast_epoch\x18\r \x01(\x03\x12\x18\n\x10\x66irst_open_epoch\x18\x0e \x01(\x03\x12\x17\n\x0flast_open_epoch\x18\x0f \x01(\x03\x12&\n\x19next_release_unix_seconds\x18\x10 \x01(\x01H\x00\x88\x01\x01\x12\x0e\n\x06\x64\x65\x63oys\x18\x11 \x01(\x01\x12*\n\x08versions\x18\x12 \x03(\x0b\x32\x18.hushgram.v1.VersionInfoB\x1c\n\x1a_next_release_unix_seconds\"\xb4\x01\n\x0bVersionInfo\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12\x0f\n\x07\x63urrent\x18\x03 \x01(\x08\x12\x0f\n\x07retired\x18\x04 \x01(\x08\x12\x0e\n\x06oracle\x18\x05 \x01(\t\x12\x0f\n\x07\x65psilon\x18\x06 \x01(\x01\x12\x0e\n\x06window\x18\x07 \x01(\r\x12\x0e\n\x06stride\x18\x08 \x01(\r\x12\x0e\n\x06\x64\x65\x63oys\x18\t \x01(\x01\x12\r\n\x05lacks\x18\n \x03(\t\"y\n\tSelection\x12\x18\n\x0b\x66irst_epoch\x18\x01 \x01(\x03H\x00\x88\x01\x01\x12\x17\n\nlast_epoch\x18\x02 \x01(\x03H\x01\x88\x01\x01\x12\x11\n\x04last\x18\x03 \x01(\x03H\x02\x88\x01\x01\x42\x0e\n\x0c_first_epochB\r\n\x0b_last_epochB\x07\n\x05_last\"O\n\x12GetReleasesRequest\x12\x0e\n\x06metric\x18\x01 \x01(\t\x12)\n\tselection\x18\x02 \x01(\x0b\x32\x16.hushgram.v1.Selection\"K\n\x0eGetSpanRequest\x12\x0e\n\x06metric\x18\x01 \x01(\t\x12)\n\tselection\x18\x02 \x01(\x0b\x32\x16.hushgram.v1.Selection\"c\n\x13GetQuantilesRequest\x12\x0e\n\x06metric\x18\x01 \x01(\t\x12)\n\tselection\x18\x02 \x01(\x0b\x32\x16.hushgram.v1.Selection\x12\x11\n\tfractions\x18\x03 \x03(\x01\"@\n\x14GetQuantilesResponse\x12(\n\tquantiles\x18\x01 \x03(\x0b\x32\x15.hushgram.v1.Quantile\"I\n\x08Quantile\x12\x10\n\x08\x66raction\x18\x01 \x01(\x01\x12\x10\n\x08\x65stimate\x18\x02 \x01(\x01\x12\x0b\n\x03low\x18\x03 \x01(\x01\x12\x0c\n\x04high\x18\x04 \x01(\x01\"N\n\x14WatchReleasesRequest\x12\x0e\n\x06metric\x18\x01 \x01(\t\x12\x17\n\nfrom_epoch\x18\x02 \x01(\x03H\x00\x88\x01\x01\x42\r\n\x0b_from_epoch\".\n\x04Page\x12&\n\x08releases\x18\x01 \x03(\x0b\x32\x14.hushgram.v1.Release\"\x8e\x03\n\x07Release\x12\r\n\x05\x65poch\x18\x01 \x01(\x03\x12\x1a\n\x12start_unix_seconds\x18\x02 \x01(\x03\x12\x18\n\x10\x65nd_unix_seconds\x18\x03 \x01(\x03\x12+\n\x06status\x18\x04 \x01(\x0e\x32\x1b.hushgram.v1.Release.Status\x12\x0f\n\x07reports\x18\x05 \x01(\x04\x12\x0c\n\x04\x62ins\x18\x06 \x03(\t\x12\x11\n\tpublished\x18\x07 \x03(\x01\x12\x10\n\x08\x65stimate\x18\x08 \x03(\x01\x12\x0b\n\x03low\x18\t \x03(\x01\x12\x0c\n\x04high\x18\n \x03(\x01\x12\x15\n\repsilon_spent\x18\x0b \x01(\x01\x12\x14\n\x0cwindow_spent\x18\x0c \x01(\x01\x12+\n\x08versions\x18\r \x03(\x0b\x32\x19.hushgram.v1.VersionShare\"X\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\t\n\x05\x46RESH\x10\x01\x12\x0c\n\x08REPEATED\x10\x02\x12\t\n\x05\x45MPTY\x10\x03\x12\x08\n\x04LOST\x10\x04\x12\x08\n\x04SPAN\x10\x05\">\n\x0cVersionShare\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0f\n\x07reports\x18\x02 \x01(\x04\x12\r\n\x05share\x18\x03 \x01(\x01\x32\xff\x02\n\nHistograms\x12P\n\x0bListMetrics\x12\x1f.hushgram.v1.ListMetricsRequest\x1a .hushgram.v1.ListMetricsResponse\x12\x43\n\x0bGetReleases\x12\x1f.hushgram.v1.GetReleasesRequest\x1a\x11.hushgram.v1.Page0\x01\x12<\n\x07GetSpan\x12\x1b.hushgram.v1.GetSpanRequest\x1a\x14.hushgram.v1.Release\x12S\n\x0cGetQuantiles\x12 .hushgram.v1.GetQuantilesRequest\x1a!.hushgram.v1.GetQuantilesResponse\x12G\n\rWatchReleases\x12!.hushgram.v1.WatchReleasesRequest\x1a\x11.hushgram.v1.Page0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#hushgram_common/v1/histograms.proto\x12\x0bhushgram.v1\"\x14\n\x12ListMetricsRequest\"?\n\x13ListMetricsResponse\x12(\n\x07metrics\x18\x01 \x03(\x0b\x32\x17.hushgram.v1.MetricInfo\"\xe5\x03\n\nMetricInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0c\n\x04\x62ins\x18\x04 \x03(\t\x12\x0e\n\x06oracle\x18\x05 \x01(\t\x12\x0f\n\x07\x65psilon\x18\x06 \x01(\x01\x12\x17\n\x0fpublish_epsilon\x18\x07 \x01(\x01\x12\x0e\n\x06window\x18\x08 \x01(\r\x12\x0e\n\x06stride\x18\t \x01(\r\x12\x15\n\repoch_seconds\x18\n \x01(\x03\x12\x0f\n\x07retired\x18\x0b \x01(\x08\x12\x13\n\x0b\x66irst_epoch\x18\x0c \x01(\x03\x12\x12\n\nlast_epoch\x18\r \x01(\x03\x12\x18\n\x10\x66irst_open_epoch\x18\x0e \x01(\x03\x12\x17\n\x0flast_open_epoch\x18\x0f \x01(\x03\x12&\n\x19next_release_unix_seconds\x18\x10 \x01(\x01H\x00\x88\x01\x01\x12\x0e\n\x06\x64\x65\x63oys\x18\x11 \x01(\x01\x12*\n\x08versions\x18\x12 \x03(\x0b\x32\x18.hushgram.v1.VersionInfo\x12\x0c\n\x04unit\x18\x13 \x01(\t\x12\x0e\n\x06\x65vents\x18\x14 \x01(\x08\x12\n\n\x02\x62y\x18\x15 \x01(\t\x12\x0e\n\x06groups\x18\x16 \x03(\tB\x1c\n\x1a_next_release_unix_seconds\"\xb4\x01\n\x0bVersionInfo\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x13\n\x0b\x66ingerprint\x18\x02 \x01(\t\x12\x0f\n\x07\x63urrent\x18\x03 \x01(\x08\x12\x0f\n\x07retired\x18\x04 \x01(\x08\x12\x0e\n\x06oracle\x18\x05 \x01(\t\x12\x0f\n\x07\x65psilon\x18\x06 \x01(\x01\x12\x0e\n\x06window\x18\x07 \x01(\r\x12\x0e\n\x06stride\x18\x08 \x01(\r\x12\x0e\n\x06\x64\x65\x63oys\x18\t \x01(\x01\x12\r\n\x05lacks\x18\n \x03(\t\"y\n\tSelection\x12\x18\n\x0b\x66irst_epoch\x18\x01 \x01(\x03H\x00\x88\x01\x01\x12\x17\n\nlast_epoch\x18\x02 \x01(\x03H\x01\x88\x01\x01\x12\x11\n\x04last\x18\x03 \x01(\x03H\x02\x88\x01\x01\x42\x0e\n\x0c_first_epochB\r\n\x0b_last_epochB\x07\n\x05_last\"^\n\x12GetReleasesRequest\x12\x0e\n\x06metric\x18\x01 \x01(\t\x12)\n\tselection\x18\x02 \x01(\x0b\x32\x16.hushgram.v1.Selection\x12\r\n\x05group\x18\x03 \x01(\t\"Z\n\x0eGetSpanRequest\x12\x0e\n\x06metric\x18\x01 \x01(\t\x12)\n\tselection\x18\x02 \x01(\x0b\x32\x16.hushgram.v1.Selection\x12\r\n\x05group\x18\x03 \x01(\t\"r\n\x13GetQuantilesRequest\x12\x0e\n\x06metric\x18\x01 \x01(\t\x12)\n\tselection\x18\x02 \x01(\x0b\x32\x16.hushgram.v1.Selection\x12\x11\n\tfractions\x18\x03 \x03(\x01\x12\r\n\x05group\x18\x04 \x01(\t\"@\n\x14GetQuantilesResponse\x12(\n\tquantiles\x18\x01 \x03(\x0b\x32\x15.hushgram.v1.Quantile\"I\n\x08Quantile\x12\x10\n\x08\x66raction\x18\x01 \x01(\x01\x12\x10\n\x08\x65stimate\x18\x02 \x01(\x01\x12\x0b\n\x03low\x18\x03 \x01(\x01\x12\x0c\n\x04high\x18\x04 \x01(\x01\"]\n\x14WatchReleasesRequest\x12\x0e\n\x06metric\x18\x01 \x01(\t\x12\x17\n\nfrom_epoch\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\r\n\x05group\x18\x03 \x01(\tB\r\n\x0b_from_epoch\".\n\x04Page\x12&\n\x08releases\x18\x01 \x03(\x0b\x32\x14.hushgram.v1.Release\"\xd9\x03\n\x07Release\x12\r\n\x05\x65poch\x18\x01 \x01(\x03\x12\x1a\n\x12start_unix_seconds\x18\x02 \x01(\x03\x12\x18\n\x10\x65nd_unix_seconds\x18\x03 \x01(\x03\x12+\n\x06status\x18\x04 \x01(\x0e\x32\x1b.hushgram.v1.Release.Status\x12\x0f\n\x07reports\x18\x05 \x01(\x04\x12\x0c\n\x04\x62ins\x18\x06 \x03(\t\x12\x11\n\tpublished\x18\x07 \x03(\x01\x12\x10\n\x08\x65stimate\x18\x08 \x03(\x01\x12\x0b\n\x03low\x18\t \x03(\x01\x12\x0c\n\x04high\x18\n \x03(\x01\x12\x15\n\repsilon_spent\x18\x0b \x01(\x01\x12\x14\n\x0cwindow_spent\x18\x0c \x01(\x01\x12+\n\x08versions\x18\r \x03(\x0b\x32\x19.hushgram.v1.VersionShare\x12\r\n\x05group\x18\x0e \x01(\t\x12\x0f\n\x07\x64\x65vices\x18\x0f \x01(\x01\x12\x13\n\x0b\x64\x65vices_low\x18\x10 \x01(\x01\x12\x14\n\x0c\x64\x65vices_high\x18\x11 \x01(\x01\"X\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\t\n\x05\x46RESH\x10\x01\x12\x0c\n\x08REPEATED\x10\x02\x12\t\n\x05\x45MPTY\x10\x03\x12\x08\n\x04LOST\x10\x04\x12\x08\n\x04SPAN\x10\x05\">\n\x0cVersionShare\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0f\n\x07reports\x18\x02 \x01(\x04\x12\r\n\x05share\x18\x03 \x01(\x01\x32\xff\x02\n\nHistograms\x12P\n\x0bListMetrics\x12\x1f.hushgram.v1.ListMetricsRequest\x1a .hushgram.v1.ListMetricsResponse\x12\x43\n\x0bGetReleases\x12\x1f.hushgram.v1.GetReleasesRequest\x1a\x11.hushgram.v1.Page0\x01\x12<\n\x07GetSpan\x12\x1b.hushgram.v1.GetSpanRequest\x1a\x14.hushgram.v1.Release\x12S\n\x0cGetQuantiles\x12 .hushgram.v1.GetQuantilesRequest\x1a!.hushgram.v1.GetQuantilesResponse\x12G\n\rWatchReleases\x12!.hushgram.v1.WatchReleasesRequest\x1a\x11.hushgram.v1.Page0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,31 +36,31 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTMETRICSRESPONSE']._serialized_start=74
   _globals['_LISTMETRICSRESPONSE']._serialized_end=137
   _globals['_METRICINFO']._serialized_start=140
-  _globals['_METRICINFO']._serialized_end=567
-  _globals['_VERSIONINFO']._serialized_start=570
-  _globals['_VERSIONINFO']._serialized_end=750
-  _globals['_SELECTION']._serialized_start=752
-  _globals['_SELECTION']._serialized_end=873
-  _globals['_GETRELEASESREQUEST']._serialized_start=875
-  _globals['_GETRELEASESREQUEST']._serialized_end=954
-  _globals['_GETSPANREQUEST']._serialized_start=956
-  _globals['_GETSPANREQUEST']._serialized_end=1031
-  _globals['_GETQUANTILESREQUEST']._serialized_start=1033
-  _globals['_GETQUANTILESREQUEST']._serialized_end=1132
-  _globals['_GETQUANTILESRESPONSE']._serialized_start=1134
-  _globals['_GETQUANTILESRESPONSE']._serialized_end=1198
-  _globals['_QUANTILE']._serialized_start=1200
-  _globals['_QUANTILE']._serialized_end=1273
-  _globals['_WATCHRELEASESREQUEST']._serialized_start=1275
-  _globals['_WATCHRELEASESREQUEST']._serialized_end=1353
-  _globals['_PAGE']._serialized_start=1355
-  _globals['_PAGE']._serialized_end=1401
-  _globals['_RELEASE']._serialized_start=1404
-  _globals['_RELEASE']._serialized_end=1802
-  _globals['_RELEASE_STATUS']._serialized_start=1714
-  _globals['_RELEASE_STATUS']._serialized_end=1802
-  _globals['_VERSIONSHARE']._serialized_start=1804
-  _globals['_VERSIONSHARE']._serialized_end=1866
-  _globals['_HISTOGRAMS']._serialized_start=1869
-  _globals['_HISTOGRAMS']._serialized_end=2252
+  _globals['_METRICINFO']._serialized_end=625
+  _globals['_VERSIONINFO']._serialized_start=628
+  _globals['_VERSIONINFO']._serialized_end=808
+  _globals['_SELECTION']._serialized_start=810
+  _globals['_SELECTION']._serialized_end=931
+  _globals['_GETRELEASESREQUEST']._serialized_start=933
+  _globals['_GETRELEASESREQUEST']._serialized_end=1027
+  _globals['_GETSPANREQUEST']._serialized_start=1029
+  _globals['_GETSPANREQUEST']._serialized_end=1119
+  _globals['_GETQUANTILESREQUEST']._serialized_start=1121
+  _globals['_GETQUANTILESREQUEST']._serialized_end=1235
+  _globals['_GETQUANTILESRESPONSE']._serialized_start=1237
+  _globals['_GETQUANTILESRESPONSE']._serialized_end=1301
+  _globals['_QUANTILE']._serialized_start=1303
+  _globals['_QUANTILE']._serialized_end=1376
+  _globals['_WATCHRELEASESREQUEST']._serialized_start=1378
+  _globals['_WATCHRELEASESREQUEST']._serialized_end=1471
+  _globals['_PAGE']._serialized_start=1473
+  _globals['_PAGE']._serialized_end=1519
+  _globals['_RELEASE']._serialized_start=1522
+  _globals['_RELEASE']._serialized_end=1995
+  _globals['_RELEASE_STATUS']._serialized_start=1907
+  _globals['_RELEASE_STATUS']._serialized_end=1995
+  _globals['_VERSIONSHARE']._serialized_start=1997
+  _globals['_VERSIONSHARE']._serialized_end=2059
+  _globals['_HISTOGRAMS']._serialized_start=2062
+  _globals['_HISTOGRAMS']._serialized_end=2445
 # @@protoc_insertion_point(module_scope)

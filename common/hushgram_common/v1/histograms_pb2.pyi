@@ -18,7 +18,7 @@ class ListMetricsResponse(_message.Message):
     def __init__(self, metrics: _Optional[_Iterable[_Union[MetricInfo, _Mapping]]] = ...) -> None: ...
 
 class MetricInfo(_message.Message):
-    __slots__ = ("name", "description", "kind", "bins", "oracle", "epsilon", "publish_epsilon", "window", "stride", "epoch_seconds", "retired", "first_epoch", "last_epoch", "first_open_epoch", "last_open_epoch", "next_release_unix_seconds", "decoys", "versions")
+    __slots__ = ("name", "description", "kind", "bins", "oracle", "epsilon", "publish_epsilon", "window", "stride", "epoch_seconds", "retired", "first_epoch", "last_epoch", "first_open_epoch", "last_open_epoch", "next_release_unix_seconds", "decoys", "versions", "unit", "events", "by", "groups")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -37,6 +37,10 @@ class MetricInfo(_message.Message):
     NEXT_RELEASE_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
     DECOYS_FIELD_NUMBER: _ClassVar[int]
     VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    BY_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
     name: str
     description: str
     kind: str
@@ -55,7 +59,11 @@ class MetricInfo(_message.Message):
     next_release_unix_seconds: float
     decoys: float
     versions: _containers.RepeatedCompositeFieldContainer[VersionInfo]
-    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., kind: _Optional[str] = ..., bins: _Optional[_Iterable[str]] = ..., oracle: _Optional[str] = ..., epsilon: _Optional[float] = ..., publish_epsilon: _Optional[float] = ..., window: _Optional[int] = ..., stride: _Optional[int] = ..., epoch_seconds: _Optional[int] = ..., retired: _Optional[bool] = ..., first_epoch: _Optional[int] = ..., last_epoch: _Optional[int] = ..., first_open_epoch: _Optional[int] = ..., last_open_epoch: _Optional[int] = ..., next_release_unix_seconds: _Optional[float] = ..., decoys: _Optional[float] = ..., versions: _Optional[_Iterable[_Union[VersionInfo, _Mapping]]] = ...) -> None: ...
+    unit: str
+    events: bool
+    by: str
+    groups: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., kind: _Optional[str] = ..., bins: _Optional[_Iterable[str]] = ..., oracle: _Optional[str] = ..., epsilon: _Optional[float] = ..., publish_epsilon: _Optional[float] = ..., window: _Optional[int] = ..., stride: _Optional[int] = ..., epoch_seconds: _Optional[int] = ..., retired: _Optional[bool] = ..., first_epoch: _Optional[int] = ..., last_epoch: _Optional[int] = ..., first_open_epoch: _Optional[int] = ..., last_open_epoch: _Optional[int] = ..., next_release_unix_seconds: _Optional[float] = ..., decoys: _Optional[float] = ..., versions: _Optional[_Iterable[_Union[VersionInfo, _Mapping]]] = ..., unit: _Optional[str] = ..., events: _Optional[bool] = ..., by: _Optional[str] = ..., groups: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class VersionInfo(_message.Message):
     __slots__ = ("number", "fingerprint", "current", "retired", "oracle", "epsilon", "window", "stride", "decoys", "lacks")
@@ -92,30 +100,36 @@ class Selection(_message.Message):
     def __init__(self, first_epoch: _Optional[int] = ..., last_epoch: _Optional[int] = ..., last: _Optional[int] = ...) -> None: ...
 
 class GetReleasesRequest(_message.Message):
-    __slots__ = ("metric", "selection")
+    __slots__ = ("metric", "selection", "group")
     METRIC_FIELD_NUMBER: _ClassVar[int]
     SELECTION_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
     metric: str
     selection: Selection
-    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ...) -> None: ...
+    group: str
+    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., group: _Optional[str] = ...) -> None: ...
 
 class GetSpanRequest(_message.Message):
-    __slots__ = ("metric", "selection")
+    __slots__ = ("metric", "selection", "group")
     METRIC_FIELD_NUMBER: _ClassVar[int]
     SELECTION_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
     metric: str
     selection: Selection
-    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ...) -> None: ...
+    group: str
+    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., group: _Optional[str] = ...) -> None: ...
 
 class GetQuantilesRequest(_message.Message):
-    __slots__ = ("metric", "selection", "fractions")
+    __slots__ = ("metric", "selection", "fractions", "group")
     METRIC_FIELD_NUMBER: _ClassVar[int]
     SELECTION_FIELD_NUMBER: _ClassVar[int]
     FRACTIONS_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
     metric: str
     selection: Selection
     fractions: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., fractions: _Optional[_Iterable[float]] = ...) -> None: ...
+    group: str
+    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., fractions: _Optional[_Iterable[float]] = ..., group: _Optional[str] = ...) -> None: ...
 
 class GetQuantilesResponse(_message.Message):
     __slots__ = ("quantiles",)
@@ -136,12 +150,14 @@ class Quantile(_message.Message):
     def __init__(self, fraction: _Optional[float] = ..., estimate: _Optional[float] = ..., low: _Optional[float] = ..., high: _Optional[float] = ...) -> None: ...
 
 class WatchReleasesRequest(_message.Message):
-    __slots__ = ("metric", "from_epoch")
+    __slots__ = ("metric", "from_epoch", "group")
     METRIC_FIELD_NUMBER: _ClassVar[int]
     FROM_EPOCH_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
     metric: str
     from_epoch: int
-    def __init__(self, metric: _Optional[str] = ..., from_epoch: _Optional[int] = ...) -> None: ...
+    group: str
+    def __init__(self, metric: _Optional[str] = ..., from_epoch: _Optional[int] = ..., group: _Optional[str] = ...) -> None: ...
 
 class Page(_message.Message):
     __slots__ = ("releases",)
@@ -150,7 +166,7 @@ class Page(_message.Message):
     def __init__(self, releases: _Optional[_Iterable[_Union[Release, _Mapping]]] = ...) -> None: ...
 
 class Release(_message.Message):
-    __slots__ = ("epoch", "start_unix_seconds", "end_unix_seconds", "status", "reports", "bins", "published", "estimate", "low", "high", "epsilon_spent", "window_spent", "versions")
+    __slots__ = ("epoch", "start_unix_seconds", "end_unix_seconds", "status", "reports", "bins", "published", "estimate", "low", "high", "epsilon_spent", "window_spent", "versions", "group", "devices", "devices_low", "devices_high")
     class Status(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         STATUS_UNSPECIFIED: _ClassVar[Release.Status]
@@ -178,6 +194,10 @@ class Release(_message.Message):
     EPSILON_SPENT_FIELD_NUMBER: _ClassVar[int]
     WINDOW_SPENT_FIELD_NUMBER: _ClassVar[int]
     VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_LOW_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_HIGH_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     start_unix_seconds: int
     end_unix_seconds: int
@@ -191,7 +211,11 @@ class Release(_message.Message):
     epsilon_spent: float
     window_spent: float
     versions: _containers.RepeatedCompositeFieldContainer[VersionShare]
-    def __init__(self, epoch: _Optional[int] = ..., start_unix_seconds: _Optional[int] = ..., end_unix_seconds: _Optional[int] = ..., status: _Optional[_Union[Release.Status, str]] = ..., reports: _Optional[int] = ..., bins: _Optional[_Iterable[str]] = ..., published: _Optional[_Iterable[float]] = ..., estimate: _Optional[_Iterable[float]] = ..., low: _Optional[_Iterable[float]] = ..., high: _Optional[_Iterable[float]] = ..., epsilon_spent: _Optional[float] = ..., window_spent: _Optional[float] = ..., versions: _Optional[_Iterable[_Union[VersionShare, _Mapping]]] = ...) -> None: ...
+    group: str
+    devices: float
+    devices_low: float
+    devices_high: float
+    def __init__(self, epoch: _Optional[int] = ..., start_unix_seconds: _Optional[int] = ..., end_unix_seconds: _Optional[int] = ..., status: _Optional[_Union[Release.Status, str]] = ..., reports: _Optional[int] = ..., bins: _Optional[_Iterable[str]] = ..., published: _Optional[_Iterable[float]] = ..., estimate: _Optional[_Iterable[float]] = ..., low: _Optional[_Iterable[float]] = ..., high: _Optional[_Iterable[float]] = ..., epsilon_spent: _Optional[float] = ..., window_spent: _Optional[float] = ..., versions: _Optional[_Iterable[_Union[VersionShare, _Mapping]]] = ..., group: _Optional[str] = ..., devices: _Optional[float] = ..., devices_low: _Optional[float] = ..., devices_high: _Optional[float] = ...) -> None: ...
 
 class VersionShare(_message.Message):
     __slots__ = ("number", "reports", "share")

@@ -10,11 +10,18 @@ from typing import Any
 import click
 
 from hushgram_common.clock import Epochs, format_duration, format_time, to_datetime
-from hushgram_common.releases import LIMITS_OF_A_MERGE, CsvWriter, MetricInfo, Quantile, Release
+from hushgram_common.releases import (
+    LIMITS_OF_A_MERGE,
+    CsvWriter,
+    MetricInfo,
+    Quantile,
+    Release,
+    spreadsheet_text,
+)
 from hushgram_server.cli import versions_table
 from hushgram_server.cli.terminal import format_release, safe_text
 
-_QUANTILE_COLUMNS = ("epoch", "start", "reports", "fraction", "estimate", "low", "high")
+_QUANTILE_COLUMNS = ("epoch", "start", "reports", "fraction", "estimate", "low", "high", "group")
 
 
 class Printer:
@@ -24,10 +31,10 @@ class Printer:
         if layout != "table":  # Data is UTF-8 with bare newlines, whatever the locale.
             sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
 
-    def releases(self, releases: Iterable[Release], kind: str) -> None:
+    def releases(self, releases: Iterable[Release], info: MetricInfo) -> None:
         if self._layout == "table":
             for release in releases:
-                click.echo(f"{format_release(release, kind)}\n")
+                click.echo(f"{format_release(release, info.kind, info.unit)}\n")
         elif self._layout == "json":
             self._json(row for release in releases for row in release.rows())
         else:
@@ -38,12 +45,12 @@ class Printer:
                     sys.stdout.flush()
 
     def quantiles(
-        self, fractions: Sequence[float], found: Iterable[tuple[Release, list[Quantile]]]
+        self, fractions: Sequence[float], unit: str, found: Iterable[tuple[Release, list[Quantile]]]
     ) -> None:
         unknown = [{"fraction": f} | dict.fromkeys(("estimate", "low", "high")) for f in fractions]
         rows: Iterable[dict[str, Any]] = (
             {"epoch": release.epoch, "start": format_time(release.start)}
-            | {"reports": release.reports, **cells}
+            | {"reports": release.reports, **cells, "group": self._text(release.group)}
             for release, quantiles in found
             for cells in [*map(asdict, quantiles)] or unknown
         )
@@ -51,9 +58,13 @@ class Printer:
             self._data(_QUANTILE_COLUMNS, rows)
             return
         for row in rows:
-            value = "{estimate:>10.4g}   95% interval {low:.4g} to {high:.4g}"
+            value = "{estimate:>10.4g}{unit}   95% interval {low:.4g} to {high:.4g}{unit}"
             value = "no device seems to have a value" if row["estimate"] is None else value
-            click.echo(("{start}  quantile {fraction:<5g} " + value).format(**row))
+            click.echo(
+                ("{start}  quantile {fraction:<5g} " + value).format(
+                    **row, unit=unit and f" {unit}"
+                )
+            )
 
     def versions(
         self, info: MetricInfo, releases: Iterable[Release], look_again: Callable[[], MetricInfo]
@@ -79,6 +90,9 @@ class Printer:
         if info.next_release:
             note += f" yet; if a device reports, one comes at {format_time(info.next_release)}"
         click.echo(note, err=True)
+
+    def _text(self, label: str) -> str:
+        return spreadsheet_text(safe_text(label)) if self._layout == "csv" else label
 
     def _data(self, columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> None:
         if self._layout == "json":
@@ -129,4 +143,5 @@ def _metric_row(info: MetricInfo) -> dict[str, Any]:
         "released_until": format_time(until) if info.last_epoch >= info.first_epoch else "",
         "next_release": format_time(info.next_release) if info.next_release else "retired",
         "versions": sum(not version.retired for version in info.versions),
+        "by": info.by,
     }

@@ -55,6 +55,7 @@ def _fractions(_: object, __: object, text: str | None) -> list[float]:
 @click.option(
     "--quantiles", metavar="F,..", callback=_fractions, help="Show these of a buckets metric."
 )
+@click.option("--group", metavar="LABEL", help="One group of a split metric.  [default: the total]")
 @click.option("--versions", is_flag=True, help="Show how the fleet divides among the versions.")
 @click.option("--follow", is_flag=True, help="Go on with each new release.")
 @click.option(
@@ -71,6 +72,7 @@ def command(
     end: str | None,
     span: int | str | None,
     quantiles: list[float],
+    group: str | None,
     versions: bool,
     follow: bool,
     layout: str | None,
@@ -84,7 +86,9 @@ def command(
         raise InputError("--last and --from/--to both choose epochs; use one of them")
     if follow and end:
         raise InputError("--follow has no end; leave out --to")
-    if metric is None and (last or start or end or span or quantiles or versions or follow):
+    if metric is None and (
+        last or start or end or span or quantiles or group or versions or follow
+    ):
         raise InputError("name a metric; `hushgram query` alone lists them")
     if quantiles and versions:
         raise InputError("--quantiles and --versions are two different tables; ask for one")
@@ -99,42 +103,51 @@ def command(
         chosen: Range = {"last": last, "start": start, "end": end}
         if not (last or start or end or span == "all"):
             chosen["last"] = 1
-        releases = _releases(reader, info, chosen, span, follow)
+        releases = _releases(reader, info, chosen, span, follow, group)
         # A refusal should come before any output, such as a header.
         releases = chain([] if follow else list(islice(releases, 1)), releases)
         if info.last_epoch < info.first_epoch:
             printer.nothing_yet(info)
         if quantiles:
-            printer.quantiles(quantiles, ((r, _quantiles(reader, r, quantiles)) for r in releases))
+            printer.quantiles(
+                quantiles, info.unit, ((r, _quantiles(reader, r, quantiles)) for r in releases)
+            )
         elif versions:
             printer.versions(info, releases, lambda: reader.metric(metric))
         else:
-            printer.releases(releases, info.kind)
+            printer.releases(releases, info)
 
 
 def _quantiles(reader: "Reader", release: "Release", fractions: list[float]) -> list["Quantile"]:
     try:
-        return reader.quantiles(release.metric, fractions, start=release.start, end=release.end)
+        return reader.quantiles(
+            release.metric, fractions, group=release.group, start=release.start, end=release.end
+        )
     except NotFoundError:  # Among few reports, noise can hide every value.
         return []
 
 
 def _releases(
-    reader: "Reader", info: "MetricInfo", chosen: "Range", span: int | str | None, follow: bool
+    reader: "Reader",
+    info: "MetricInfo",
+    chosen: "Range",
+    span: int | str | None,
+    follow: bool,
+    group: str | None,
 ) -> Iterator["Release"]:
     # Pinned, so that a release that arrives meanwhile is neither missed nor shown twice.
     name, known = info.name, chosen | {"last_epoch": info.last_epoch}
-    releases = reader.stream(name, **known)
+    releases = reader.stream(name, group=group, **known)
     if span == "all":
         if info.last_epoch >= info.first_epoch:
-            yield reader.span(name, **known)
+            yield reader.span(name, group=group, **known)
         releases = iter(())
     if follow:
-        releases = chain(releases, reader.watch(name, info.last_epoch + 1))
+        releases = chain(releases, reader.watch(name, info.last_epoch + 1, group=group))
     for release in releases:
         if span is None:
             yield release
         elif isinstance(span, int):
-            yield reader.span(name, last=span, last_epoch=release.epoch)
+            yield reader.span(name, group=group, last=span, last_epoch=release.epoch)
         else:
-            yield reader.span(name, **(chosen | {"last_epoch": release.epoch}))
+            yield reader.span(name, group=group, **(chosen | {"last_epoch": release.epoch}))

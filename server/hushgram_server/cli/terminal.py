@@ -5,6 +5,7 @@ import re
 
 from wcwidth import wcswidth
 
+from hushgram_common.bins import NONE, OVER
 from hushgram_common.clock import format_time
 from hushgram_common.kinds import KINDS, Reading
 from hushgram_common.releases import Release, Status
@@ -18,6 +19,7 @@ _UNSAFE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 
+_CAPPED = (Reading.HOLDERS, Reading.RATES)
 _NOTES = {
     Status.REPEATED: "The publisher repeated an earlier release to save its budget.",
     Status.EMPTY: "No device reported, so this rests on earlier releases, if any.",
@@ -25,16 +27,20 @@ _NOTES = {
 }
 
 
-def format_release(release: Release, kind: str) -> str:
+def format_release(release: Release, kind: str, unit: str = "") -> str:
     """Return a heading and one line for each bin, with no final newline."""
+    name = release.metric + (f", group {release.group}" if release.group else "")
     lines = [
-        f"{safe_text(release.metric)}  {format_time(release.start)} to {format_time(release.end)}",
+        f"{safe_text(name)}  {format_time(release.start)} to {format_time(release.end)}",
         f"{release.status}, {release.reports:,} report{'' if release.reports == 1 else 's'}",
     ]
     if release.status in _NOTES:
         lines[-1] += f". {_NOTES[release.status]}"
     reading = KINDS[kind].reading
-    body = [_mean_line(release)] if reading is Reading.NUMBER else _share_lines(release, reading)
+    is_number = reading is Reading.NUMBER
+    body = [_mean_line(release, unit)] if is_number else _bar_lines(release, reading, unit)
+    if release.reports and release.devices_high:
+        body.append(_devices_line(release))
     if len(release.versions) > 1:
         shares = ", ".join(f"{each.share:.1%} on {each.number}" for each in release.versions)
         body.append(f"  devices by version: {shares}; see `query --versions`")
@@ -46,28 +52,60 @@ def safe_text(text: str) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def _mean_line(release: Release) -> str:
+def _devices_line(release: Release) -> str:
+    where = " in this group" if release.group else ""
+    when = " in an average epoch" if release.status is Status.SPAN else ""
+    line = f"  {release.devices:,.0f} devices{where} ran{when}"
+    if release.devices_low == release.devices_high:
+        return line
+    return f"{line} (95% interval {release.devices_low:,.0f} to {release.devices_high:,.0f})"
+
+
+def _mean_line(release: Release, unit: str) -> str:
     (estimate,), (low,), (high,) = release.estimate, release.low, release.high
-    digits = _decimals(high - low)
-    line = f"  mean {estimate:.{digits}f}   95% interval {low:.{digits}f} to {high:.{digits}f}"
-    return f"{line}   truth {release.truth[0]:.{digits}f}" if release.truth else line
+
+    def spell(value: float) -> str:
+        return f"{value:z.{_decimals(high - low)}f} {unit}".rstrip()
+
+    line = f"  mean {spell(estimate)}   95% interval {spell(low)} to {spell(high)}"
+    return f"{line}   truth {spell(release.truth[0])}" if release.truth else line
 
 
-def _share_lines(release: Release, reading: Reading) -> list[str]:
-    shown = _shown_bins(release, reading)
-    labels = [safe_text(release.bins[index]) for index in shown]
+def _bar_lines(release: Release, reading: Reading, unit: str) -> list[str]:
+    """A bin for the devices past a cap is no label, so it gets a sentence below the bars."""
+    shown, last = _shown_bins(release, reading), []
+    if reading in _CAPPED:
+        over = release.bins.index(OVER)
+        shown = [index for index in shown if index != over]
+        low, high, truth = release.low[over], release.high[over], release.truth[over : over + 1]
+        last = [
+            f"  {release.estimate[over]:.1%} of the devices passed the cap ({low:.1%} to {high:.1%}"
+            f"{''.join(f', truth {share:.1%}' for share in truth)})"
+        ]
+    folded = len(release.bins) - len(shown) - len(last)
+    return _bars(release, reading, unit, shown, folded) + last
+
+
+def _bars(
+    release: Release, reading: Reading, unit: str, shown: list[int], folded: int
+) -> list[str]:
+    suffix = f" {unit}" if unit and reading is Reading.RANGES else ""
+    labels = [safe_text(release.bins[i]) + suffix * (release.bins[i] != NONE) for i in shown]
     width = max((cells for cells in map(wcswidth, labels) if cells <= _LABEL_CELLS), default=0)
-    full_bar = max(release.high) or 1.0
-    digits = max(1, _decimals(100 * max(release.high[i] - release.low[i] for i in shown)) - 1)
+    full_bar = max(release.high[index] for index in shown) or 1.0
+    widest = max(release.high[index] - release.low[index] for index in shown)
+    is_rate = reading is Reading.RATES
+    digits = _decimals(widest) if is_rate else max(1, _decimals(100 * widest) - 1)
 
-    def percent(share: float) -> str:
-        return f"{share:{digits + 5}.{digits}%}"
+    def spell(value: float) -> str:
+        return f"{value:{digits + 6}.{digits}f}" if is_rate else f"{value:{digits + 5}.{digits}%}"
 
-    column = len(percent(1.0))
-    heading = f"{'share':>{column}}  {'95% interval':>{2 * column + 4}}"
+    column = len(spell(1.0))
+    heading = f"{'each' if is_rate else 'share':>{column}}  {'95% interval':>{2 * column + 4}}"
     if release.truth:
         heading += f"  {'truth':>{column}}"
-    lines = [f"  {'':{width}}  {'':{_BAR_CELLS}}  {heading}"]
+    caption = f"{unit or 'events'} for a device"[:_BAR_CELLS] if is_rate else ""
+    lines = [f"  {'':{width}}  {caption:{_BAR_CELLS}}  {heading}"]
     for index, label in zip(shown, labels, strict=True):
         low, high = release.low[index], release.high[index]
         if wcswidth(label) > width:
@@ -75,11 +113,11 @@ def _share_lines(release: Release, reading: Reading) -> list[str]:
             label = ""
         lines.append(
             f"  {label}{' ' * (width - wcswidth(label))}  {_bar(low / full_bar, high / full_bar)}"
-            f" {'~' if low <= 0 else ' '}{percent(release.estimate[index])}"
-            f"  {percent(low)} to {percent(high)}"
-            + (f"  {percent(release.truth[index])}" if release.truth else "")
+            f" {'~' if low <= 0 else ' '}{spell(release.estimate[index])}"
+            f"  {spell(low)} to {spell(high)}"
+            + (f"  {spell(release.truth[index])}" if release.truth else "")
         )
-    if folded := len(release.bins) - len(shown):
+    if folded:
         lines.append(f"  and {folded:,} more that cannot be told from zero")
     if any(release.low[index] <= 0 for index in shown):
         lines.append("  ~ cannot be told from zero")
@@ -89,7 +127,7 @@ def _share_lines(release: Release, reading: Reading) -> list[str]:
 def _shown_bins(release: Release, reading: Reading) -> list[int]:
     """Labels go largest first, without a long tail of noise. Other bins keep their order."""
     order = range(len(release.bins))
-    if reading is not Reading.LABELS:
+    if reading not in (Reading.LABELS, *_CAPPED):
         return list(order)
     ranked = sorted(order, key=lambda index: -release.estimate[index])
     tail = ranked[_ROWS_BEFORE_FOLDING:]

@@ -31,8 +31,9 @@ class Demo:
         epoch = self._epochs.at(self.server.clock())
         running = 0.75 + 0.25 * math.sin(math.tau * epoch / _EPOCHS_IN_A_DAY)
         for metric in self.server.metrics.values():
-            values, ids = self._population.in_turn(metric, epoch)
+            values, ids, groups = self._population.in_turn(metric, epoch)
             runs = uniform_fractions(len(values)) < running
-            gateway.send(metric, epoch, values[runs], devices=ids[runs])
+            groups = None if groups is None else groups[runs]
+            gateway.send(metric, epoch, values[runs], devices=ids[runs], groups=groups)
         time.sleep(max(self._epochs.end(epoch) - time.time(), 0))
         self.server.advance()

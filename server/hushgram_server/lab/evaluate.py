@@ -9,12 +9,12 @@ from fractions import Fraction
 import numpy as np
 
 from hushgram_common.arrays import Floats, Ints
-from hushgram_common.bins import Bins
 from hushgram_common.clock import to_datetime
 from hushgram_common.keys import Table
+from hushgram_common.kinds.base import Cell
 from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import parse_metric
-from hushgram_common.releases import Release, Status, VersionShare
+from hushgram_common.releases import Release, Status
 from hushgram_server.lab.lasting import TURNOVER, LastingFleet
 from hushgram_server.lab.scoring import Errors as Errors
 from hushgram_server.lab.streams import Stream
@@ -23,8 +23,9 @@ from hushgram_server.publish.lane import Publication
 from hushgram_server.publish.measurement import NoiseModel
 from hushgram_server.publish.mixture import Mixture, Part
 from hushgram_server.publish.seeded import SeededLanes, SeededPublisher
-from hushgram_server.query.present import present
+from hushgram_server.query.present import Turnout, present
 from hushgram_server.track.estimate import Estimate
+from hushgram_server.track.readout import Readout
 from hushgram_server.track.tracker import Tracker
 
 _DAY = 86_400
@@ -51,6 +52,7 @@ def evaluate(stream: Stream, setting: Setting, seed: int | None = None) -> Itera
 def _releases(stream: Stream, devices: int, model: "_Fleet | _Curator") -> Iterator[Release]:
     bins, size = stream.bins, len(stream.bins)
     tracker = Tracker(bins, _first_gap(stream))
+    readout = Readout([Cell(name) for name in bins], origin=0.0, order=bins)
     newest, newest_epoch = Estimate.unknown(size), 0
     for epoch, row in enumerate(stream.counts):
         truth = row / row.sum() if row.any() else np.empty(0)
@@ -61,7 +63,7 @@ def _releases(stream: Stream, devices: int, model: "_Fleet | _Curator") -> Itera
             mixture = Mixture([Part(1, bins, devices, model.noise, measured)]) if measured else None
             newest, newest_epoch = tracker.update(epoch, bins, mixture), epoch
         estimate = newest if publication else newest.after(epoch - newest_epoch)
-        release = _release(model.metric, epoch, bins, reports, publication, estimate)
+        release = _release(model.metric, epoch, readout, reports, publication, estimate)
         start = stream.starts[epoch] if stream.starts else to_datetime(epoch * _DAY)
         length = min(timedelta(seconds=stream.epoch_seconds or _DAY), _END_OF_TIME - start)
         yield replace(release, start=start, end=start + length, truth=tuple(truth.tolist()))
@@ -130,15 +132,14 @@ def _metric(size: int, keys: Table) -> Metric:
 def _release(
     metric: Metric,
     epoch: int,
-    bins: Bins,
+    readout: Readout,
     reports: int,
     publication: Publication | None,
     estimate: Estimate,
 ) -> Release:
-    one = range(epoch, epoch + 1)
+    one, turnout = range(epoch, epoch + 1), Turnout.of_one_version(reports, metric.stride)
     if not publication:
-        return present(metric, one, Status.EMPTY, bins, None, estimate, ())
+        return present(metric, one, Status.EMPTY, readout, None, estimate, turnout)
     status = Status.FRESH if publication.measurement else Status.REPEATED
     spent = float(publication.epsilon_spent), float(publication.window_spent)
-    versions = (VersionShare(1, reports, 1.0),)
-    return present(metric, one, status, bins, publication.shares, estimate, versions, *spent)
+    return present(metric, one, status, readout, publication.shares, estimate, turnout, *spent)

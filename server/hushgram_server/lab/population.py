@@ -4,6 +4,7 @@ import numpy as np
 
 from hushgram_client.fleet import draw_devices
 from hushgram_common.arrays import Floats, Ints
+from hushgram_common.kinds.base import Batch
 from hushgram_common.metrics import Metric
 from hushgram_server.lab.lasting import TURNOVER
 
@@ -20,8 +21,8 @@ class Population:
     def __init__(self, devices: int, turnover: float = TURNOVER) -> None:
         self._draws, self._turnover = draw_devices(devices), turnover
 
-    def in_turn(self, metric: Metric, epoch: int) -> tuple[Floats, Ints]:
-        """Return the encoded values and the ids of the devices whose turn it is."""
+    def in_turn(self, metric: Metric, epoch: int) -> tuple[Batch, Ints, Batch | None]:
+        """Return the encoded values, the ids and the groups of the devices whose turn it is."""
         seats = np.flatnonzero(self._draws % metric.stride == epoch % metric.stride)
         # The top bits of a seat's draw say when it changes hands, and the middle ones to whom.
         draws = self._draws[seats]
@@ -31,7 +32,12 @@ class Population:
         ranks = ((seats + 0.5) / self._draws.size + generations * (draws >> 16) % 2**32 / 2**32) % 1
         weights = np.diff(_CUTS) * np.exp(_swing(epoch, np.arange(len(_CUTS) - 1)))
         below = np.append(0, np.cumsum(weights)) / weights.sum()
-        return metric.kind.made_up(np.interp(ranks, below, _CUTS)), ids
+        levels = np.interp(ranks, below, _CUTS)
+        if not metric.by:
+            return metric.kind.made_up(levels), ids, None
+        # The groups are those of the metric that it names. Later groups lean to higher values.
+        own = (ranks * 4_099) % 1
+        return metric.kind.made_up(own ** (1.3 - 0.7 * levels)), ids, metric.by.kind.made_up(levels)
 
 
 def _swing(epoch: int, order: np.ndarray) -> Floats:

@@ -1,6 +1,6 @@
 """What a replay's devices really held, and how far from it theory puts the releases."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +10,7 @@ from hushgram_common.metrics import Metric
 from hushgram_common.releases import Release
 from hushgram_server.lab.scoring import Errors
 from hushgram_server.publish.terms import Terms
+from hushgram_server.track.readout import Readout
 
 
 class Truth:
@@ -19,14 +20,18 @@ class Truth:
         self.reports: Counter[int] = Counter()  # By epoch, as are the next two.
         self._devices: Counter[int] = Counter()
         self._sums: dict[int, Floats] = {}
-        self._rounding: defaultdict[int, float] = defaultdict(float)
+        self._counts: dict[int, Floats] = {}
+        self._rounding: dict[int, Floats] = {}
         self._metric = metric
         self._kind = metric.kind
 
     def add(self, epoch: int, encoded: Floats, reports: int) -> None:
-        sums = self._kind.true_counts(encoded)
-        self._sums[epoch] = self._sums.get(epoch, 0.0) + sums
-        self._rounding[epoch] += self._kind.rounding_variance(encoded)
+        for totals, measure in (
+            (self._sums, self._kind.true_sums),
+            (self._counts, self._kind.true_counts),
+            (self._rounding, self._kind.rounding_variance),
+        ):
+            totals[epoch] = totals.get(epoch, 0.0) + measure(encoded)
         self._devices[epoch] += len(encoded)
         self.reports[epoch] += reports
 
@@ -45,18 +50,22 @@ class Truth:
 
     def _variance(self, terms: Terms, release: Release) -> Floats:
         reports = release.reports
-        shares = self._sums[release.epoch] / self._devices[release.epoch]
-        variance = terms.noise.variance(shares, reports)
-        variance += terms.added_variance(release.epsilon_spent, reports)
+        devices, readout = self._devices[release.epoch], Readout.of(self._metric)
+        shares = self._counts[release.epoch] / devices
+
+        def of_figures(variance: Floats) -> Floats:
+            return readout.moments(shares, variance).of_sums
+
+        added = terms.added_variance(release.epsilon_spent, reports)
+        variance = of_figures(terms.noise.variance(shares, reports) + added)
         if self._kind.rounds:  # The model allows for more than values that differ will add.
-            rounding = self._rounding[release.epoch] / self._devices[release.epoch]
-            spread = shares * (1 - shares) - rounding
+            rounding = self._rounding[release.epoch] / devices
+            spread = of_figures(shares * (1 - shares)) - of_figures(rounding)
             variance = np.maximum(variance - spread / self._metric.stride / reports, 0.0)
-        origin = np.array(self._kind.in_units(np.zeros_like(variance)))
-        return np.asarray(np.square(self._kind.in_units(np.sqrt(variance)) - origin))
+        return variance
 
     def _shown(self, sums: Floats, devices: int) -> tuple[float, ...]:
-        return self._kind.in_units(sums / devices)
+        return tuple((sums / devices).tolist())
 
 
 class ReplayErrors(Errors):

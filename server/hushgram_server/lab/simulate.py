@@ -35,10 +35,10 @@ def simulate(
     while agenda:
         moment, name, epoch = heapq.heappop(agenda)
         metric = metrics[name]
-        values, ids = population.in_turn(metric, epoch)
+        values, ids, groups = population.in_turn(metric, epoch)
         time.sleep(max(moment - time.time(), 0))
         patience = max(metric.epochs.end(epoch) + metric.grace - time.time(), _LEAST_PATIENCE)
-        accepted = gateway.send(metric, epoch, values, patience, devices=ids)
+        accepted = gateway.send(metric, epoch, values, patience, devices=ids, groups=groups)
         yield Round(name, epoch, len(values), accepted)
         if epochs is None or epoch + 1 < first[name] + epochs:
             heapq.heappush(agenda, (metric.epochs.end(epoch), name, epoch + 1))

@@ -57,7 +57,7 @@ def publish_in_lane(
 def _tally(counted: Counted) -> Tally:
     """Of a mirrored tally only the second cell is published, as it gives the first."""
     version = counted.version
-    cells = np.asarray(counted.tally, np.int64)[np.asarray(version.kind.slots)]
+    cells = np.asarray(counted.tally, np.int64)[np.asarray(version.layout.slots)]
     published = cells[1:] if version.oracle.mirrored else cells
     return Tally(Terms.of(version), published, int(counted.reports))
 

@@ -7,6 +7,9 @@ import numpy as np
 
 from hushgram_common.arrays import Floats
 from hushgram_common.metrics import Metric
+from hushgram_server.publish.maps import Maps
+
+_NO_DECOYS = Maps()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -24,63 +27,78 @@ class Measurement:
 
 @dataclass(frozen=True, slots=True)
 class NoiseModel:
-    """Decoys included, a report supports its own bin with probability `p`, any other with `q`.
+    """A report supports a bin that its oracle got with `oracle_p`, any other with `oracle_q`.
 
     A lane is the same devices in every stride, so a share's error has three parts. The oracle's
     is fresh. The `lane`'s own comes back with the lane, and sums to zero over a stride. The
     `lasting` one is the whole fleet's, and never cancels. Each method takes the true shares.
     """
 
-    p: float
-    q: float
+    oracle_p: float
+    oracle_q: float
     stride: int = 1
-    decoys: float = 0.0
-    stray: float = 0.0  # The chance that the lifelong map sends a bin to one given other bin.
-    rounds: bool = False  # A value goes to one of two bins by chance.
+    maps: Maps = _NO_DECOYS
+    rounds: bool = False  # A value goes to one of several bins by chance.
+    dithers: bool = False  # A device keeps that draw for life.
     mirrored: bool = False  # The publisher's noise on two shares is one draw and its opposite.
 
     @classmethod
     def of(cls, metric: Metric) -> Self:
-        oracle, decoys = metric.oracle, metric.decoys
-        gap, stray = oracle.p - oracle.q, decoys / len(metric.kind.bins)
-        q = oracle.q + gap * stray
-        p = q + gap * (1 - decoys)
-        return cls(p, q, metric.stride, decoys, stray, metric.kind.rounds, oracle.mirrored)
+        oracle, kind = metric.oracle, metric.kind
+        rounding = kind.rounds, bool(kind.grid and metric.decoys)
+        return cls(oracle.p, oracle.q, metric.stride, Maps.of(metric), *rounding, oracle.mirrored)
 
     @classmethod
     def exact(cls) -> Self:
-        return cls(p=1.0, q=0.0)
+        return cls(oracle_p=1.0, oracle_q=0.0)
+
+    @property
+    def q(self) -> float:
+        """Decoys included, a report supports a bin with a chance of q + (p - q) * its share."""
+        return self.oracle_q + self._gap * self.maps.floor
+
+    @property
+    def p(self) -> float:
+        return self.q + self._gap * self.maps.gain * self.maps.members
 
     def variance(self, shares: Floats, reports: float) -> Floats:
         """Return all that the devices add to each share in one epoch."""
         # Rounding is a draw too. With it, a mean reaches the whole multinomial variance when all
         # devices hold one value, and never exceeds it.
-        sampled = _spread(shares) * (1 if self.rounds else 1 - 1 / self.stride)
-        return (_randomized(shares, self.p, self.q) + sampled) / reports
+        sampled = self._spread(shares) * (1 if self.rounds else 1 - 1 / self.stride)
+        return (self._randomized(shares, self.oracle_q, self._gap) + sampled) / reports
 
     def lane(self, shares: Floats, reports: float) -> Floats:
         """Return the variance of a lane's values and decoys about those of the whole fleet."""
-        return (_spread(shares) + self._mapped(shares)) * (1 - 1 / self.stride) / reports
+        return (self._spread(shares) + self._mapped(shares)) * (1 - 1 / self.stride) / reports
 
     def lasting(self, shares: Floats, reports: float) -> Floats:
         """Return the variance of the whole fleet's decoys, and of the rounding that they fix."""
-        rounded = _spread(shares) if self.rounds and self.decoys else 0.0
+        rounded = self._spread(shares) if self.dithers else 0.0
         return (self._mapped(shares) + rounded) / (reports * self.stride)
 
     def fresh(self, shares: Floats, reports: float) -> Floats:
         repeated = self.lane(shares, reports) + self.lasting(shares, reports)
         return np.maximum(self.variance(shares, reports) - repeated, 0.0)
 
+    @property
+    def _gap(self) -> float:
+        return self.oracle_p - self.oracle_q
+
     def _mapped(self, shares: Floats) -> Floats:
-        return _randomized(shares, 1 - self.decoys + self.stray, self.stray)
+        return self._randomized(shares, floor=0.0, gap=1.0)
 
+    def _randomized(self, shares: Floats, floor: float, gap: float) -> Floats:
+        """Return the variance of one report's unbiased count, through the maps and an oracle."""
+        maps, held = self.maps, self._held(shares)
+        own, other = floor + gap * maps.own * maps.own_group, floor + gap * maps.strays(held)
+        variance = held * own * (1 - own) + (1 - held) * other * (1 - other)
+        return variance / (gap * maps.gain * maps.members) ** 2
 
-def _randomized(shares: Floats, p: float, q: float) -> Floats:
-    """Return the variance of one report's unbiased count."""
-    held = np.clip(shares, 0.0, 1.0)
-    return (held * p * (1 - p) + (1 - held) * q * (1 - q)) / (p - q) ** 2
+    def _spread(self, shares: Floats) -> Floats:
+        held = self._held(shares)
+        return held * (1 - held) / self.maps.members**2
 
-
-def _spread(shares: Floats) -> Floats:
-    held = np.clip(shares, 0.0, 1.0)
-    return held * (1 - held)
+    def _held(self, shares: Floats) -> Floats:
+        """A device with several bins is a part of each one's share."""
+        return np.clip(self.maps.members * shares, 0.0, 1.0)

@@ -39,7 +39,7 @@ class Mixture:
     def of(cls, metric: Metric, measurement: Measurement) -> Self:
         """Return the mixture of a fleet that runs one version."""
         devices = measurement.reports * metric.stride
-        return cls([Part(0, metric.kind.bins, devices, NoiseModel.of(metric), measurement)])
+        return cls([Part(0, metric.layout.bins, devices, NoiseModel.of(metric), measurement)])
 
     @property
     def shares(self) -> Floats:

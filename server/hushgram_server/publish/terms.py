@@ -7,6 +7,7 @@ from typing import Self
 from hushgram_common.arrays import Floats, Ints
 from hushgram_common.metrics import Metric, exact
 from hushgram_server.publish.laplace import laplace_variance
+from hushgram_server.publish.maps import Maps
 from hushgram_server.publish.measurement import NoiseModel
 
 # A person who moves takes one from an exact count, and adds one to another.
@@ -35,7 +36,7 @@ class Terms:
         if (version := self.version) is None:
             return tally / reports
         mapped = version.oracle.recover(tally, reports) / reports
-        return (mapped - version.decoys / len(version.kind.bins)) / (1 - version.decoys)
+        return Maps.of(version).undo(mapped) / version.kind.members
 
     def gain(self, reports: float) -> float:
         """Return how far a whole share moves a tally."""

@@ -8,7 +8,7 @@ from hushgram_common.releases import Status
 from hushgram_server.store import losses, releases
 from hushgram_server.store.catalog import Served, Version
 from hushgram_server.store.database import Session
-from hushgram_server.store.releases import Turnout
+from hushgram_server.store.releases import Reports
 
 _UNIT = 2**128  # Every spend is a whole number of these parts, so their sums are exact.
 
@@ -18,7 +18,7 @@ class Gaps:
         self._session, self._served, self._epochs = session, served, epochs
         self._spending: dict[int, _Spending] = {}
 
-    def at(self, epoch: int, before: Turnout) -> tuple[Status, tuple[float, float]]:
+    def at(self, epoch: int, before: Reports) -> tuple[Status, tuple[float, float]]:
         """Return the status, and what was spent in the epoch and in its lane's window.
 
         The lane is that of the version with the most reports in the release `before`.

@@ -14,7 +14,7 @@ from hushgram_common.releases import MetricInfo, Quantile, Release
 from hushgram_server.observe import monitoring
 from hushgram_server.process.context import Context
 from hushgram_server.query.history import read_page
-from hushgram_server.query.present import describe
+from hushgram_server.query.present import check_group, describe
 from hushgram_server.query.quantiles import bucket_edges, quantiles
 from hushgram_server.query.replies import Replies
 from hushgram_server.query.scheduler import Job, Scheduler, Steps
@@ -38,8 +38,10 @@ class Selection:
     last: int | None = None
     first_epoch: int | None = None
     last_epoch: int | None = None
+    group: str = ""  # Empty for the total.
 
     def epochs(self, served: Served) -> range:
+        check_group(served, self.group)
         if self.last is not None and self.last < 1:
             raise InputError(f"the number of epochs must be at least 1, not {self.last}")
         first, last = served.first_epoch, served.readable
@@ -75,7 +77,9 @@ class Histograms:
         job = _job("pages", served, epochs)
         for page in _pages(served, epochs):
             with self._asking(job):
-                reply = await self._scheduler.call(job, partial(self._read, served, page, encode))
+                reply = await self._scheduler.call(
+                    job, partial(self._read, served, page, selection.group, encode)
+                )
             if reply is not None:
                 yield reply
             del reply
@@ -92,25 +96,30 @@ class Histograms:
 
         def steps() -> Steps[T]:
             for page in _pages(served, epochs):
-                self._read(served, page, add)
+                self._read(served, page, selection.group, add)
                 yield
             return encode()
 
         return await self._run(_job("fold", served, epochs), steps())
 
     async def watch(
-        self, name: str, from_epoch: int | None, encode: Callable[[list[Release]], T]
+        self, name: str, selection: Selection, encode: Callable[[list[Release]], T]
     ) -> AsyncGenerator[T, None]:
         """Watchers with the same `encode` share the work on a new release."""
         served = await self._find(name)
-        epoch = served.readable + 1 if from_epoch is None else from_epoch
+        check_group(served, selection.group)
+        epoch = served.readable + 1 if selection.first_epoch is None else selection.first_epoch
         with self._watching(), self._without_details():
             while True:
                 readable = await self._context.progress.readable_from(name, epoch)
                 served = self._context.progress.served[name]
                 page = next(_pages(served, readable))
-                job = _job("pages", served, readable)._replace(answer=(name, page, encode))
-                reply = await self._scheduler.call(job, partial(self._read, served, page, encode))
+                job = _job("pages", served, readable)._replace(
+                    answer=(name, page, selection.group, encode)
+                )
+                reply = await self._scheduler.call(
+                    job, partial(self._read, served, page, selection.group, encode)
+                )
                 if reply is not None:
                     yield reply
                 del reply
@@ -121,7 +130,9 @@ class Histograms:
         epochs = selection.epochs(served)
 
         def steps() -> Steps[T]:
-            return encode((yield from read_span(self._context.database, served, epochs)))
+            return encode(
+                (yield from read_span(self._context.database, served, epochs, selection.group))
+            )
 
         return await self._run(_job("span", served, epochs), steps())
 
@@ -176,12 +187,14 @@ class Histograms:
     def _held_until(self, served: Served, now: float) -> float:
         return self._context.health.uptime.held_until(now, served.metric.grace)
 
-    def _read(self, served: Served, page: range, encode: Callable[[list[Release]], T]) -> T | None:
+    def _read(
+        self, served: Served, page: range, group: str, encode: Callable[[list[Release]], T]
+    ) -> T | None:
         """Return None if retention has taken the whole page meanwhile."""
         with self._context.database.read() as session:
             current = self._context.catalog.one(session, served.id)
             kept = range(max(page.start, current.first_epoch), page.stop)
-            found = read_page(session, current, kept)
+            found = read_page(session, current, kept, group)
         return encode(found) if found else None
 
     async def _run(self, job: Job, steps: Steps[T]) -> T:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from hushgram_common.bins import Bins
 from hushgram_common.releases import Release, Status
 from hushgram_server.query.gaps import Gaps
-from hushgram_server.query.present import present, version_shares
+from hushgram_server.query.present import Turnout, present
 from hushgram_server.store import estimates, releases
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Session
-from hushgram_server.store.releases import Turnout
+from hushgram_server.store.releases import Reports
 from hushgram_server.track.estimate import Estimate
 
 
@@ -18,24 +18,23 @@ class Known(NamedTuple):
 
     estimate: Estimate
     bins: Bins
-    turnout: Turnout
+    turnout: Reports
 
 
-def read_page(session: Session, served: Served, epochs: range) -> list[Release]:
+def read_page(session: Session, served: Served, epochs: range, group: str) -> list[Release]:
     """Return a release for each of at most a page of readable epochs."""
     stored, gaps = releases.of(session, served.id, epochs), Gaps(session, served, epochs)
     page = []
-    for epoch, (estimate, bins, turnout) in known_in(session, served, epochs).items():
+    for epoch, (estimate, bins, reports) in known_in(session, served, epochs).items():
         if release := stored.get(epoch):
             status = Status.FRESH if release.is_fresh else Status.REPEATED
-            published, versions = release.published, version_shares(served.versions, turnout)
-            spent = release.spent, release.window_spent
+            published, spent = release.published, (release.spent, release.window_spent)
         else:
-            published, versions = None, ()
-            status, spent = gaps.at(epoch, turnout)
-        one = range(epoch, epoch + 1)
+            published, (status, spent) = None, gaps.at(epoch, reports)
+        one, readout = range(epoch, epoch + 1), served.versions.readout(bins, group)
+        turnout = Turnout.of(served.versions, reports if release else {})
         page.append(
-            present(served.metric, one, status, bins, published, estimate, versions, *spent)
+            present(served.metric, one, status, readout, published, estimate, turnout, *spent)
         )
     return page
 

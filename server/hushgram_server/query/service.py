@@ -50,14 +50,15 @@ class HistogramsService:
         yield await self._histograms.metrics(_encode_metrics)
 
     def _get_releases(self, request: pb.GetReleasesRequest) -> _Replies:
-        return self._histograms.pages(request.metric, _selection(request.selection), _encode_page)
+        return self._histograms.pages(request.metric, _selection(request), _encode_page)
 
     def _watch_releases(self, request: pb.WatchReleasesRequest) -> _Replies:
         from_epoch = request.from_epoch if request.HasField("from_epoch") else None
-        return self._histograms.watch(request.metric, from_epoch, _encode_page)
+        selection = Selection(first_epoch=from_epoch, group=request.group)
+        return self._histograms.watch(request.metric, selection, _encode_page)
 
     async def _get_span(self, request: pb.GetSpanRequest) -> _Replies:
-        selection = _selection(request.selection)
+        selection = _selection(request)
         yield await self._histograms.span(request.metric, selection, _encode_span)
 
     async def _get_quantiles(self, request: pb.GetQuantilesRequest) -> _Replies:
@@ -70,7 +71,7 @@ class HistogramsService:
             )
             return pb.GetQuantilesResponse(quantiles=found).SerializeToString()
 
-        yield await self._histograms.span(request.metric, _selection(request.selection), encode)
+        yield await self._histograms.span(request.metric, _selection(request), encode)
 
     async def _serve(
         self, method: Callable[[Any], _Replies], request: Message | str, call: _Call
@@ -108,8 +109,11 @@ def _parse(request_type: type[Message], request: bytes) -> Message | str:
         return f"the request is not a {request_type.__name__}; see histograms.proto"
 
 
-def _selection(message: pb.Selection) -> Selection:
-    return Selection(**{field.name: value for field, value in message.ListFields()})
+def _selection(
+    request: pb.GetReleasesRequest | pb.GetSpanRequest | pb.GetQuantilesRequest,
+) -> Selection:
+    chosen = {field.name: value for field, value in request.selection.ListFields()}
+    return Selection(**chosen, group=request.group)
 
 
 def _encode_metrics(metrics: list[MetricInfo]) -> bytes:

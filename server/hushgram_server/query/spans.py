@@ -7,7 +7,7 @@ from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.limits import MAX_RANGE_CELLS, MAX_RANGE_EPOCHS
 from hushgram_common.releases import Release, Status
 from hushgram_server.query.history import known_in
-from hushgram_server.query.present import present, version_shares
+from hushgram_server.query.present import Turnout, present
 from hushgram_server.query.scheduler import Steps
 from hushgram_server.store import releases
 from hushgram_server.store.catalog import Served
@@ -16,7 +16,7 @@ from hushgram_server.store.releases import Measured
 from hushgram_server.track.span import Span
 
 
-def read_span(database: Database, served: Served, epochs: range) -> Steps[Release]:
+def read_span(database: Database, served: Served, epochs: range, group: str) -> Steps[Release]:
     metric = served.metric
     if not epochs:
         raise NotFoundError(f'metric "{metric.name}" has no release in that range yet')
@@ -24,16 +24,16 @@ def read_span(database: Database, served: Served, epochs: range) -> Steps[Releas
         check_range(served, releases.count(session, served.id, epochs))
         (newest,) = known_in(session, served, epochs[-1:]).values()
     span, reports = Span(), Counter[int]()
-    for epoch, turnout, mixture in _measured(database, served, epochs):
-        reports.update(turnout)
+    for epoch, own, mixture in _measured(database, served, epochs):
+        reports.update(own)
         if mixture:
             span.add(epoch, mixture)
         yield
-    versions = version_shares(served.versions, dict(sorted(reports.items())))
-    if found := span.estimate():
-        return present(metric, epochs, Status.SPAN, span.bins, *found, versions)
-    # No epoch of the span paid for a measurement, so the tracker's view is all there is.
-    return present(metric, epochs, Status.SPAN, newest.bins, None, newest.estimate, versions)
+    # If no epoch of the span paid for a measurement, the tracker's view is all there is.
+    published, estimate = span.estimate() or (None, newest.estimate)
+    readout = served.versions.readout(span.bins or newest.bins, group)
+    turnout = Turnout.of(served.versions, dict(sorted(reports.items())), len(epochs))
+    return present(metric, epochs, Status.SPAN, readout, published, estimate, turnout)
 
 
 def check_range(served: Served, epochs: int) -> None:

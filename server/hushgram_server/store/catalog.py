@@ -1,7 +1,8 @@
 """The metrics that the store serves, their versions, and how far each has come."""
 
+import functools
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,12 @@ from hushgram_common.bins import Bins, union
 from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import parse_resolved
 from hushgram_server.store.database import Session
+from hushgram_server.track.readout import Readout, shown_bins
 
-SETTINGS = ("description", "publish_epsilon", "grace", "retention")
+SETTINGS = ("description", "unit", "publish_epsilon", "grace", "retention")
 """The keys that only the server uses. They hold for all versions."""
 
+_READOUTS_KEPT = 16
 _PROGRESS = (
     *("first_epoch", "mark", "readable", "erased", "expired"),
     *("checkpoint", "checkpoint_epoch"),
@@ -34,16 +37,18 @@ class Versions:
     by_number: Mapping[int, Version]
     by_fingerprint: Mapping[bytes, Version]
     current: Version  # The one that the last server to start declared.
-    bins: Bins  # Of those that are not retired.
+    shown_bins: Bins  # Of those that are not retired.
     lacking: Mapping[int, Bins]  # Which of those each version does not name.
-    most_bins: int  # No release has more.
+    groups: Bins
+    most_bins: int  # No release counts more.
+    readout: Callable[[Bins, str], Readout]  # Of a release with these bins, for a group.
 
     @property
     def live(self) -> list[Version]:
         return [version for version in self.by_number.values() if not version.retired]
 
     def bins_of(self, numbers: Iterable[int]) -> Bins:
-        return union(*(self.by_number[number].metric.kind.bins for number in numbers))
+        return union(*(self.by_number[number].metric.layout.bins for number in numbers))
 
     def fleet_shares(self, reports: Mapping[int, int]) -> dict[int, float]:
         """Return each version's share of the devices. One in `stride` of them reports."""
@@ -128,14 +133,34 @@ def _read_versions(session: Session, metric_id: int, name: str) -> Versions:
     aliases = session.rows("SELECT fingerprint, version FROM aliases WHERE metric = ?", metric_id)
     by_fingerprint = {fingerprint: by_number[number] for fingerprint, number in aliases}
     by_fingerprint |= {version.fingerprint: version for version in by_number.values()}
-    named = {number: set(each.metric.kind.bins) for number, each in by_number.items()}
-    live = [each for each in by_number.values() if not each.retired] or [by_number[current]]
-    bins = union(*(each.metric.kind.bins for each in live))
+    return _versions(by_number, by_fingerprint, by_number[current])
+
+
+def _versions(
+    by_number: Mapping[int, Version], by_fingerprint: Mapping[bytes, Version], current: Version
+) -> Versions:
+    shown = {number: shown_bins(version.metric) for number, version in by_number.items()}
+    live = [number for number in by_number if not by_number[number].retired] or [current.number]
+    live_shown, ever_shown = union(*(shown[number] for number in live)), union(*shown.values())
+    metrics = [version.metric for version in by_number.values()]
+    cells = {n: c for m in metrics for n, c in zip(m.layout.bins, m.layout.cells, strict=True)}
+
+    @functools.lru_cache(maxsize=_READOUTS_KEPT)
+    def readout(bins: Bins, group: str) -> Readout:
+        return Readout(
+            [cells[name] for name in bins], current.metric.kind.origin, ever_shown, group
+        )
+
+    def lacking(own: set[str]) -> Bins:
+        return tuple(name for name in live_shown if name not in own)
+
     return Versions(
         by_number,
         by_fingerprint,
-        by_number[current],
-        bins,
-        lacking={n: tuple(each for each in bins if each not in named[n]) for n in by_number},
-        most_bins=len(set().union(*named.values())),
+        current,
+        shown_bins=live_shown,
+        lacking={number: lacking(set(own)) for number, own in shown.items()},
+        groups=union(*(metric.groups for metric in metrics)),
+        most_bins=len(cells),
+        readout=readout,
     )

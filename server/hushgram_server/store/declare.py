@@ -93,11 +93,12 @@ def _redeclare(session: Session, served: Served, metric: Metric) -> None:
 
 
 def _check_same_question(old: Metric, new: Metric) -> None:
-    before, after = old.resolved(), new.resolved()
-    for key in ("kind", "epoch", *old.kind.fixed_keys):
+    before, after = (each.resolved() | {"by": each.by and each.by.name} for each in (old, new))
+    for key in ("kind", "epoch", "events", "by", *old.kind.fixed_keys):
         if before[key] != after[key]:
+            was = "nothing" if before[key] is None else json.dumps(before[key])
             raise InputError(
-                f'metric "{new.name}": {key} changed from {json.dumps(before[key]):.80}, which '
+                f'metric "{new.name}": {key} changed from {was:.80}, which '
                 "alters the question; undo that, or give the metric a new name"
             )
 
@@ -109,7 +110,7 @@ def _check_room(served: Served, metric: Metric, number: int) -> None:
             "give it a new name"
         )
     live = [version.metric for version in served.versions.live]
-    if len({name for each in (*live, metric) for name in each.kind.bins}) > limits.MAX_BINS:
+    if len({name for each in (*live, metric) for name in each.layout.bins}) > limits.MAX_BINS:
         raise InputError(
             f'metric "{metric.name}": its versions together have over {limits.MAX_BINS:,} bins; '
             "stop an old one with `hushgram retire`"

@@ -4,22 +4,27 @@ from hushgram_server.store.arrays import from_blob, to_blob
 from hushgram_server.store.database import Session
 from hushgram_server.track.estimate import Estimate
 
+_ARRAYS = ("shares", "low", "high", "drift", "signed", "variance")
+
 
 def add(session: Session, metric_id: int, epoch: int, estimate: Estimate) -> None:
-    arrays = estimate.shares, estimate.low, estimate.high, estimate.drift
+    arrays = [getattr(estimate, column) for column in _ARRAYS]
     session.rows(
-        "INSERT INTO estimates (metric, epoch, shares, low, high, drift) VALUES (?, ?, ?, ?, ?, ?)",
-        *(metric_id, epoch, *map(to_blob, arrays)),
+        f"""INSERT INTO estimates (metric, epoch, {", ".join(_ARRAYS)})
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
+        *(metric_id, epoch, *(None if array is None else to_blob(array) for array in arrays)),
     )
 
 
 def of(session: Session, metric_id: int, epochs: range) -> dict[int, Estimate]:
     rows = session.rows(
-        """SELECT epoch, shares, low, high, drift FROM estimates
+        f"""SELECT epoch, {", ".join(_ARRAYS)} FROM estimates
             WHERE metric = ? AND epoch >= ? AND epoch < ? ORDER BY epoch""",
         *(metric_id, epochs.start, epochs.stop),
     )
-    return {epoch: Estimate(*map(from_blob, arrays)) for epoch, *arrays in rows}
+    return {
+        epoch: Estimate(*(blob and from_blob(blob) for blob in blobs)) for epoch, *blobs in rows
+    }
 
 
 def newest_up_to(session: Session, metric_id: int, epoch: int) -> int:

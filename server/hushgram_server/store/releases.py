@@ -16,7 +16,7 @@ _PAGE_CELLS = 2**15
 _PAGE_EPOCHS = 512
 _IN_RANGE = "metric = ? AND epoch >= ? AND epoch < ?"
 
-Turnout = dict[int, int]
+Reports = dict[int, int]
 """The reports of each version that had any, in the order of the versions' numbers."""
 
 
@@ -39,7 +39,7 @@ class Measured(NamedTuple):
     """What the tracker and spans read of a release."""
 
     epoch: int
-    turnout: Turnout
+    turnout: Reports
     mixture: Mixture | None
 
 
@@ -76,9 +76,9 @@ def of(session: Session, metric_id: int, epochs: range) -> dict[int, Stored]:
     }
 
 
-def turnouts(session: Session, metric_id: int, epochs: range) -> dict[int, Turnout]:
+def turnouts(session: Session, metric_id: int, epochs: range) -> dict[int, Reports]:
     sql = f"SELECT epoch, version, reports FROM parts WHERE {_IN_RANGE} ORDER BY epoch, version"
-    found: dict[int, Turnout] = defaultdict(dict)
+    found: dict[int, Reports] = defaultdict(dict)
     for epoch, version, reports in session.rows(sql, metric_id, epochs.start, epochs.stop):
         found[epoch][version] = reports
     return dict(found)
@@ -99,13 +99,13 @@ def measured(session: Session, served: Served, epochs: range) -> list[Measured]:
     )
     versions = {number: served.versions.by_number[number].metric for _, number, *_ in rows}
     noises = {number: NoiseModel.of(version) for number, version in versions.items()}
-    turnout: dict[int, Turnout] = defaultdict(dict)
+    turnout: dict[int, Reports] = defaultdict(dict)
     parts: dict[int, list[Part]] = defaultdict(list)
     for epoch, number, reports, shares, added_variance in rows:
         turnout[epoch][number] = reports
         if shares is not None:
             measurement = Measurement(reports, from_blob(shares), from_blob(added_variance))
-            bins, devices = versions[number].kind.bins, reports * versions[number].stride
+            bins, devices = versions[number].layout.bins, reports * versions[number].stride
             parts[epoch].append(Part(number, bins, devices, noises[number], measurement))
     return [Measured(e, turnout[e], Mixture(parts[e]) if e in parts else None) for e in turnout]
 

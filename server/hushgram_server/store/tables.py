@@ -45,9 +45,10 @@ TABLES = {
         metric BIGINT, epoch BIGINT, version BIGINT, reports BIGINT NOT NULL,
         spent DOUBLE PRECISION NOT NULL, shares BLOB, added_variance BLOB,
         PRIMARY KEY (metric, epoch, version))""",
+    # `signed` and `variance` are kept only where readers get sums or ratios of the shares.
     "estimates": """(
         metric BIGINT, epoch BIGINT, shares BLOB NOT NULL, low BLOB NOT NULL, high BLOB NOT NULL,
-        drift BLOB NOT NULL, PRIMARY KEY (metric, epoch))""",
+        drift BLOB NOT NULL, signed BLOB, variance BLOB, PRIMARY KEY (metric, epoch))""",
     # `version` is the first of those that share the lane.
     "lanes": """(
         metric BIGINT, version BIGINT, lane BIGINT, epoch BIGINT NOT NULL, state BLOB NOT NULL,

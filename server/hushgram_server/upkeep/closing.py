@@ -83,7 +83,7 @@ def _merged(
     """Of `counted`, this reads only the numbers of reports, which are public."""
     turnout = {number: each.reports for number, each in counted.items()}
     weighted = (
-        (counted[number].version.kind.bins, share * made[number].shares)
+        (counted[number].version.layout.bins, share * made[number].shares)
         for number, share in served.versions.fleet_shares(turnout).items()
     )
     release = Stored(

@@ -5,11 +5,12 @@ the releases since, which leads to the same estimates. A checkpoint that no long
 from all the releases that are kept. Estimates that were stored stay as they are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hushgram_server.store import catalog, checkpoints, estimates, releases, retention
 from hushgram_server.store.catalog import Catalog, Served
 from hushgram_server.store.database import Database, Session
+from hushgram_server.store.releases import Measured
 from hushgram_server.track.estimate import Estimate
 from hushgram_server.track.tracker import Tracker
 
@@ -50,10 +51,7 @@ class Tracking:
                 running = _resume(session, served)
             epochs = releases.first_page(session, served, range(running.epoch + 1, served.mark + 1))
             page = releases.measured(session, served, epochs)
-        found = {
-            epoch: running.tracker.update(epoch, served.versions.bins_of(turnout), mixture)
-            for epoch, turnout, mixture in page
-        }
+        found = {release.epoch: _estimate(running.tracker, served, release) for release in page}
         running.epoch, running.unsaved = epochs.stop - 1, running.unsaved + len(page)
         if running.epoch > served.readable:
             served = self._commit(metric_id, found, running.epoch)
@@ -74,6 +72,13 @@ class Tracking:
             served = self._metrics.one(session, metric_id)
             retention.hide(session, served)
         return served
+
+
+def _estimate(tracker: Tracker, served: Served, release: Measured) -> Estimate:
+    bins = served.versions.bins_of(release.turnout)
+    estimate = tracker.update(release.epoch, bins, release.mixture)
+    is_direct = served.versions.readout(bins, "").is_direct
+    return replace(estimate, signed=None, variance=None) if is_direct else estimate
 
 
 def _holds_up_retention(served: Served) -> bool:

@@ -10,7 +10,7 @@ from hushgram_server.publish.seeded import SeededLanes
 from tests.support.publishing import metric_of, publish_tally
 from tests.support.stats import fits_normal, fits_variance
 
-MEAN = {"kind": "mean", "lower": 0, "upper": 10, "default": 0}
+MEAN = {"kind": "mean", "lower": 0, "upper": 10, "default": 0, "levels": 2}
 
 
 @pytest.mark.parametrize(

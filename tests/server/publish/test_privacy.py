@@ -34,7 +34,7 @@ def test_exact_counts_are_noised_for_sensitivity_two():
         ({"bins": 2}, 1_500, 1),
         ({"kind": "category", "labels": list("abcdefgh"), "capacity": 20}, 150, 2),
         ({"kind": "flag"}, 1_500, 1),
-        ({"kind": "mean", "lower": 0, "upper": 5, "default": 1}, 1_500, 1),
+        ({"kind": "mean", "lower": 0, "upper": 5, "default": 1, "levels": 2}, 1_500, 1),
     ],
 )
 def test_each_kind_is_noised_for_its_sensitivity(keys, epochs, sensitivity):

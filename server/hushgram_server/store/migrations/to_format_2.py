@@ -55,7 +55,9 @@ def fill(session: Session) -> None:
         """SELECT id, name, retired, first_size, json
             FROM old_metrics JOIN old_definitions ON id = metric"""
     ):
-        metric = parse_metric(name, json.loads(declared) | {"decoys": 0})
+        table = json.loads(declared)
+        one_bit = {"levels": 2} if table["kind"] == "mean" else {}
+        metric = parse_metric(name, table | one_bit | {"decoys": 0})
         sizes = _sizes(session, metric_id, first_size, len(metric.kind.bins))
         _fill_metric(session, metric_id, metric, current_version=len(sizes))
         for number, size in enumerate(sizes, start=1):
@@ -72,7 +74,10 @@ def fill(session: Session) -> None:
             FROM old_releases"""
     )
     quarters = ", ".join(_slice("estimate", place, of=4) for place in range(4))
-    session.rows(f"INSERT INTO estimates SELECT metric, epoch, {quarters} FROM old_estimates")
+    session.rows(
+        f"""INSERT INTO estimates (metric, epoch, shares, low, high, drift)
+            SELECT metric, epoch, {quarters} FROM old_estimates"""
+    )
 
 
 def _sizes(session: Session, metric_id: int, first: int, last: int) -> list[int]:
@@ -84,10 +89,8 @@ def _sizes(session: Session, metric_id: int, first: int, last: int) -> list[int]
 def _with_bins(metric: Metric, size: int) -> Metric:
     if not (appended := len(metric.kind.bins) - size):
         return metric
-    resolved = metric.kind.resolved()
-    return metric._replace(
-        kind=metric.kind.parse(resolved | {"labels": resolved["labels"][:-appended]})
-    )
+    resolved, labels = metric.kind.resolved(), metric.table["labels"]
+    return parse_metric(metric.name, metric.table | resolved | {"labels": labels[:-appended]})
 
 
 def _fill_metric(session: Session, metric_id: int, metric: Metric, current_version: int) -> None:

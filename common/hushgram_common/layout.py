@@ -1,0 +1,35 @@
+"""What the server counts for one version: a kind's bins, once for each group if it is split."""
+
+import functools
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hushgram_common.bins import Bins
+from hushgram_common.kinds.base import Cell, Kind
+
+
+class Layout(NamedTuple):
+    """Whatever the kind, the true shares of these bins sum to one."""
+
+    bins: Bins  # Two versions give a bin one name only if readers count it alike.
+    cells: Sequence[Cell]
+    slots: Sequence[int]
+
+
+@functools.lru_cache(maxsize=4096)
+def lay_out(kind: Kind, groups: Bins) -> Layout:
+    if not groups and all(map(_is_plain, kind.bins, kind.cells)):
+        return Layout(kind.bins, kind.cells, kind.slots)
+    groups = groups or ("",)
+    cells = [cell._replace(group=group) for group in groups for cell in kind.cells]
+    names = (
+        json.dumps([cell.group, cell.shown or name, cell.weight])
+        for cell, name in zip(cells, kind.bins * len(groups), strict=True)
+    )
+    slots = [place * kind.size + slot for place in range(len(groups)) for slot in kind.slots]
+    return Layout(tuple(names), cells, slots)
+
+
+def _is_plain(name: str, cell: Cell) -> bool:
+    return cell == (name, 1, 1, "")

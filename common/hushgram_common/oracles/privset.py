@@ -1,0 +1,86 @@
+"""PrivSet (Wang et al., INFOCOM 2018): exactly k bins, for a device that holds several.
+
+A report that meets the device's set weighs e**epsilon, and one that misses it weighs 1. Every set
+has `members` bins, so the weights add up alike for all, and the worst ratio is e**epsilon.
+"""
+
+import bisect
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from hushgram_common.draws import below, choose, coin
+from hushgram_common.oracles.masks import MaskOracle, swap_bits
+from hushgram_common.rounding import truth_probability
+
+if TYPE_CHECKING:
+    from hushgram_common.bulk.base import Bulk
+
+
+class PrivSet(MaskOracle):
+    name = "privset"
+
+    def __init__(self, size: int, epsilon: float, k: int | None = None, members: int = 1) -> None:
+        k = _best_k(size, epsilon, members) if k is None else k
+        self.meets, p, q = _chances(size, epsilon, k, members)
+        super().__init__(size, epsilon, p, q, k)
+        self.members = members
+        # Between two sets, the reports that meet only one can be passed along single swaps to
+        # those that meet only the other. docs/privacy.md has the argument.
+        self.sensitivity, self.mirrored = 2, False
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, k={self.k}, members={self.members})"
+
+    def _perturb_one(self, own: int) -> bytes:
+        return self._perturb_set([own])
+
+    def _perturb_set(self, own: Sequence[int]) -> bytes:
+        # The report is drawn for the lowest bins and then moved, so that the set steers no draw.
+        everything, first = (1 << self.size) - 1, self._first_member()
+        if coin(self.meets):
+            chosen = 1 << first | choose(everything >> first + 1 << first + 1, self.k - 1)
+        else:
+            chosen = choose(everything >> self.members << self.members, self.k)
+        report = self._pack(chosen)
+        for lowest, slot in reversed(list(enumerate(sorted(own)))):
+            swap_bits(report, lowest, slot)
+        return bytes(report)
+
+    def _first_member(self) -> int:
+        """Return the first of the set's bins in a uniform report that meets it.
+
+        A member is offered at random, and taken if the other k - 1 bins miss those before it.
+        """
+        while True:
+            first = below(self.members)
+            if all(below(self.size - 1 - before) >= self.k - 1 for before in range(first)):
+                return first
+
+    def _load_bulk(self) -> "Bulk":
+        from hushgram_common.bulk.privset import BulkPrivSet
+
+        return BulkPrivSet(self)
+
+
+def _chances(size: int, epsilon: float, k: int, members: int) -> tuple[float, Fraction, Fraction]:
+    """Return the chances that a report meets the set, has one member, and has one other bin."""
+    every, missing = math.perm(size, members), math.perm(size - k, members)
+    meets = truth_probability(epsilon, every - missing, missing)
+    p = Fraction(meets) * Fraction(k, size) * Fraction(every, every - missing)
+    return meets, p, (k - members * p) / (size - members)
+
+
+def _best_k(size: int, epsilon: float, members: int) -> int:
+    """Return the first k whose variance is no more than the next one's."""
+
+    def is_enough(k: int) -> bool:
+        return _precision(size, epsilon, k, members) >= _precision(size, epsilon, k + 1, members)
+
+    return bisect.bisect_left(range(size - members), True, lo=1, key=is_enough)
+
+
+def _precision(size: int, epsilon: float, k: int, members: int) -> Fraction:
+    _, p, q = _chances(size, epsilon, k, members)
+    return max(p - q, Fraction(0)) ** 2 / (members * p * (1 - p) + (size - members) * q * (1 - q))

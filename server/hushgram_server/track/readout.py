@@ -1,0 +1,160 @@
+"""From the shares of the bins that the server counts to the figures that readers get.
+
+A figure is a weighted sum of shares: a mean weighs the levels of its grid, and a total adds up the
+groups. Within a group, it is that sum over the group's own share of the fleet.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hushgram_common.arrays import Floats
+from hushgram_common.bins import Bins, places
+from hushgram_common.kinds.base import Cell
+from hushgram_common.metrics import Metric
+from hushgram_server.track.estimate import LEAST_VARIANCE, Z95, Estimate, project
+
+# In standard deviations of a group's size. Noise takes an empty group past this once in 700 times,
+# and then its intervals are still wide.
+_SURELY_THERE = 3.0
+_ROUNDS = 20  # Of `_before_fixing_the_sum`. More change an interval by under 1%.
+
+
+class Figures(NamedTuple):
+    """One entry for each shown bin, with its 95% interval."""
+
+    estimate: Floats
+    low: Floats
+    high: Floats
+
+
+class Moments(NamedTuple):
+    """Each figure's weighted sum and the group's size, with their variances and covariances."""
+
+    sums: Floats
+    size: float
+    of_sums: Floats
+    of_both: Floats
+    of_size: float
+
+
+class Readout:
+    def __init__(self, cells: Sequence[Cell], origin: float, order: Bins, group: str = "") -> None:
+        """`order` has every name that `cells` show. Without a `group`, it reads the total."""
+        most: dict[str | None, float] = {}
+        for cell in cells:
+            most[cell.shown] = max(cell.most, most.get(cell.shown, 0.0))
+        self.bins = tuple(name for name in order if name in most)
+        self.origin, self.most = origin, np.array([most[name] for name in self.bins])
+        self.group = group
+        self._inside = np.array([group in ("", cell.group) for cell in cells])
+        self._counted = np.flatnonzero(self._inside & [c.shown is not None for c in cells])
+        counted = [cells[place] for place in self._counted.tolist()]
+        self._figure_of = np.array(places(tuple(c.shown or "" for c in counted), self.bins), int)
+        self._weights = np.array([cell.weight for cell in counted], float)
+        self._is_histogram = all(cell.shown and cell.weight == cell.most == 1 for cell in cells)
+        weighing = np.count_nonzero(self._weights)
+        self.is_direct = (
+            not group and weighing == len(self.bins) and not any(c.group for c in cells)
+        )
+        """Whether each figure is one bin's share, scaled, so that its interval carries over."""
+        self._is_identity = self._is_histogram and self.bins == tuple(c.shown for c in cells)
+        self._is_identity &= self.is_direct
+
+    @classmethod
+    def of(cls, metric: Metric, group: str = "") -> Self:
+        return cls(metric.layout.cells, metric.kind.origin, shown_bins(metric), group)
+
+    def published(self, signed: Floats) -> Floats | None:
+        """Return the signed figures, unless noise has left the group with no size."""
+        if self._is_identity:
+            return signed
+        sums = self._sums(signed)
+        if self.is_direct:
+            return self.origin + sums
+        if not self.group:
+            # True shares sum to one. Any excess is noise, and every bin had a like part of it.
+            excess = np.full(signed.size, (signed.sum() - 1) / signed.size)
+            return self.origin + sums - self._sums(excess)
+        size = signed @ self._inside
+        return self.origin + sums / size if size > 0 else None
+
+    def figures(self, estimate: Estimate) -> Figures:
+        if self._is_identity:
+            return Figures(estimate.shares, estimate.low, estimate.high)
+        if self.is_direct:
+            scaled = map(self._sums, (estimate.shares, estimate.low, estimate.high))
+            return Figures(*(self.origin + np.minimum(each, self.most) for each in scaled))
+        if estimate.signed is None or estimate.variance is None:
+            return self._unknown(estimate)
+        moments = self.moments(estimate.signed, estimate.variance)
+        if moments.size <= _SURELY_THERE * np.sqrt(moments.of_size):
+            return self._unknown(estimate)
+        centre, (low, high) = moments.sums / moments.size, _fieller(moments)
+        likely = project(centre, moments.of_sums) if self._is_histogram else centre
+        likely = np.clip(likely, 0, self.most)
+        # An interval that lies beyond the range is moved onto it, and keeps its width.
+        onto = np.clip(centre, 0, self.most) - centre
+        low, high = np.clip(low + onto, 0, likely), np.clip(high + onto, likely, self.most)
+        return Figures(self.origin + likely, self.origin + low, self.origin + high)
+
+    def size(self, estimate: Estimate) -> tuple[float, float]:
+        """Return the group's share of the fleet, and the variance of that."""
+        if not self.group:
+            return 1.0, 0.0
+        if estimate.signed is None or estimate.variance is None:
+            return float(estimate.shares @ self._inside), 1.0
+        moments = self.moments(estimate.signed, estimate.variance)
+        return min(max(moments.size, 0.0), 1.0), moments.of_size
+
+    def moments(self, signed: Floats, variance: Floats) -> Moments:
+        """The errors are taken as independent ones, less the part that would change their sum."""
+        free = _before_fixing_the_sum(variance)
+        total, inside = free.sum(), float(free @ self._inside)
+        weighted = self._sums(free)
+        centred = signed - (signed.sum() - 1) * free / total
+        return Moments(
+            sums=self._sums(centred),
+            size=float(centred @ self._inside),
+            of_sums=np.maximum(self._sums(free, power=2) - weighted**2 / total, LEAST_VARIANCE),
+            of_both=weighted * (1 - inside / total),
+            of_size=max(inside * (1 - inside / total), 0.0),
+        )
+
+    def _sums(self, values: Floats, power: int = 1) -> Floats:
+        weighted = self._weights**power * values[self._counted]
+        return np.asarray(np.bincount(self._figure_of, weighted, len(self.bins)), np.float64)
+
+    def _unknown(self, estimate: Estimate) -> Figures:
+        """The whole range, around what little the bins suggest."""
+        hedged = estimate.shares + 1 / estimate.shares.size
+        guess = self._sums(hedged) / max(hedged @ self._inside, LEAST_VARIANCE)
+        lowest = np.full(len(self.bins), float(self.origin))
+        return Figures(lowest + np.minimum(guess, self.most), lowest, lowest + self.most)
+
+
+def shown_bins(metric: Metric) -> Bins:
+    return tuple(dict.fromkeys(cell.shown for cell in metric.kind.cells if cell.shown))
+
+
+def _before_fixing_the_sum(variance: Floats) -> Floats:
+    """Return variances f of independent errors that have these once their sum is made zero.
+
+    That is, solve variance = f (1 - f / sum(f)). A multinomial's errors have just this form.
+    """
+    free = variance = np.maximum(variance, LEAST_VARIANCE)
+    for _ in range(_ROUNDS):
+        free = variance + free**2 / free.sum()
+    return free
+
+
+def _fieller(moments: Moments) -> tuple[Floats, Floats]:
+    """Return the ends of the ratios r for which sum - r * size cannot be told from zero."""
+    ratio = moments.sums / moments.size
+    # Solving for the distance from `ratio` keeps the digits where the errors are tiny.
+    at_ratio = moments.of_sums - 2 * ratio * moments.of_both + ratio**2 * moments.of_size
+    slope = Z95**2 * (ratio * moments.of_size - moments.of_both)
+    square = moments.size**2 - Z95**2 * moments.of_size
+    root = np.sqrt(slope**2 + square * Z95**2 * np.maximum(at_ratio, 0))
+    return ratio + (slope - root) / square, ratio + (slope + root) / square
