@@ -155,13 +155,16 @@ def test_a_device_supports_each_of_many_bins_with_p_or_q(name):
     assert not fits_binomial(seen, reports, pair_chances(wrong, own).diagonal())
 
 
-def can_be_paired_within(each, one, other, distance):
+def can_be_paired_within(each, one, other, distance, counted=range(99)):
     """Whether two bins' report laws have a coupling whose noised cells differ by at most that."""
     laws = report_law(each, one), report_law(each, other)
     reports = list(laws[0])
     cells = np.array([each.tally(packed(each, report), 1) for report in reports])
     noised = cells[:, 1:] if each.mirrored else cells
     too_far = abs(noised[:, None] - noised).sum(axis=2) > distance
+    # The number of reports is public, so a refused report can only be paired with another.
+    counts = np.isin(cells.sum(axis=1), counted)
+    too_far = np.where(counts[:, None] & counts, too_far, counts[:, None] != counts)
     # The least probability that any coupling puts on pairs that are too far apart.
     same, every = np.eye(len(reports)), np.ones(len(reports))
     least = linprog(
@@ -178,9 +181,17 @@ def test_the_declared_sensitivity_is_enough_and_no_lower_one_is(name, size):
     each = oracle(name, size, 0.5)
     for one, other in itertools.combinations(range(size), 2):
         assert can_be_paired_within(each, one, other, each.sensitivity)
-    # Independent bits can be changed one at a time, but the proof swaps both, so unary keeps 2.
-    too_low = each.sensitivity - 1 if each.k else 0
-    assert not can_be_paired_within(each, 0, 1, too_low)
+    # At a low epsilon `sue` could do with 1 as well, but not at every epsilon.
+    assert not can_be_paired_within(oracle(name, size, 4.0), 0, 1, each.sensitivity - 1)
+
+
+@pytest.mark.parametrize("epsilon", [2.0, 6.0])
+def test_oue_keeps_sensitivity_one_if_heavy_reports_are_refused_but_not_light_ones(epsilon):
+    each = oracle("oue", 4, epsilon)
+    for heaviest in range(5):
+        assert can_be_paired_within(each, 0, 1, 1, counted=range(heaviest + 1))
+    assert not can_be_paired_within(each, 0, 1, 1, counted=range(1, 5))
+    assert oracle("oue", 4096, epsilon).bulk.weights.start == 0
 
 
 @pytest.mark.parametrize("size", [2, 3, 5])

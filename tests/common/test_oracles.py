@@ -176,7 +176,7 @@ def test_a_weight_is_refused_just_when_its_honest_chance_is_below_two_to_the_min
         }:
             report = (2**weight - 1).to_bytes(each.report_bytes, "little")
             for count in (1, 20):
-                if weight in likely:
+                if weight in likely or (name == "oue" and weight < likely[0]):
                     each.check(report * count, count)
                 else:
                     with pytest.raises(InputError, match=f"supports {weight} bins"):

@@ -48,4 +48,5 @@ class BulkUnary(BulkMasks):
         own_clear = np.r_[log_binomial + math.log1p(-p), -np.inf]
         own_set = np.r_[-np.inf, log_binomial + math.log(p)]
         likely = np.flatnonzero(np.logaddexp(own_clear, own_set) >= _LOG_NEGLIGIBLE)
-        return range(likely[0], likely[-1] + 1)
+        # Pairing reports one bit apart goes through a lighter report, which must count too.
+        return range(0 if self.oracle.sensitivity == 1 else likely[0], likely[-1] + 1)

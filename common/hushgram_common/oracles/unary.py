@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Unary(MaskOracle):
     def __init__(self, size: int, epsilon: float, p: Fraction, q: Fraction) -> None:
         super().__init__(size, epsilon, p, q, k=0)
-        self.sensitivity, self.members, self.mirrored = 2, 1, False
+        self.members, self.mirrored = 1, False
 
     def _perturb_one(self, own: int) -> bytes:
         report = self._pack(biased_bits(self.q, self.size))
@@ -39,6 +39,7 @@ class Sue(Unary):
     def __init__(self, size: int, epsilon: float) -> None:
         p = Fraction(epsilon2probability(epsilon / 2))
         super().__init__(size, epsilon, p, 1 - p)
+        self.sensitivity = 2
 
 
 class Oue(Unary):
@@ -49,3 +50,6 @@ class Oue(Unary):
     def __init__(self, size: int, epsilon: float) -> None:
         q = 1 - Fraction(epsilon2probability(epsilon))
         super().__init__(size, epsilon, Fraction(1, 2), q)
+        # Both bins' bits are clear so often that a device can be moved one bit at a time: pair
+        # its excess of (1, 0) with (0, 0), and as much of (0, 0) with (0, 1).
+        self.sensitivity = 1
