@@ -24,8 +24,12 @@ FLIGHTS = [
     "--value dep_delay --mean -30,120",
     "--value carrier --device tailnum --window 4",
 ]
-GENERATED = ["--value label", "--value number --mean 0,1000 --device device --window 4"]
-ERRORS = re.compile(r"off by ([\d.]+).*off by ([\d.]+); theory gives ([\d.]+)", re.DOTALL)
+GENERATED = [
+    "--value label",
+    "--value number --mean 0,1000 --device device --window 4",
+    "--value label --counts 5 --device device --by system",
+]
+ERRORS = re.compile(r"off by ([\d.]+).*?off by ([\d.]+); theory gives ([\d.]+)", re.DOTALL)
 
 
 class Run(NamedTuple):
@@ -77,11 +81,11 @@ def measure_growth():
 
 
 def write_events(path, rows):
-    """Ninety days in no order, 50 labels, and five rows for each device on average."""
+    """Ninety days in no order, 50 labels, 3 systems, and five rows for each device on average."""
     rng = np.random.default_rng(0)
     size = 100_000  # Small, since a child's peak memory starts from its parent's.
     with path.open("w") as file:
-        file.write("time,device,label,number\n")
+        file.write("time,device,label,number,system\n")
         for _ in range(rows // size):
             times = np.datetime64("2024-01-01T00:00:00") + rng.integers(90 * 86_400, size=size)
             columns = (
@@ -89,8 +93,9 @@ def write_events(path, rows):
                 rng.integers(rows // 5, size=size),
                 np.sqrt(rng.integers(2_500, size=size)).astype(int),
                 rng.integers(100_000, size=size) / 100,
+                rng.integers(3, size=size),
             )
-            line = "{}Z,device-{},label-{},{}\n".format
+            line = "{}Z,device-{},label-{},{},os-{}\n".format
             file.writelines(map(line, *(column.tolist() for column in columns)))
     return path
 

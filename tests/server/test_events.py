@@ -35,7 +35,7 @@ HEADER, *ROWS = CLEAN.splitlines()
 RECORDS = [{"dep_time": t.isoformat(), "delay": n} for t, n in zip(TIMES, NUMBERS, strict=True)]
 JSON_LINES = "\n".join(map(json.dumps, RECORDS))
 MINUTES = Epochs(60)
-KINDS = {metric.kind.name: metric.kind for metric in every_kind().values()}
+METRICS = {metric.kind.name: metric for metric in every_kind(epoch="1m").values()}
 
 
 @pytest.fixture
@@ -43,9 +43,7 @@ def opened(tmp_path):
     def open_file(content, kind="buckets", name="f", columns=("dep_time", "delay"), **spelling):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return open_events(
-            path, Columns(*columns), KINDS[kind], MINUTES, Spelling(**spelling), [].append
-        )
+        return open_events(path, Columns(*columns), METRICS[kind], Spelling(**spelling), [].append)
 
     return open_file
 
@@ -58,7 +56,7 @@ def read(opened):
         with opened(content, **options) as events:
             return [
                 (MINUTES.start(epoch), decoded(events, value))
-                for epoch, values, _ in events.batches()
+                for epoch, values, *_ in events.batches()
                 for value in values.tolist()
             ]
 
@@ -408,9 +406,7 @@ def test_reading_stays_in_a_temporary_folder_and_leaves_nothing(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     with open_table(path, "utf-8") as table, pytest.raises(duckdb.PermissionException):
         table.one("FROM read_csv(?)", str(path))
-    with open_events(
-        path, Columns("dep_time", "delay"), KINDS["mean"], MINUTES, Spelling(), steps.append
-    ):
+    with open_events(path, Columns("dep_time", "delay"), METRICS["mean"], Spelling(), steps.append):
         assert any(scratch.iterdir())
     assert sum(steps) == READING_STEPS
     assert set(tmp_path.rglob("*")) == {scratch, path}

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from hushgram_client.fleet import Gateway
 from hushgram_server.cli import main
 from hushgram_server.lab import replay as replay_module
+from hushgram_server.lab.tables import events as events_module
 from tests.support.stats import fits_binomial, fits_variance
 
 FLIGHTS = Path(__file__).parents[2] / "examples/data/flights.csv.gz"
@@ -82,7 +83,7 @@ def assert_errors_are_theorys(output, table, stride=1):
 
 
 def test_every_flight_is_counted_once_with_the_error_of_theory(replay, flights, tmp_path):
-    output, table = replay(FLIGHTS, f"--value carrier --html {tmp_path / 'page.html'}")
+    output, table = replay(FLIGHTS, f"--value carrier --decoys 0 --html {tmp_path / 'page.html'}")
     truth = pd.crosstab(flights.week, flights.carrier, normalize="index")
     assert "Read 69,369 rows and left out none." in output
     assert "Sent 69,369 reports at epsilon 2 (grr) in 32 epochs of 1w." in output
@@ -95,7 +96,9 @@ def test_every_flight_is_counted_once_with_the_error_of_theory(replay, flights, 
 
 
 def test_buckets_hold_their_lower_edge_and_empty_cells_have_their_own(replay, flights):
-    output, table = replay(FLIGHTS, "--value dep_delay --edges -10,-5,-2,0,5,15,30,60,120")
+    output, table = replay(
+        FLIGHTS, "--value dep_delay --edges -10,-5,-2,0,5,15,30,60,120 --decoys 0"
+    )
     edges = [-np.inf, -5, -2, 0, 5, 15, 30, 60, np.inf]
     buckets = pd.cut(flights.dep_delay, edges, right=False, labels=False).fillna(len(edges))
     assert np.allclose(by_bin(table, "truth"), pd.crosstab(flights.week, buckets, normalize=0))
@@ -103,23 +106,25 @@ def test_buckets_hold_their_lower_edge_and_empty_cells_have_their_own(replay, fl
 
 
 def test_a_mean_is_in_its_own_units_and_leaves_out_rows_without_a_number(replay, flights):
-    output, table = replay(FLIGHTS, "--value dep_delay --mean -10,50 --epoch 1d")
+    output, table = replay(FLIGHTS, "--value dep_delay --mean -10,50 --epoch 1d --decoys 0")
     flown = flights.dropna(subset="dep_delay")
     days, scaled = flown.dep_time.dt.date, (flown.dep_delay.clip(-10, 50) + 10) / 60
     assert "left out 1,484 without a number" in output
     assert np.allclose(table.truth, scaled.groupby(days).mean() * 60 - 10)
-    gain = np.tanh(1)  # p - q
-    ones = (1 - gain) / 2 + gain * scaled
-    tally = (ones * (1 - ones)).groupby(days).sum().to_numpy() + 2 * np.e / (np.e - 1) ** 2
+    # The grid is -1/2, 0 and 1/2 about the middle. A report is its own level with chance `gain`.
+    gain, centred = (np.e**2 - 1) / (np.e**2 + 2), scaled - 0.5
+    of_reports = gain * centred.abs() / 2 + (1 - gain) / 6 - (gain * centred) ** 2
+    tally = of_reports.groupby(days).sum().to_numpy() + LAPLACE_VARIANCE / 2
     deviations = 60 * np.sqrt(tally) / (gain * table.reports)
     assert fits_variance(table.published - table.truth, deviations)
     assert not fits_variance(table.published - table.truth, 2.5 * deviations)
     theory = np.sqrt(np.mean(deviations**2))
-    assert printed(output, "theory gives") == pytest.approx(theory, rel=0.01)
+    # The product infers the covariances of the levels from their variances, which is close.
+    assert printed(output, "theory gives") == pytest.approx(theory, rel=0.05)
 
 
 def test_the_truth_is_of_all_aircraft_that_ran_though_few_report(replay, flights):
-    output, table = replay(FLIGHTS, "--value carrier --device tailnum --window 4")
+    output, table = replay(FLIGHTS, "--value carrier --device tailnum --window 4 --decoys 0")
     ran = flights.dropna(subset="tailnum").drop_duplicates(["week", "tailnum"], keep="last")
     truth = pd.crosstab(ran.week, ran.carrier, normalize="index")
     assert "left out 766 without a device" in output
@@ -138,9 +143,94 @@ def test_a_device_reports_once_in_each_window_and_always_in_the_same_turn(replay
     assert (windows == windows[0]).all()
 
 
+@pytest.fixture(scope="module")
+def aircraft(flights):
+    return flights.dropna(subset="tailnum")
+
+
+@pytest.mark.parametrize("option", ["--set", "--counts"])
+def test_the_truth_of_events_ignores_the_cap(replay, aircraft, monkeypatch, option):
+    monkeypatch.setattr(events_module, "_BATCH_ROWS", 5_000)  # Cuts fall inside devices.
+    _, table = replay(FLIGHTS, f"--value dep_delay {option} 3 --device tailnum --epoch 8w")
+    starts = pd.to_datetime(table.start.unique()).tz_localize(None)
+    epochs = starts.searchsorted(aircraft.dep_time, side="right")
+    each = aircraft.groupby([epochs, "tailnum", "dep_delay"]).size()
+    each = each.clip(upper=1) if option == "--set" else each
+    ran = aircraft.groupby(epochs).tailnum.nunique()
+    truth = by_bin(table, "truth")
+    assert by_bin(table, "reports").over.tolist() == ran.tolist()
+    assert np.allclose(truth["-2"], each.xs(-2, level=2).groupby(level=0).sum() / ran)
+    over = (each.groupby(level=[0, 1]).sum() > 3).groupby(level=0).sum()
+    assert np.allclose(truth.over, over / ran)
+
+
+@pytest.mark.parametrize(
+    ("option", "truth"),
+    [("--set", {"a": 0.75, '"over"': 0.25}), ("--counts", {"a": 1.25, '"over"': 0.25})],
+)
+def test_events_reach_the_reader_with_the_error_of_theory(replay, option, truth):
+    held = [["a", "a", "a"], ["a", "over"], [""], ["a"]]
+    rows = (
+        f"2024-01-{day:02},{label},{n}"
+        for day in range(1, 31)
+        for n in range(800)
+        for label in held[n % 4]
+    )
+    output, table = replay("t,x,id\n" + "\n".join(rows), f"{option} 3 --device id --decoys 0")
+    assert dict(zip(table.bin, table.truth, strict=True)) == truth | {"other": 0, "over": 0}
+    scale = 100 if option == "--set" else 1
+    theory = np.full(len(table), printed(output, "theory gives") / scale)
+    assert fits_variance(table.published - table.truth, theory, len(table) // 2)
+    assert not fits_variance(table.published - table.truth, 4 * theory, len(table) // 2)
+
+
+def test_events_count_in_their_own_epoch_and_the_late_ones_are_told(replay):
+    days = {"daily": [1, 2, 3, 4], "skips": [1, 3, 4], "returns": [1, 4], "leaves": [2]}
+    rows = (f"2024-01-0{day},a,{device}" for device in days for day in days[device])
+    output, table = replay("t,x,id\n" + "\n".join(rows), "--counts 2 --device id")
+    assert by_bin(table, "reports").a.tolist() == [3, 2, 2, 3]
+    assert "So 2 (20%) would have come late" in output
+    assert "4 have no later run" in output
+
+
+def test_a_split_gives_the_total_and_each_group_with_the_truth_within_it(replay):
+    # Each device's last row tells its group. Group "none" is that of empty cells.
+    fleet = [("mac", 10)] * 3_000 + [("none", 70)] * 1_500 + [("", 40)] * 1_500
+    rows = (
+        f"2024-01-01 00:00,0,{n},mac\n2024-01-01 00:01,{value},{n},{group}"
+        for n, (group, value) in enumerate(fleet)
+    )
+    options = "--mean 0,100 --device id --by os --epsilon 8"
+    output, table = replay("t,x,id,os\n" + "\n".join(rows), options)
+    table = table.fillna({"group": "total"}).set_index("group")
+    truth = {"total": 32.5, "mac": 10, '"none"': 70, "none": 40}
+    assert table.truth.dropna().to_dict() == pytest.approx(truth)
+    assert set(table.reports) == {6_000}
+    assert np.allclose(table.estimate[list(truth)], list(truth.values()), atol=10)
+    assert re.search(r"group mac .*\n.*\n.*truth 10", output)
+    assert "group other" not in output
+    assert "Within a group, an estimated mean is off by" in output
+
+
+def test_a_devices_events_all_go_to_its_last_group(replay):
+    rows = ["00:02,a,1,linux", "00:01,a,1,mac", "00:00,b,1,mac", "00:00,b,2,mac"]
+    content = "t,x,id,os\n" + "\n".join(f"2024-01-01 {row}" for row in rows)
+    _, table = replay(content, "--counts 5 --device id --by os")
+    truth = table.set_index(["group", "bin"]).truth
+    assert [truth[group, label] for group in ("linux", "mac") for label in "ab"] == [2, 1, 0, 1]
+
+
+def test_a_split_needs_no_devices_and_may_be_by_the_same_column(replay):
+    _, table = replay(SMALL, "--by x")
+    first = table[table.epoch == table.epoch[0]].set_index(["group", "bin"]).truth
+    assert (first["a", "a"], first["b", "a"]) == (1, 0)
+
+
 def test_the_labels_other_and_none_are_not_empty_cells(replay):
     cells = ["none"] * 400 + ["other"] * 300 + [""] * 200 + ["=1+1"] * 100
-    _, table = replay("t,x\n" + "\n".join(f"2024-01-01,{cell}" for cell in cells), "--epsilon 50")
+    _, table = replay(
+        "t,x\n" + "\n".join(f"2024-01-01,{cell}" for cell in cells), "--epsilon 50 --decoys 0"
+    )
     truth = {"'=1+1": 0.1, '"none"': 0.4, "other": 0.3, "none": 0.2}
     assert dict(zip(table.bin, table.truth, strict=True)) == truth
     # Only the publisher's noise is left, and this is a tail of 1e-11 for it.
@@ -172,7 +262,7 @@ def test_a_replay_in_which_no_device_has_its_turn_says_so(run, monkeypatch):
 
 def test_a_lost_report_fails_the_run(run, monkeypatch):
     def send_one_of_each(gateway, metric, epochs, timeout, send=Gateway.send_epochs):
-        return send(gateway, metric, [(epoch, values[:1]) for epoch, values in epochs], timeout)
+        return send(gateway, metric, [(epoch, values[:1]) for epoch, values, *_ in epochs], timeout)
 
     monkeypatch.setattr(Gateway, "send_epochs", send_one_of_each)
     result = run(SMALL, "")
@@ -196,6 +286,11 @@ def test_too_many_cells_are_refused(run):
     [
         ("--window 4", "needs --device"),
         ("--edges 1,2 --mean 1,2", "give one of them"),
+        ("--set 3", "--set needs --device"),
+        ("--counts 3", "--counts needs --device"),
+        ("--set 3 --counts 3 --device x", "--set and --counts ask different questions"),
+        ("--set 0 --device x", "--set must be from 1 to 100"),
+        ("--counts -1 --device x", "--counts must be from 1 to 10,000"),
         ("--edges 1;2", "not a list of numbers"),
         ("--edges 2,1", "rising order"),
         ("--mean 1", "two ends"),

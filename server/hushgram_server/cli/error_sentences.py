@@ -2,15 +2,20 @@
 
 from typing import TYPE_CHECKING
 
+from hushgram_common.kinds import Reading
+
 if TYPE_CHECKING:
     from hushgram_server.lab.scoring import Errors
 
+_SHARE = (100, "share", " percentage points")
+_UNITS = {Reading.NUMBER: (1, "mean", ""), Reading.RATES: (1, "count", " events for a device")}
+
 
 def error_sentences(
-    errors: "Errors", when: str, is_mean: bool = False, theory: float | None = None
+    errors: "Errors", when: str, reading: Reading = Reading.LABELS, theory: float | None = None
 ) -> list[str]:
     """`when` opens the first sentence. `theory` is the error expected of the noise alone."""
-    scale, subject, unit = (1, "mean", "") if is_mean else (100, "share", " percentage points")
+    scale, subject, unit = _UNITS.get(reading, _SHARE)
 
     def figure(error: float) -> str:
         rounded = float(f"{scale * error:.3g}")

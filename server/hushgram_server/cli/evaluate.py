@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hushgram_common.errors import InputError
 from hushgram_common.limits import MAX_DECOYS, MAX_EPSILON, MAX_WINDOW, MIN_EPSILON
 from hushgram_server.cli.error_sentences import error_sentences
-from hushgram_server.cli.file_options import check_outputs, spelling_options
+from hushgram_server.cli.file_options import check_outputs, check_range, spelling_options
 from hushgram_server.cli.options import example, progress
 from hushgram_server.cli.turnover import turnover_option
 
@@ -59,10 +58,10 @@ def command(
     STREAM has a row for each epoch and a column for each bin. A row's shares are taken as the truth
     for the whole fleet, and go through the product's own oracle, publisher and tracker.
     """
-    _check_range("--devices", devices, 1, _MAX_DEVICES)
-    _check_range("--epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
-    _check_range("--window", window, 1, MAX_WINDOW)
-    _check_range("--decoys", decoys, 0, MAX_DECOYS)
+    check_range("--devices", devices, 1, _MAX_DEVICES)
+    check_range("--epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
+    check_range("--window", window, 1, MAX_WINDOW)
+    check_range("--decoys", decoys, 0, MAX_DECOYS)
     check_outputs(path, out, html)
 
     from hushgram_common.releases import CsvWriter
@@ -100,11 +99,6 @@ def command(
     click.echo("\n".join([*_column_sentences(stream), *sentences]))
     for written in filter(None, (out, html)):
         click.echo(f"Wrote {safe_text(str(written))}")
-
-
-def _check_range(option: str, value: float, least: float, most: float) -> None:
-    if not least <= value <= most:
-        raise InputError(f"{option} must be from {least:,} to {most:,}, not {value}")
 
 
 def _names(option: str) -> list[str]:

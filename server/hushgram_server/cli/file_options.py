@@ -41,6 +41,11 @@ def spelling_options(command: Command) -> Command:
     )(command)
 
 
+def check_range(option: str, value: float, least: float, most: float) -> None:
+    if not least <= value <= most:
+        raise InputError(f"{option} must be from {least:,} to {most:,}, not {value}")
+
+
 def check_outputs(source: Path, *outputs: Path | None) -> None:
     """Fail now, and not after the long work. No file is touched."""
     taken = [source]

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hushgram_common.errors import InputError
-from hushgram_common.kinds import Reading
+from hushgram_common.limits import MAX_COUNTED_EVENTS, MAX_SET_LABELS
 from hushgram_server.cli.error_sentences import error_sentences
-from hushgram_server.cli.file_options import check_outputs, spelling_options
+from hushgram_server.cli.file_options import check_outputs, check_range, spelling_options
 from hushgram_server.cli.options import example, progress
 
 if TYPE_CHECKING:
     from hushgram_server.lab.replay import Replay
+
+_GROUPS_SHOWN = 10
 
 
 @click.command(
@@ -28,6 +30,11 @@ if TYPE_CHECKING:
 @click.option("--epsilon", type=float, required=True, help="A device's budget for one window.")
 @click.option("--edges", metavar="A,B,..", help="Put numbers into buckets with these edges.")
 @click.option("--mean", metavar="LO,HI", help="Take the mean of numbers, clamped to this range.")
+@click.option(
+    "--set", "most_labels", metavar="M", type=int, help="Take a device's labels, up to M."
+)
+@click.option("--counts", "most_events", metavar="M", type=int, help="Count its events, up to M.")
+@click.option("--by", metavar="COL", help="Split the result by this column's labels.")
 @click.option("--device", metavar="COL", help="The column of devices. Without it, each row is one.")
 @click.option("--window", type=int, default=1, help="A device reports once in this many epochs.")
 @click.option("--decoys", metavar="F", type=float, help="As in metrics.toml, with its default.")
@@ -42,6 +49,9 @@ def command(
     epsilon: float,
     edges: str | None,
     mean: str | None,
+    most_labels: int | None,
+    most_events: int | None,
+    by: str | None,
     device: str | None,
     window: int,
     decoys: float | None,
@@ -54,9 +64,13 @@ def command(
     EVENTS is CSV, TSV, Parquet or JSON Lines, gzipped or not. Its rows go through the real oracle,
     server and reader on this machine, and the result is shown beside the truth.
     """
-    if window > 1 and device is None:
-        raise InputError("--window needs --device COL, as without it each row is a new device")
-    table = {**_kind(edges, mean), "epsilon": epsilon, "window": window, "epoch": epoch}
+    question = _question(edges, mean, most_labels, most_events)
+    for option, given in ("window", window > 1), (question["kind"], question.get("events")):
+        if given and device is None:
+            raise InputError(
+                f"--{option} needs --device COL, as without it each row is a new device"
+            )
+    table = {**question, "epsilon": epsilon, "window": window, "epoch": epoch}
     if decoys is not None:
         table["decoys"] = decoys
     check_outputs(events, out, html)
@@ -65,15 +79,26 @@ def command(
     from hushgram_server.lab.tables.events import Columns
     from hushgram_server.lab.tables.spelling import Spelling
 
-    result = replay(events, Columns(time, value, device), table, Spelling(**spelling), progress)
+    columns = Columns(time, value, device, by)
+    result = replay(events, columns, table, Spelling(**spelling), progress)
     # Files come first: a closed pipe, as in `| head`, ends the command.
     _write(result, f"{value} in {events.name}", out, html)
     _show(result, out, html)
 
 
-def _kind(edges: str | None, mean: str | None) -> dict[str, Any]:
-    if edges is not None and mean is not None:
-        raise InputError("--edges and --mean ask two different questions; give one of them")
+def _question(
+    edges: str | None, mean: str | None, most_labels: int | None, most_events: int | None
+) -> dict[str, Any]:
+    options = {"--edges": edges, "--mean": mean, "--set": most_labels, "--counts": most_events}
+    given = [option for option, value in options.items() if value is not None]
+    if len(given) > 1:
+        raise InputError(f"{' and '.join(given)} ask different questions; give one of them")
+    if most_labels is not None:
+        check_range("--set", most_labels, 1, MAX_SET_LABELS)
+        return {"kind": "set", "max_labels": most_labels, "events": True}
+    if most_events is not None:
+        check_range("--counts", most_events, 1, MAX_COUNTED_EVENTS)
+        return {"kind": "counts", "max_events": most_events, "events": True}
     if edges is not None:
         return {"kind": "buckets", "edges": _numbers("--edges", edges, "0,10,100")}
     if mean is None:
@@ -95,7 +120,11 @@ def _show(result: "Replay", *written: Path | None) -> None:
     from hushgram_server.cli.terminal import format_release, safe_text
 
     click.echo(f"{_rows_sentence(result)}\n{_reports_sentence(result)}\n")
-    click.echo(f"{format_release(result.overall, result.metric.kind.name)}\n")
+    largest = sorted(result.group_spans, key=lambda span: -span.devices)
+    for span in (result.overall, *largest[:_GROUPS_SHOWN]):
+        click.echo(f"{format_release(span, result.metric.kind.name)}\n")
+    if smaller := len(largest[_GROUPS_SHOWN:]):
+        click.echo(f"This leaves out {_counted(smaller, 'smaller group')}; --out writes all.\n")
     click.echo(_error_sentences(result, "\n"))
     labels = [] if result.metric.kind.takes_numbers else result.metric.table["labels"]
     if len(labels) > 30 and all(re.fullmatch(r"-?[0-9.,]+", label) for label in labels):
@@ -111,8 +140,9 @@ def _write(result: "Replay", title: str, out: Path | None, html: Path | None) ->
     if out:
         with out.open("w", encoding="utf-8", newline="") as file:
             writer = CsvWriter(file, with_truth=True)
-            for release in result.releases:
-                writer.write(release)
+            for epoch in zip(result.releases, *result.groups.values(), strict=True):
+                for release in epoch:
+                    writer.write(release)
     if html:
         summary = f"{_reports_sentence(result)} {_error_sentences(result, ' ')}"
         write_report(html, title, result.releases, result.metric.kind.name, summary)
@@ -126,9 +156,12 @@ def _rows_sentence(result: "Replay") -> str:
         sentence += f" Took {_counted(result.title_rows, 'row')} above the header for a title."
     if not result.devices:
         return sentence
+    holds, noun = (
+        ("all its rows", "answer") if result.metric.events else ("its last value", "value")
+    )
     return (
-        f"{sentence}\nEach of {_counted(result.devices, 'device')} holds its last value in an "
-        f"epoch: {_counted(result.events, 'value')} in all, {result.reports:,} in a device's turn."
+        f"{sentence}\nEach of {_counted(result.devices, 'device')} holds {holds} in an epoch: "
+        f"{_counted(result.events, noun)} in all, {result.reports:,} in a device's turn."
     )
 
 
@@ -141,15 +174,29 @@ def _reports_sentence(result: "Replay") -> str:
         f"Sent {_counted(result.reports, 'report')} at epsilon {metric.epsilon:g} "
         f"({metric.oracle.name}) in {_counted(len(result.releases), 'epoch')} of "
         f"{format_duration(metric.epochs.seconds)}{f', {empty:,} empty' if empty else ''}. "
-        "Each report was counted once."
+        f"Each report was counted once.{_late_sentences(result)}"
+    )
+
+
+def _late_sentences(result: "Replay") -> str:
+    if result.lateness is None:
+        return ""
+    late, unsent = result.lateness.late, result.lateness.unsent
+    return (
+        "\nA real device sends its events at its next run. So "
+        f"{late:,} ({late / result.reports:.0%}) would have come late,\n"
+        f"and counted in a later epoch, and {unsent:,} have no later run in this file."
     )
 
 
 def _error_sentences(result: "Replay", between: str) -> str:
-    is_mean = result.metric.kind.reading is Reading.NUMBER
-    return between.join(
-        error_sentences(result.errors, "In one epoch", is_mean, result.errors.theory)
-    )
+    reading, errors = result.metric.kind.reading, result.errors
+    sentences = error_sentences(errors, "In one epoch", reading, errors.theory)
+    if (in_groups := result.group_errors).epochs:
+        # A published figure of a small group is a ratio of noise, which says nothing.
+        estimate, _, covered = error_sentences(in_groups, "Within a group", reading)
+        sentences.append(f"{estimate} {covered}")
+    return between.join(sentences)
 
 
 def _counted(number: int, noun: str) -> str:

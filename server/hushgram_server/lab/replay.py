@@ -1,25 +1,23 @@
 """Replays a file of events through the real oracle, channel, store, publisher and reader."""
 
 import os
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from hushgram_client.fleet import Gateway, draw_phases
-from hushgram_client.reader import Reader
-from hushgram_common.arrays import Floats, Ints
-from hushgram_common.bins import NONE, OTHER
+from hushgram_client.reader import Range, Reader
 from hushgram_common.errors import HushgramError, InputError
-from hushgram_common.limits import MAX_NAME_LENGTH
 from hushgram_common.metrics import Metric
-from hushgram_common.metrics_file import parse_metric
 from hushgram_common.releases import Release
 from hushgram_server.lab.local import LocalServer
+from hushgram_server.lab.replay_devices import Encoder, Held, Lateness
+from hushgram_server.lab.replay_metric import declare, name_bins
 from hushgram_server.lab.replay_truth import ReplayErrors, Truth
+from hushgram_server.lab.scoring import Errors
 from hushgram_server.lab.tables.events import READING_STEPS, Columns, Events, open_events
 from hushgram_server.lab.tables.spelling import Spelling
 
@@ -44,6 +42,13 @@ class Replay:
     releases: list[Release]  # With their truth, for each epoch up to the last that has a report.
     overall: Release
     errors: ReplayErrors
+    groups: dict[str, list[Release]]  # As `releases`, which are the total. Empty without a split.
+    group_spans: list[Release]  # As `overall`, for the groups that a device was in.
+    lateness: Lateness | None  # Only for a metric of events.
+
+    @property
+    def group_errors(self) -> Errors:
+        return Errors(each for group in self.groups.values() for each in group if each.truth)
 
     @property
     def reports(self) -> int:
@@ -57,32 +62,45 @@ def replay(
     spelling: Spelling,
     progress: Progress,
 ) -> Replay:
-    """`table` declares the metric, except for a category's labels, which the file gives."""
+    """`table` declares the metric, except for its labels and groups, which the file gives."""
     # A wrong option should fail now, and not after a long read.
-    metric = _metric(columns.value, table, labels=["any"])
+    metric = declare(columns, table, ["any"], ["any"])
     with ExitStack() as stack:
         with progress("Reading", READING_STEPS) as bar:
-            events = stack.enter_context(
-                open_events(path, columns, metric.kind, metric.epochs, spelling, bar.update)
-            )
-        labels = _name_bins(events.labels)
-        metric = _metric(columns.value, table, labels)
+            events = stack.enter_context(open_events(path, columns, metric, spelling, bar.update))
+        labels = name_bins(events.labels, metric)
+        group_labels = name_bins(events.groups, metric.by) if metric.by else []
+        metric = declare(columns, table, labels, group_labels)
         _check_size(metric, events)
         start = metric.epochs.start(events.epochs[0])
         server = stack.enter_context(LocalServer({metric.name: metric}, start=start))
         with progress("Reporting", events.count) as bar:
-            truth = _report(server, metric, events, labels, bar.update)
-        releases, overall = _read(server, metric, events.epochs, truth)
+            encoder = Encoder(metric, labels, group_labels)
+            truth, lateness = _report(server, metric, events, encoder, bar.update)
+        reader = stack.enter_context(Reader(server.address))
+        whole = Range(first_epoch=events.epochs[0], last_epoch=events.epochs[-1])
+        groups, spans = {}, []
+        for group in (None, *metric.groups):
+            groups[group] = list(
+                map(truth.beside, reader.stream(metric.name, group=group, **whole))
+            )
+            if group is None or any(release.truth for release in groups[group]):
+                spans.append(truth.beside(reader.span(metric.name, group=group, **whole)))
+    releases = groups[None]
+    _check_counted(releases, truth)
     return Replay(
         metric=metric,
         title_rows=events.title_rows,
         rows=events.rows,
         left_out=events.left_out,
         devices=events.devices,
-        events=events.count,
+        events=truth.values,
         releases=releases,
-        overall=overall,
+        overall=spans[0],
         errors=ReplayErrors(releases, truth),
+        groups={group: groups[group] for group in metric.groups},
+        group_spans=spans[1:],
+        lateness=lateness if metric.events else None,
     )
 
 
@@ -90,78 +108,48 @@ def _report(
     server: LocalServer,
     metric: Metric,
     events: Events,
-    labels: Sequence[str],
+    encoder: Encoder,
     advance: Callable[[int], None],
-) -> Truth:
+) -> tuple[Truth, Lateness]:
     """Send the reports, and close each epoch once all of its own are in."""
-    truth = Truth(metric)
+    truth, lateness = Truth(metric), Lateness(events.devices * metric.events)
     phases = draw_phases(events.devices, metric.stride)
-    codes = np.array([metric.kind.encode(label) for label in (*labels, None)])
-    waiting: list[tuple[int, Floats] | tuple[int, Floats, Ints]] = []
+    waiting: list[Held] = []
     with Gateway(server.address) as gateway:
-        for epoch, encoded, devices in events.batches():
-            server.clock.now = metric.epochs.start(epoch)
-            if not metric.kind.takes_numbers:
-                encoded = codes[np.nan_to_num(encoded, nan=len(labels)).astype(np.int64)]
-            if events.devices:
-                due = phases[devices] == epoch % metric.stride
-                waiting.append((epoch, encoded[due], devices[due]))
-            else:
-                waiting.append((epoch, encoded))
-            truth.add(epoch, encoded, reports=len(waiting[-1][1]))
-            reports = sum(len(batch[1]) for batch in waiting)
+        for rows in events.batches():
+            server.clock.now = metric.epochs.start(rows.epoch)
+            due = held = encoder.held(rows)
+            if held.devices is not None:
+                in_turn = np.flatnonzero(phases[held.devices] == held.epoch % metric.stride)
+                due = held.take(in_turn)
+                if metric.events:
+                    lateness.add(held.epoch, held.devices, held.devices[in_turn])
+            truth.add(held, reports=len(due.values))
+            waiting.append(due)
+            reports = sum(len(each.values) for each in waiting)
             if len(waiting) >= _EPOCHS_TOGETHER or reports >= _REPORTS_TOGETHER:
                 gateway.send_epochs(metric, waiting, timeout=3_600)
                 waiting.clear()
                 server.advance(0)
-            advance(len(encoded))
+            advance(len(rows.values))
         gateway.send_epochs(metric, waiting, timeout=3_600)
     if not truth.reports.total():
         raise InputError("no device ran in its turn, so none reported; choose a shorter --window")
     server.advance()
-    return truth
+    return truth, lateness
 
 
-def _read(
-    server: LocalServer, metric: Metric, epochs: range, truth: Truth
-) -> tuple[list[Release], Release]:
-    first, last = epochs[0], epochs[-1]
-    with Reader(server.address) as reader:
-        releases = [
-            replace(release, truth=truth.of(release.epoch))
-            for release in reader.stream(metric.name, first_epoch=first, last_epoch=last)
-        ]
-        counted = {release.epoch: release.reports for release in releases if release.reports}
-        if counted != +truth.reports:
-            raise HushgramError(
-                f"{truth.reports.total():,} reports were sent and {sum(counted.values()):,} were "
-                "released, or some in the wrong epoch; check the temporary folder's free space"
-            )
-        span = reader.span(metric.name, first_epoch=first, last_epoch=last)
-    return releases, replace(span, truth=truth.overall())
-
-
-def _metric(column: str, table: dict[str, Any], labels: Sequence[str]) -> Metric:
-    name = "_".join(re.findall(r"\w+", column, re.ASCII))[:MAX_NAME_LENGTH] or "value"
-    if table["kind"] == "category":
-        table = {**table, "labels": [label for label in labels if label != OTHER]}
-    return parse_metric(name, table)
-
-
-def _name_bins(labels: Sequence[str]) -> list[str]:
-    """Bin `none` is for empty cells, so a file's own "none" gets quotes.
-
-    No label is unknown here, so its "other" has bin `other` to itself, unless it is all there is.
-    """
-    reserved = NONE if list(labels) != [OTHER] else OTHER
-    quoted = f'"{reserved}"'
-    while quoted in labels:
-        quoted = f'"{quoted}"'
-    return [quoted if label == reserved else label for label in labels]
+def _check_counted(releases: list[Release], truth: Truth) -> None:
+    counted = {release.epoch: release.reports for release in releases if release.reports}
+    if counted != +truth.reports:
+        raise HushgramError(
+            f"{truth.reports.total():,} reports were sent and {sum(counted.values()):,} were "
+            "released, or some in the wrong epoch; check the temporary folder's free space"
+        )
 
 
 def _check_size(metric: Metric, events: Events) -> None:
-    epochs, bins = len(events.epochs), len(metric.kind.bins)
+    epochs, bins = len(events.epochs), len(metric.kind.bins) * (1 + len(metric.groups))
     if epochs * bins > MAX_CELLS:
         raise InputError(
             f"{epochs:,} epochs of {bins:,} bins are over the limit of {MAX_CELLS:,} cells; "

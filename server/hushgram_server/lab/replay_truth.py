@@ -1,13 +1,16 @@
 """What a replay's devices really held, and how far from it theory puts the releases."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from hushgram_common.arrays import Floats
+from hushgram_common.kinds.base import Batch
 from hushgram_common.metrics import Metric
-from hushgram_common.releases import Release
+from hushgram_common.releases import Release, Status
+from hushgram_server.lab.replay_devices import Held
 from hushgram_server.lab.scoring import Errors
 from hushgram_server.publish.terms import Terms
 from hushgram_server.track.readout import Readout
@@ -17,41 +20,59 @@ class Truth:
     """Counts every device that ran in an epoch, whether or not it was its turn."""
 
     def __init__(self, metric: Metric) -> None:
-        self.reports: Counter[int] = Counter()  # By epoch, as are the next two.
-        self._devices: Counter[int] = Counter()
+        self.reports: Counter[int] = Counter()
+        # By epoch, with a row for each group. A metric that is not split has one.
+        self._devices: dict[int, Floats] = {}
         self._sums: dict[int, Floats] = {}
         self._counts: dict[int, Floats] = {}
         self._rounding: dict[int, Floats] = {}
         self._metric = metric
         self._kind = metric.kind
+        self._rows = {group: [row] for row, group in enumerate(metric.groups)}
 
-    def add(self, epoch: int, encoded: Floats, reports: int) -> None:
-        for totals, measure in (
-            (self._sums, self._kind.true_sums),
-            (self._counts, self._kind.true_counts),
-            (self._rounding, self._kind.rounding_variance),
-        ):
-            totals[epoch] = totals.get(epoch, 0.0) + measure(encoded)
-        self._devices[epoch] += len(encoded)
-        self.reports[epoch] += reports
+    @property
+    def values(self) -> int:
+        """How many times a device ran in an epoch."""
+        return int(sum(devices.sum() for devices in self._devices.values()))
 
-    def of(self, epoch: int) -> tuple[float, ...]:
-        """Return one number for each bin, or none if no device ran."""
-        return self._shown(self._sums[epoch], self._devices[epoch]) if epoch in self._sums else ()
+    def add(self, held: Held, reports: int) -> None:
+        self.reports[held.epoch] += reports
+        for row, values in _by_group(held):
+            for totals, found in (
+                (self._devices, np.array([len(values)])),
+                (self._sums, self._kind.true_sums(values)),
+                (self._counts, self._kind.true_counts(values)),
+                (self._rounding, self._kind.rounding_variance(values)),
+            ):
+                if held.epoch not in totals:
+                    totals[held.epoch] = np.zeros((len(self._rows) or 1, len(found)))
+                totals[held.epoch][row] += found
 
-    def overall(self) -> tuple[float, ...]:
-        return self._shown(np.sum(list(self._sums.values()), axis=0), self._devices.total())
+    def beside(self, release: Release) -> Release:
+        """Add the truth within the release's group. There is none if no device of it ran.
+
+        A span is taken to cover every epoch.
+        """
+        is_span = release.status is Status.SPAN
+        epochs = self._sums.keys() if is_span else self._sums.keys() & {release.epoch}
+        rows = self._rows.get(release.group, slice(None))
+        devices = sum(self._devices[epoch][rows].sum() for epoch in epochs)
+        if not devices:
+            return release
+        sums = np.sum([self._sums[epoch][rows].sum(axis=0) for epoch in epochs], axis=0)
+        return replace(release, truth=tuple((sums / devices).tolist()))
 
     def theory(self, releases: Sequence[Release]) -> float:
         """Return the error that one epoch's reports and the publisher's noise should give."""
-        terms = Terms.of(self._metric)
-        variances = [self._variance(terms, each).mean() for each in releases if each.reports]
+        terms, readout = Terms.of(self._metric), Readout.of(self._metric)
+        variances = [
+            self._variance(terms, readout, each).mean() for each in releases if each.reports
+        ]
         return float(np.sqrt(np.mean(variances)))
 
-    def _variance(self, terms: Terms, release: Release) -> Floats:
-        reports = release.reports
-        devices, readout = self._devices[release.epoch], Readout.of(self._metric)
-        shares = self._counts[release.epoch] / devices
+    def _variance(self, terms: Terms, readout: Readout, release: Release) -> Floats:
+        reports, devices = release.reports, self._devices[release.epoch].sum()
+        shares = self._counts[release.epoch].ravel() / devices
 
         def of_figures(variance: Floats) -> Floats:
             return readout.moments(shares, variance).of_sums
@@ -59,13 +80,19 @@ class Truth:
         added = terms.added_variance(release.epsilon_spent, reports)
         variance = of_figures(terms.noise.variance(shares, reports) + added)
         if self._kind.rounds:  # The model allows for more than values that differ will add.
-            rounding = self._rounding[release.epoch] / devices
+            rounding = self._rounding[release.epoch].ravel() / devices
             spread = of_figures(shares * (1 - shares)) - of_figures(rounding)
             variance = np.maximum(variance - spread / self._metric.stride / reports, 0.0)
         return variance
 
-    def _shown(self, sums: Floats, devices: int) -> tuple[float, ...]:
-        return tuple((sums / devices).tolist())
+
+def _by_group(held: Held) -> Iterator[tuple[int, Batch]]:
+    if held.groups is None:
+        yield 0, held.values
+        return
+    order = np.argsort(held.groups, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(held.groups[order])) + 1):
+        yield int(held.groups[members[0]]), held.values[members]
 
 
 class ReplayErrors(Errors):
