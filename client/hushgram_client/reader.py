@@ -9,8 +9,10 @@ from typing import Self, TypedDict, Unpack
 
 from hushgram_client.install import needs_whole_distribution
 from hushgram_client.schedule import backoff
+from hushgram_common import periods
 from hushgram_common.addresses import DEFAULT_SERVER
 from hushgram_common.clock import Epochs, to_unix_time
+from hushgram_common.comparisons import Comparison
 from hushgram_common.errors import InputError, UnavailableError
 from hushgram_common.metrics_file import find_metric
 from hushgram_common.releases import MetricInfo, Quantile, Release, Releases
@@ -101,13 +103,50 @@ class Reader:
         request = pb.GetQuantilesRequest(
             metric=metric, selection=self._select(metric, **epochs), group=_group(group)
         )
-        try:
-            request.fractions.extend(fractions)
-        except TypeError:
-            raise InputError("fractions must be a list of numbers, like [0.5, 0.9]") from None
+        _add_fractions(request, fractions)
         with self._explained():
             response = self._stub.GetQuantiles(request, **self._options)
         return [Quantile(q.fraction, q.estimate, q.low, q.high) for q in response.quantiles]
+
+    def spans(
+        self, metric: str, per: str, *, group: str | None = None, **epochs: Unpack[Range]
+    ) -> Releases:
+        """Return one histogram for each "day", "week" or "month" of a `Range`, in UTC."""
+        info, selection = self.metric(metric), self._select(metric, **epochs)
+        given = {field.name: value for field, value in selection.ListFields()}
+        first = max(info.first_epoch, given.get("first_epoch", info.first_epoch))
+        last = min(info.last_epoch, given.get("last_epoch", info.last_epoch))
+        chosen = range(first, last + 1)[-max(given.get("last", 0), 0) :]
+        return Releases(
+            self.span(metric, group=group, first_epoch=period[0], last_epoch=period[-1])
+            for period in periods.cut(Epochs(info.epoch_seconds), chosen, per)
+        )
+
+    def compare(
+        self,
+        metric: str,
+        before: Range,
+        after: Range,
+        *,
+        group: str | None = None,
+        quantiles: Sequence[float] = (),
+    ) -> Comparison:
+        """Return the change in each bin between two `Range`s, or in some `quantiles`."""
+        for period in (before, after):
+            if not (isinstance(period, dict) and period.keys() <= Range.__annotations__.keys()):
+                raise InputError(
+                    f"a period is a dict with keys of {', '.join(Range.__annotations__)}"
+                )
+        request = pb.ComparePeriodsRequest(
+            metric=metric,
+            before=self._select(metric, **before),
+            after=self._select(metric, **after),
+            group=_group(group),
+        )
+        _add_fractions(request, quantiles)
+        with self._explained():
+            response = self._stub.ComparePeriods(request, **self._options)
+        return wire.comparison_from_wire(metric, response)
 
     def watch(
         self, metric: str, from_epoch: int | None = None, *, group: str | None = None
@@ -181,6 +220,15 @@ class Reader:
             if self._closed:
                 raise UnavailableError("this reader is closed; open a new one") from None
             raise
+
+
+def _add_fractions(
+    request: pb.GetQuantilesRequest | pb.ComparePeriodsRequest, fractions: Sequence[float]
+) -> None:
+    try:
+        request.fractions.extend(fractions)
+    except TypeError:
+        raise InputError("fractions must be a list of numbers, like [0.5, 0.9]") from None
 
 
 def _group(group: object) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, fields
 
 from hushgram_common.clock import to_datetime
+from hushgram_common.comparisons import Comparison, Period
 from hushgram_common.releases import MetricInfo, Release, Status, VersionInfo, VersionShare
 from hushgram_common.v1 import histograms_pb2 as pb
 
@@ -12,6 +13,8 @@ _PLAIN_INFO_FIELDS = (
     *("name", "description", "kind", "oracle", "epsilon", "publish_epsilon", "window", "stride"),
     *("unit", "events", "by", "decoys", "epoch_seconds", "retired", "first_epoch", "last_epoch"),
 )
+_PLAIN_COMPARISON_FIELDS = ("group", "of_quantiles", "sentence")
+_LISTS_OF_A_COMPARISON = ("bins", "before", "after", "change", "low", "high", "clear")
 
 
 def page_to_wire(releases: Iterable[Release]) -> pb.Page:
@@ -110,3 +113,30 @@ def _version_from_wire(message: pb.VersionInfo) -> VersionInfo:
     values = {field.name: getattr(message, field.name) for field in fields(VersionInfo)}
     values["lacks"] = tuple(message.lacks)
     return VersionInfo(**values)
+
+
+def comparison_to_wire(comparison: Comparison) -> pb.Comparison:
+    def period(of: Period) -> pb.Comparison.Period:
+        start, end = int(of.start.timestamp()), int(of.end.timestamp())
+        return pb.Comparison.Period(
+            start_unix_seconds=start, end_unix_seconds=end, reports=of.reports
+        )
+
+    names = (*_PLAIN_COMPARISON_FIELDS, *_LISTS_OF_A_COMPARISON)
+    return pb.Comparison(
+        **{name: getattr(comparison, name) for name in names},
+        before_period=period(comparison.before_period),
+        after_period=period(comparison.after_period),
+    )
+
+
+def comparison_from_wire(metric: str, message: pb.Comparison) -> Comparison:
+    def period(of: pb.Comparison.Period) -> Period:
+        return Period(
+            to_datetime(of.start_unix_seconds), to_datetime(of.end_unix_seconds), of.reports
+        )
+
+    values = {name: getattr(message, name) for name in _PLAIN_COMPARISON_FIELDS}
+    values |= {name: tuple(getattr(message, name)[:]) for name in _LISTS_OF_A_COMPARISON}
+    before, after = period(message.before_period), period(message.after_period)
+    return Comparison(metric=metric, before_period=before, after_period=after, **values)

@@ -149,6 +149,57 @@ class Quantile(_message.Message):
     high: float
     def __init__(self, fraction: _Optional[float] = ..., estimate: _Optional[float] = ..., low: _Optional[float] = ..., high: _Optional[float] = ...) -> None: ...
 
+class ComparePeriodsRequest(_message.Message):
+    __slots__ = ("metric", "before", "after", "group", "fractions")
+    METRIC_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    FRACTIONS_FIELD_NUMBER: _ClassVar[int]
+    metric: str
+    before: Selection
+    after: Selection
+    group: str
+    fractions: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, metric: _Optional[str] = ..., before: _Optional[_Union[Selection, _Mapping]] = ..., after: _Optional[_Union[Selection, _Mapping]] = ..., group: _Optional[str] = ..., fractions: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class Comparison(_message.Message):
+    __slots__ = ("group", "before_period", "after_period", "bins", "before", "after", "change", "low", "high", "of_quantiles", "clear", "sentence")
+    class Period(_message.Message):
+        __slots__ = ("start_unix_seconds", "end_unix_seconds", "reports")
+        START_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
+        END_UNIX_SECONDS_FIELD_NUMBER: _ClassVar[int]
+        REPORTS_FIELD_NUMBER: _ClassVar[int]
+        start_unix_seconds: int
+        end_unix_seconds: int
+        reports: int
+        def __init__(self, start_unix_seconds: _Optional[int] = ..., end_unix_seconds: _Optional[int] = ..., reports: _Optional[int] = ...) -> None: ...
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_PERIOD_FIELD_NUMBER: _ClassVar[int]
+    AFTER_PERIOD_FIELD_NUMBER: _ClassVar[int]
+    BINS_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    CHANGE_FIELD_NUMBER: _ClassVar[int]
+    LOW_FIELD_NUMBER: _ClassVar[int]
+    HIGH_FIELD_NUMBER: _ClassVar[int]
+    OF_QUANTILES_FIELD_NUMBER: _ClassVar[int]
+    CLEAR_FIELD_NUMBER: _ClassVar[int]
+    SENTENCE_FIELD_NUMBER: _ClassVar[int]
+    group: str
+    before_period: Comparison.Period
+    after_period: Comparison.Period
+    bins: _containers.RepeatedScalarFieldContainer[str]
+    before: _containers.RepeatedScalarFieldContainer[float]
+    after: _containers.RepeatedScalarFieldContainer[float]
+    change: _containers.RepeatedScalarFieldContainer[float]
+    low: _containers.RepeatedScalarFieldContainer[float]
+    high: _containers.RepeatedScalarFieldContainer[float]
+    of_quantiles: bool
+    clear: _containers.RepeatedScalarFieldContainer[str]
+    sentence: str
+    def __init__(self, group: _Optional[str] = ..., before_period: _Optional[_Union[Comparison.Period, _Mapping]] = ..., after_period: _Optional[_Union[Comparison.Period, _Mapping]] = ..., bins: _Optional[_Iterable[str]] = ..., before: _Optional[_Iterable[float]] = ..., after: _Optional[_Iterable[float]] = ..., change: _Optional[_Iterable[float]] = ..., low: _Optional[_Iterable[float]] = ..., high: _Optional[_Iterable[float]] = ..., of_quantiles: _Optional[bool] = ..., clear: _Optional[_Iterable[str]] = ..., sentence: _Optional[str] = ...) -> None: ...
+
 class WatchReleasesRequest(_message.Message):
     __slots__ = ("metric", "from_epoch", "group")
     METRIC_FIELD_NUMBER: _ClassVar[int]

@@ -58,6 +58,11 @@ class HistogramsStub:
                 request_serializer=hushgram__common_dot_v1_dot_histograms__pb2.GetQuantilesRequest.SerializeToString,
                 response_deserializer=hushgram__common_dot_v1_dot_histograms__pb2.GetQuantilesResponse.FromString,
                 _registered_method=True)
+        self.ComparePeriods = channel.unary_unary(
+                '/hushgram.v1.Histograms/ComparePeriods',
+                request_serializer=hushgram__common_dot_v1_dot_histograms__pb2.ComparePeriodsRequest.SerializeToString,
+                response_deserializer=hushgram__common_dot_v1_dot_histograms__pb2.Comparison.FromString,
+                _registered_method=True)
         self.WatchReleases = channel.unary_stream(
                 '/hushgram.v1.Histograms/WatchReleases',
                 request_serializer=hushgram__common_dot_v1_dot_histograms__pb2.WatchReleasesRequest.SerializeToString,
@@ -99,6 +104,13 @@ class HistogramsServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ComparePeriods(self, request, context):
+        """What changed between two periods that do not overlap. It rests on their measurements.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def WatchReleases(self, request, context):
         """Each release from an epoch on, once and in order, without end. If the stream breaks, call
         again with the epoch after the last one received. Send keepalive pings 30 s apart or more.
@@ -129,6 +141,11 @@ def add_HistogramsServicer_to_server(servicer, server):
                     servicer.GetQuantiles,
                     request_deserializer=hushgram__common_dot_v1_dot_histograms__pb2.GetQuantilesRequest.FromString,
                     response_serializer=hushgram__common_dot_v1_dot_histograms__pb2.GetQuantilesResponse.SerializeToString,
+            ),
+            'ComparePeriods': grpc.unary_unary_rpc_method_handler(
+                    servicer.ComparePeriods,
+                    request_deserializer=hushgram__common_dot_v1_dot_histograms__pb2.ComparePeriodsRequest.FromString,
+                    response_serializer=hushgram__common_dot_v1_dot_histograms__pb2.Comparison.SerializeToString,
             ),
             'WatchReleases': grpc.unary_stream_rpc_method_handler(
                     servicer.WatchReleases,
@@ -248,6 +265,33 @@ class Histograms:
             '/hushgram.v1.Histograms/GetQuantiles',
             hushgram__common_dot_v1_dot_histograms__pb2.GetQuantilesRequest.SerializeToString,
             hushgram__common_dot_v1_dot_histograms__pb2.GetQuantilesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ComparePeriods(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hushgram.v1.Histograms/ComparePeriods',
+            hushgram__common_dot_v1_dot_histograms__pb2.ComparePeriodsRequest.SerializeToString,
+            hushgram__common_dot_v1_dot_histograms__pb2.Comparison.FromString,
             options,
             channel_credentials,
             insecure,

@@ -14,7 +14,7 @@ from hushgram_server.cli.options import example
 _COMMANDS = (
     *("demo", "replay", "evaluate", "plan"),
     *("init", "serve", "retire", "token", "backup", "restore"),
-    *("report", "privacy", "simulate", "query"),
+    *("report", "privacy", "simulate", "query", "compare"),
 )
 
 

@@ -8,8 +8,11 @@ from dataclasses import asdict
 from typing import Any
 
 import click
+from wcwidth import wcswidth
 
+from hushgram_common import comparisons
 from hushgram_common.clock import Epochs, format_duration, format_time, to_datetime
+from hushgram_common.comparisons import Comparison
 from hushgram_common.releases import (
     LIMITS_OF_A_MERGE,
     CsvWriter,
@@ -18,17 +21,17 @@ from hushgram_common.releases import (
     Release,
     spreadsheet_text,
 )
-from hushgram_server.cli import versions_table
+from hushgram_server.cli import comparison_table, versions_table
 from hushgram_server.cli.terminal import format_release, safe_text
 
 _QUANTILE_COLUMNS = ("epoch", "start", "reports", "fraction", "estimate", "low", "high", "group")
 
 
 class Printer:
-    def __init__(self, layout: str, follow: bool) -> None:
-        self._layout = layout
+    def __init__(self, layout: str | None, follow: bool) -> None:
+        self._layout = layout or ("table" if sys.stdout.isatty() else "csv")
         self._follow = follow
-        if layout != "table":  # Data is UTF-8 with bare newlines, whatever the locale.
+        if self._layout != "table":  # Data is UTF-8 with bare newlines, whatever the locale.
             sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
 
     def releases(self, releases: Iterable[Release], info: MetricInfo) -> None:
@@ -78,6 +81,17 @@ class Printer:
             _print_aligned([versions_table.for_a_person(row) for row in table])
         click.echo(f"\n{LIMITS_OF_A_MERGE}")
 
+    def comparisons(self, found: Sequence[Comparison], info: MetricInfo) -> None:
+        if self._layout != "table":
+            rows = (row for comparison in found for row in comparison.rows())
+            texts = (row | {key: self._text(row[key]) for key in ("bin", "group")} for row in rows)
+            self._data(comparisons.COLUMNS, texts)
+        for comparison in found:
+            if self._layout == "table":
+                click.echo("\n".join(map(safe_text, comparison_table.heading(comparison))))
+                _print_aligned(comparison_table.rows(comparison, info))
+            click.echo(f"{safe_text(comparison.sentence)}\n", err=self._layout != "table")
+
     def metrics(self, infos: Sequence[MetricInfo]) -> None:
         rows = [_metric_row(info) for info in infos]
         if self._layout != "table":
@@ -126,9 +140,12 @@ class _Terminal:
 
 def _print_aligned(rows: Sequence[dict[str, Any]]) -> None:
     cells = [list(rows[0]), *([safe_text(str(cell)) for cell in row.values()] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(wcswidth, column)) for column in zip(*cells, strict=True)]
     for line in cells:
-        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+        padded = (
+            cell + " " * (width - wcswidth(cell)) for cell, width in zip(line, widths, strict=True)
+        )
+        click.echo("  ".join(padded).rstrip())
 
 
 def _metric_row(info: MetricInfo) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """`hushgram query`"""
 
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -10,6 +9,7 @@ import click
 
 from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.kinds import KINDS, Reading
+from hushgram_common.periods import PERIODS
 from hushgram_server.cli.options import Server, example, server_options
 
 if TYPE_CHECKING:
@@ -33,6 +33,17 @@ def _fractions(_: object, __: object, text: str | None) -> list[float]:
     raise click.BadParameter("use fractions from 0 to 1, like 0.5,0.9")
 
 
+fractions_option = click.option(
+    "--quantiles", metavar="F,..", callback=_fractions, help="Show these of a buckets metric."
+)
+layout_option = click.option(
+    "--format",
+    "layout",
+    type=click.Choice(["table", "csv", "json"]),
+    help="[default: table in a terminal, csv in a pipe]",
+)
+
+
 @click.command(
     epilog=example(
         "hushgram query",
@@ -52,18 +63,12 @@ def _fractions(_: object, __: object, text: str | None) -> list[float]:
     callback=_span,
     help="Sum up the K epochs that end with each one chosen, or all the chosen ones.",
 )
-@click.option(
-    "--quantiles", metavar="F,..", callback=_fractions, help="Show these of a buckets metric."
-)
+@click.option("--per", type=click.Choice(PERIODS), help="Sum up each calendar period, in UTC.")
+@fractions_option
 @click.option("--group", metavar="LABEL", help="One group of a split metric.  [default: the total]")
 @click.option("--versions", is_flag=True, help="Show how the fleet divides among the versions.")
 @click.option("--follow", is_flag=True, help="Go on with each new release.")
-@click.option(
-    "--format",
-    "layout",
-    type=click.Choice(["table", "csv", "json"]),
-    help="[default: table in a terminal, csv in a pipe]",
-)
+@layout_option
 @server_options
 def command(
     metric: str | None,
@@ -71,6 +76,7 @@ def command(
     start: str | None,
     end: str | None,
     span: int | str | None,
+    per: str | None,
     quantiles: list[float],
     group: str | None,
     versions: bool,
@@ -84,15 +90,19 @@ def command(
 
     if last and (start or end):
         raise InputError("--last and --from/--to both choose epochs; use one of them")
+    if per and (span or follow):
+        raise InputError(
+            f"--per sums up whole periods; leave out {'--span' if span else '--follow'}"
+        )
     if follow and end:
         raise InputError("--follow has no end; leave out --to")
     if metric is None and (
-        last or start or end or span or quantiles or group or versions or follow
+        last or start or end or span or per or quantiles or group or versions or follow
     ):
         raise InputError("name a metric; `hushgram query` alone lists them")
     if quantiles and versions:
         raise InputError("--quantiles and --versions are two different tables; ask for one")
-    printer = Printer(layout or ("table" if sys.stdout.isatty() else "csv"), follow)
+    printer = Printer(layout, follow)
     with Reader(**server) as reader:
         if metric is None:
             printer.metrics(reader.metrics())
@@ -101,9 +111,12 @@ def command(
         if quantiles and KINDS[info.kind].reading is not Reading.RANGES:
             raise InputError(f'metric "{metric}" is a {info.kind}; quantiles need buckets')
         chosen: Range = {"last": last, "start": start, "end": end}
-        if not (last or start or end or span == "all"):
+        if not (last or start or end or per or span == "all"):
             chosen["last"] = 1
-        releases = _releases(reader, info, chosen, span, follow, group)
+        if per:
+            releases: Iterator[Release] = iter(reader.spans(metric, per, group=group, **chosen))
+        else:
+            releases = _releases(reader, info, chosen, span, follow, group)
         # A refusal should come before any output, such as a header.
         releases = chain([] if follow else list(islice(releases, 1)), releases)
         if info.last_epoch < info.first_epoch:

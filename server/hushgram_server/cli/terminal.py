@@ -1,12 +1,12 @@
 """A release as bars and intervals, for a person at a terminal."""
 
-import math
 import re
 
 from wcwidth import wcswidth
 
 from hushgram_common.bins import NONE, OVER
 from hushgram_common.clock import format_time
+from hushgram_common.comparisons import decimals
 from hushgram_common.kinds import KINDS, Reading
 from hushgram_common.releases import Release, Status
 
@@ -34,8 +34,8 @@ def format_release(release: Release, kind: str, unit: str = "") -> str:
         f"{safe_text(name)}  {format_time(release.start)} to {format_time(release.end)}",
         f"{release.status}, {release.reports:,} report{'' if release.reports == 1 else 's'}",
     ]
-    if release.status in _NOTES:
-        lines[-1] += f". {_NOTES[release.status]}"
+    if note := _NOTES.get(release.status, not release.reports and _NOTES[Status.EMPTY]):
+        lines[-1] += f". {note}"
     reading = KINDS[kind].reading
     is_number = reading is Reading.NUMBER
     body = [_mean_line(release, unit)] if is_number else _bar_lines(release, reading, unit)
@@ -65,7 +65,7 @@ def _mean_line(release: Release, unit: str) -> str:
     (estimate,), (low,), (high,) = release.estimate, release.low, release.high
 
     def spell(value: float) -> str:
-        return f"{value:z.{_decimals(high - low)}f} {unit}".rstrip()
+        return f"{value:z.{decimals(high - low)}f} {unit}".rstrip()
 
     line = f"  mean {spell(estimate)}   95% interval {spell(low)} to {spell(high)}"
     return f"{line}   truth {spell(release.truth[0])}" if release.truth else line
@@ -95,7 +95,7 @@ def _bars(
     full_bar = max(release.high[index] for index in shown) or 1.0
     widest = max(release.high[index] - release.low[index] for index in shown)
     is_rate = reading is Reading.RATES
-    digits = _decimals(widest) if is_rate else max(1, _decimals(100 * widest) - 1)
+    digits = decimals(widest) if is_rate else max(1, decimals(100 * widest) - 1)
 
     def spell(value: float) -> str:
         return f"{value:{digits + 6}.{digits}f}" if is_rate else f"{value:{digits + 5}.{digits}%}"
@@ -138,8 +138,3 @@ def _bar(low: float, high: float) -> str:
     """Solid as far as the share surely goes, and shaded across its interval."""
     solid = min(round(max(low, 0) * _BAR_CELLS), _BAR_CELLS - 1)
     return f"{'█' * solid}░".ljust(round(high * _BAR_CELLS), "░").ljust(_BAR_CELLS)
-
-
-def _decimals(interval_width: float) -> int:
-    """Enough to show two digits of an interval's width. More would be noise."""
-    return max(0, 1 - math.floor(math.log10(interval_width))) if interval_width > 0 else 2

@@ -3,25 +3,29 @@
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 from hushgram_common import limits
-from hushgram_common.errors import InputError, UnavailableError
+from hushgram_common.comparisons import Comparison
+from hushgram_common.errors import UnavailableError
 from hushgram_common.metrics_file import find_metric
 from hushgram_common.releases import MetricInfo, Quantile, Release
 from hushgram_server.observe import monitoring
 from hushgram_server.process.context import Context
+from hushgram_server.query.comparing import periods_of, read_comparison
 from hushgram_server.query.history import read_page
 from hushgram_server.query.present import check_group, describe
 from hushgram_server.query.quantiles import bucket_edges, quantiles
 from hushgram_server.query.replies import Replies
 from hushgram_server.query.scheduler import Job, Scheduler, Steps
+from hushgram_server.query.selection import Selection
 from hushgram_server.query.spans import check_range, read_span
 from hushgram_server.store import releases
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import DatabaseError
+
+__all__ = ["Histograms", "Selection"]
 
 T = TypeVar("T")
 
@@ -29,26 +33,6 @@ _NO_DATABASE = "the server cannot use its database; try again later"
 _CLOSING_SECONDS = 5  # From an epoch's falling due until it is surely readable.
 _PAGE_CELLS = 2**13  # A quarter of a megabyte on the wire, and a few milliseconds of work.
 _CELLS_FOR_AN_EPOCH = 100  # An epoch's own overhead takes as long as this many bins.
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The readable epochs from `first_epoch` to `last_epoch`; of those, the newest `last`."""
-
-    last: int | None = None
-    first_epoch: int | None = None
-    last_epoch: int | None = None
-    group: str = ""  # Empty for the total.
-
-    def epochs(self, served: Served) -> range:
-        check_group(served, self.group)
-        if self.last is not None and self.last < 1:
-            raise InputError(f"the number of epochs must be at least 1, not {self.last}")
-        first, last = served.first_epoch, served.readable
-        first = first if self.first_epoch is None else max(first, self.first_epoch)
-        last = last if self.last_epoch is None else min(last, self.last_epoch)
-        epochs = range(first, last + 1)
-        return epochs if self.last is None else epochs[-self.last :]
 
 
 class Histograms:
@@ -135,6 +119,24 @@ class Histograms:
             )
 
         return await self._run(_job("span", served, epochs), steps())
+
+    async def compare(
+        self,
+        name: str,
+        before: Selection,
+        after: Selection,
+        fractions: Sequence[float],
+        encode: Callable[[Comparison], T],
+    ) -> T:
+        """The group is that of `after`. With `fractions`, it compares those quantiles."""
+        served = await self._find(name)
+        periods, database = periods_of(served, before, after), self._context.database
+
+        def steps() -> Steps[T]:
+            reading = read_comparison(database, served, periods, after.group, fractions)
+            return encode((yield from reading))
+
+        return await self._run(_job("compare", served, range(sum(map(len, periods)))), steps())
 
     def quantiles_of(
         self, name: str, fractions: Sequence[float]

@@ -17,11 +17,15 @@ def bucket_edges(metric: Metric) -> tuple[float, ...]:
     return metric.kind.quantile_edges
 
 
+def check_fractions(fractions: Sequence[float]) -> None:
+    if not 0 < len(fractions) <= MAX_QUANTILES or not all(0 <= f <= 1 for f in fractions):
+        raise InputError(f"ask for 1 to {MAX_QUANTILES:,} fractions from 0 to 1, like 0.5")
+
+
 def quantiles(
     edges: Sequence[float], release: Release, fractions: Sequence[float]
 ) -> list[Quantile]:
-    if not 0 < len(fractions) <= MAX_QUANTILES or not all(0 <= f <= 1 for f in fractions):
-        raise InputError(f"ask for 1 to {MAX_QUANTILES:,} fractions from 0 to 1, like 0.5")
+    check_fractions(fractions)
     # Signed shares, because estimates are never negative: their noise would pile up in a tail.
     shares = np.array(release.published or release.estimate)[:-1]
     total = shares.sum()

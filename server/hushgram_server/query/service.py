@@ -9,6 +9,7 @@ import grpc
 from google.protobuf.message import DecodeError, Message
 
 from hushgram_common import wire
+from hushgram_common.comparisons import Comparison
 from hushgram_common.errors import InputError, NotFoundError, UnavailableError
 from hushgram_common.limits import MAX_QUANTILES, MAX_QUESTION_BYTES
 from hushgram_common.releases import MetricInfo, Release
@@ -37,6 +38,7 @@ class HistogramsService:
             "WatchReleases": (pb.WatchReleasesRequest, self._watch_releases),
             "GetSpan": (pb.GetSpanRequest, self._get_span),
             "GetQuantiles": (pb.GetQuantilesRequest, self._get_quantiles),
+            "ComparePeriods": (pb.ComparePeriodsRequest, self._compare_periods),
         }
         handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
             name: grpc.unary_stream_rpc_method_handler(
@@ -50,7 +52,9 @@ class HistogramsService:
         yield await self._histograms.metrics(_encode_metrics)
 
     def _get_releases(self, request: pb.GetReleasesRequest) -> _Replies:
-        return self._histograms.pages(request.metric, _selection(request), _encode_page)
+        return self._histograms.pages(
+            request.metric, _selection(request.selection, request.group), _encode_page
+        )
 
     def _watch_releases(self, request: pb.WatchReleasesRequest) -> _Replies:
         from_epoch = request.from_epoch if request.HasField("from_epoch") else None
@@ -58,7 +62,7 @@ class HistogramsService:
         return self._histograms.watch(request.metric, selection, _encode_page)
 
     async def _get_span(self, request: pb.GetSpanRequest) -> _Replies:
-        selection = _selection(request)
+        selection = _selection(request.selection, request.group)
         yield await self._histograms.span(request.metric, selection, _encode_span)
 
     async def _get_quantiles(self, request: pb.GetQuantilesRequest) -> _Replies:
@@ -71,7 +75,17 @@ class HistogramsService:
             )
             return pb.GetQuantilesResponse(quantiles=found).SerializeToString()
 
-        yield await self._histograms.span(request.metric, _selection(request), encode)
+        yield await self._histograms.span(
+            request.metric, _selection(request.selection, request.group), encode
+        )
+
+    async def _compare_periods(self, request: pb.ComparePeriodsRequest) -> _Replies:
+        before, after = (
+            _selection(each, request.group) for each in (request.before, request.after)
+        )
+        yield await self._histograms.compare(
+            request.metric, before, after, request.fractions[:], _encode_comparison
+        )
 
     async def _serve(
         self, method: Callable[[Any], _Replies], request: Message | str, call: _Call
@@ -109,11 +123,12 @@ def _parse(request_type: type[Message], request: bytes) -> Message | str:
         return f"the request is not a {request_type.__name__}; see histograms.proto"
 
 
-def _selection(
-    request: pb.GetReleasesRequest | pb.GetSpanRequest | pb.GetQuantilesRequest,
-) -> Selection:
-    chosen = {field.name: value for field, value in request.selection.ListFields()}
-    return Selection(**chosen, group=request.group)
+def _selection(message: pb.Selection, group: str) -> Selection:
+    return Selection(**{field.name: value for field, value in message.ListFields()}, group=group)
+
+
+def _encode_comparison(comparison: Comparison) -> bytes:
+    return wire.comparison_to_wire(comparison).SerializeToString()
 
 
 def _encode_metrics(metrics: list[MetricInfo]) -> bytes:

@@ -24,7 +24,7 @@ def read_span(database: Database, served: Served, epochs: range, group: str) -> 
         check_range(served, releases.count(session, served.id, epochs))
         (newest,) = known_in(session, served, epochs[-1:]).values()
     span, reports = Span(), Counter[int]()
-    for epoch, own, mixture in _measured(database, served, epochs):
+    for epoch, own, mixture in measured_in(database, served, epochs):
         reports.update(own)
         if mixture:
             span.add(epoch, mixture)
@@ -45,7 +45,7 @@ def check_range(served: Served, epochs: int) -> None:
         )
 
 
-def _measured(database: Database, served: Served, epochs: range) -> Iterator[Measured]:
+def measured_in(database: Database, served: Served, epochs: range) -> Iterator[Measured]:
     while epochs:
         with database.read() as session:  # One for each page: a long one would pin the log.
             page = releases.first_page(session, served, epochs)

@@ -7,11 +7,12 @@ from hushgram_server.store.database import Session
 
 def oldest_kept(served: Served) -> int:
     """Retention counts back from the newest release."""
-    metric = served.metric
-    if metric.retention is None:
-        return served.first_epoch
-    kept = -(-metric.retention // metric.epochs.seconds)
-    return max(served.first_epoch, served.readable + 1 - kept)
+    start = _start(served)
+    return served.first_epoch if start is None else max(served.first_epoch, start)
+
+
+def has_hidden_any(served: Served) -> bool:
+    return _start(served) == served.first_epoch
 
 
 def is_due(served: Served) -> bool:
@@ -42,3 +43,10 @@ def delete_some(session: Session, served: Served) -> None:
     sql = "DELETE FROM parts WHERE metric = ? AND epoch < ?"
     session.rows(sql, served.id, min(shown, page.stop - window))
     catalog.update(session, served.id, expired=page.stop - 1)
+
+
+def _start(served: Served) -> int | None:
+    metric = served.metric
+    if metric.retention is None:
+        return None
+    return served.readable + 1 + metric.retention // -metric.epochs.seconds

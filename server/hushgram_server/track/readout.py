@@ -17,8 +17,8 @@ from hushgram_server.track.estimate import LEAST_VARIANCE, Z95, Estimate, projec
 
 # In standard deviations of a group's size. Noise takes an empty group past this once in 700 times,
 # and then its intervals are still wide.
-_SURELY_THERE = 3.0
-_ROUNDS = 20  # Of `_before_fixing_the_sum`. More change an interval by under 1%.
+SURELY_THERE = 3.0
+_ROUNDS = 20  # Of `before_fixing_the_sum`. More change an interval by under 1%.
 
 
 class Figures(NamedTuple):
@@ -89,7 +89,7 @@ class Readout:
         if estimate.signed is None or estimate.variance is None:
             return self._unknown(estimate)
         moments = self.moments(estimate.signed, estimate.variance)
-        if moments.size <= _SURELY_THERE * np.sqrt(moments.of_size):
+        if moments.size <= SURELY_THERE * np.sqrt(moments.of_size):
             return self._unknown(estimate)
         centre, (low, high) = moments.sums / moments.size, _fieller(moments)
         likely = project(centre, moments.of_sums) if self._is_histogram else centre
@@ -110,7 +110,7 @@ class Readout:
 
     def moments(self, signed: Floats, variance: Floats) -> Moments:
         """The errors are taken as independent ones, less the part that would change their sum."""
-        free = _before_fixing_the_sum(variance)
+        free = before_fixing_the_sum(variance)
         total, inside = free.sum(), float(free @ self._inside)
         weighted = self._sums(free)
         centred = signed - (signed.sum() - 1) * free / total
@@ -138,7 +138,7 @@ def shown_bins(metric: Metric) -> Bins:
     return tuple(dict.fromkeys(cell.shown for cell in metric.kind.cells if cell.shown))
 
 
-def _before_fixing_the_sum(variance: Floats) -> Floats:
+def before_fixing_the_sum(variance: Floats) -> Floats:
     """Return variances f of independent errors that have these once their sum is made zero.
 
     That is, solve variance = f (1 - f / sum(f)). A multinomial's errors have just this form.

@@ -1,0 +1,70 @@
+"""What changed between two periods, as readers get it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from hushgram_common.bins import OVER
+from hushgram_common.kinds import Reading
+
+COLUMNS = ("bin", "before", "after", "change", "low", "high", "group")
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    start: datetime
+    end: datetime
+    reports: int
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """The tuples of numbers have one entry for each bin, or each quantile."""
+
+    metric: str
+    group: str  # Empty for the total.
+    before_period: Period
+    after_period: Period
+    bins: tuple[str, ...]  # A quantile is named like "p90".
+    before: tuple[float, ...]  # With the next, unbiased, so it may be below zero.
+    after: tuple[float, ...]
+    change: tuple[float, ...]  # After, less before.
+    low: tuple[float, ...]  # With `high`, the 95% interval of the change.
+    high: tuple[float, ...]
+    of_quantiles: bool
+    clear: tuple[str, ...] = ()  # The bins whose change is beyond chance, even among that many.
+    sentence: str = ""
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Return one row for each bin, as `pandas.DataFrame` and `polars.DataFrame` take them."""
+        cells = zip(
+            self.bins, self.before, self.after, self.change, self.low, self.high, strict=True
+        )
+        return [dict(zip(COLUMNS, (*each, self.group), strict=True)) for each in cells]
+
+
+def is_share(comparison: Comparison, reading: Reading, place: int) -> bool:
+    if reading is Reading.RATES:
+        return comparison.bins[place] == OVER
+    return reading is not Reading.NUMBER and not comparison.of_quantiles
+
+
+def speller(
+    comparison: Comparison, reading: Reading, unit: str, place: int
+) -> Callable[[float], str]:
+    """Return what spells a change of one bin, with the digits that its interval supports."""
+    if is_share(comparison, reading, place):
+        scale, suffix = 100, " points"
+    elif reading is Reading.RATES:
+        scale, suffix = 1, f" {unit or 'events'} a device"
+    else:
+        scale, suffix = 1, unit and f" {unit}"
+    digits = decimals(scale * (comparison.high[place] - comparison.low[place]))
+    return lambda change: f"{scale * change:z,.{digits}f}{suffix}"
+
+
+def decimals(interval_width: float) -> int:
+    """Enough to show two digits of an interval's width. More would be noise."""
+    return max(0, 1 - math.floor(math.log10(interval_width))) if interval_width > 0 else 2

@@ -1,0 +1,110 @@
+"""What changed between two periods."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hushgram_common.clock import format_time, to_datetime
+from hushgram_common.comparisons import Comparison, Period
+from hushgram_common.errors import InputError, NotFoundError
+from hushgram_server.query.quantiles import bucket_edges, check_fractions
+from hushgram_server.query.scheduler import Steps
+from hushgram_server.query.selection import Selection
+from hushgram_server.query.sentence import sentence_of
+from hushgram_server.query.spans import check_range, measured_in
+from hushgram_server.store import releases, retention
+from hushgram_server.store.catalog import Served
+from hushgram_server.store.database import Database
+from hushgram_server.track import changes
+from hushgram_server.track.compare import Contrast
+
+_NAMES = ("before", "after")
+
+
+def periods_of(served: Served, before: Selection, after: Selection) -> tuple[range, range]:
+    first, second = (_epochs(served, *each) for each in zip(_NAMES, (before, after), strict=True))
+    if both := range(max(first.start, second.start), min(first.stop, second.stop)):
+        raise InputError(
+            f"the periods overlap from {_time(served, both.start)} to {_time(served, both.stop)}; "
+            "end one before the other starts"
+        )
+    return first, second
+
+
+def read_comparison(
+    database: Database,
+    served: Served,
+    periods: tuple[range, range],
+    group: str,
+    fractions: Sequence[float],
+) -> Steps[Comparison]:
+    """With `fractions`, it compares those quantiles in place of the bins."""
+    metric = served.metric
+    edges = bucket_edges(metric) if fractions else ()
+    if fractions:
+        check_fractions(fractions)
+    with database.read() as session:
+        check_range(served, sum(releases.count(session, served.id, each) for each in periods))
+    contrast, reports, versions = Contrast(), [0, 0], (set[int](), set[int]())
+    for period, epochs in sorted(enumerate(periods), key=lambda each: each[1].start):
+        for epoch, turnout, mixture in measured_in(database, served, epochs):
+            reports[period] += sum(turnout.values())
+            versions[period].update(turnout)
+            if mixture:
+                contrast.add(period, epoch, mixture)
+            yield
+    for name, count, devices in zip(_NAMES, reports, contrast.devices(), strict=True):
+        if not devices:
+            cause = (
+                "holds only repeated releases" if count else "is empty: no device reported in it"
+            )
+            raise NotFoundError(f"the period {name} {cause}; choose another or a longer one")
+
+    readout = served.versions.readout(contrast.bins, group)
+    if fractions:
+        bins = tuple(f"p{100 * fraction:.6g}" for fraction in fractions)
+        both = (
+            changes.quantiles_in(each, readout, edges, fractions) for each in contrast.periods()
+        )
+        widest = np.full(len(bins), edges[-1] - edges[0])
+    else:
+        bins, widest = readout.bins, readout.most
+        both = (changes.figures_in(each, readout) for each in contrast.periods())
+    found = changes.between(next(both), next(both), widest)
+    before, after = (_period(served, *each) for each in zip(periods, reports, strict=True))
+    comparison = Comparison(
+        metric=metric.name,
+        group=group,
+        before_period=before,
+        after_period=after,
+        bins=bins,
+        before=tuple(found.before.tolist()),
+        after=tuple(found.after.tolist()),
+        change=tuple((found.after - found.before).tolist()),
+        low=tuple(found.low.tolist()),
+        high=tuple(found.high.tolist()),
+        of_quantiles=bool(fractions),
+    )
+    lacks = ({served.versions.lacking[number] for number in each} for each in versions)
+    return sentence_of(comparison, metric, widest, labels_differ=next(lacks) != next(lacks))
+
+
+def _epochs(served: Served, name: str, selection: Selection) -> range:
+    asked = selection.last_epoch if selection.first_epoch is None else selection.first_epoch
+    if asked is not None and asked < served.first_epoch and retention.has_hidden_any(served):
+        raise InputError(
+            f"the period {name} reaches past retention, which keeps releases from "
+            f"{_time(served, served.first_epoch)} on; start it then or later"
+        )
+    if not (epochs := selection.epochs(served)):
+        raise NotFoundError(f"the period {name} is empty: it holds no release; choose another")
+    return epochs
+
+
+def _period(served: Served, epochs: range, reports: int) -> Period:
+    start, end = (to_datetime(served.metric.epochs.start(n)) for n in (epochs.start, epochs.stop))
+    return Period(start, end, reports)
+
+
+def _time(served: Served, epoch: int) -> str:
+    return format_time(to_datetime(served.metric.epochs.start(epoch)))

@@ -1,0 +1,52 @@
+"""Says in one plain sentence what a comparison found."""
+
+from dataclasses import replace
+from statistics import NormalDist
+
+import numpy as np
+
+from hushgram_common.arrays import Floats
+from hushgram_common.comparisons import Comparison, speller
+from hushgram_common.kinds import Reading
+from hushgram_common.metrics import Metric
+from hushgram_server.track.estimate import Z95
+
+
+def sentence_of(
+    comparison: Comparison, metric: Metric, widest: Floats, labels_differ: bool
+) -> Comparison:
+    """Among many bins, one interval in twenty misses zero by chance. So a change is called clear
+    only if it also passes Bonferroni's bar for that many."""
+    change, low, high = np.array([comparison.change, comparison.low, comparison.high])
+    margins = np.where(change > 0, change - low, high - change)
+    scores = Z95 * np.abs(change) / np.maximum(margins, 1e-300)
+    is_flag = metric.kind.reading is Reading.YES_OR_NO
+    if is_flag:
+        scores[0] = 0  # `false` only mirrors `true`.
+    tests = len(scores) - is_flag
+    clear = np.flatnonzero(scores > NormalDist().inv_cdf(1 - 0.025 / tests))
+    top = int(scores.argmax()) if scores.any() else len(scores) - 1
+    spell = speller(comparison, metric.kind.reading, metric.unit, top)
+    name = comparison.bins[top] if comparison.of_quantiles else f'"{comparison.bins[top]}"'
+    name = "the mean" if metric.kind.reading is Reading.NUMBER else name
+    ends = sorted([abs(low[top]), abs(high[top])])
+    amount = f"by {spell(abs(change[top]))} (95% interval {spell(ends[0])} to {spell(ends[1])})"
+
+    if np.all(high - low >= 2 * widest):
+        text = "there are too few reports to tell whether anything changed"
+    elif clear.size:
+        text = f"{name} {'rose' if change[top] > 0 else 'fell'} {amount}"
+        others = clear.size - 1
+        text += f", and {others:,} other{'s' * (others > 1)} clearly changed too" if others else ""
+    elif scores[top] > Z95:
+        verb = "risen" if change[top] > 0 else "fallen"
+        text = f"{name} may have {verb} {amount}, but among {tests:,} figures that could be chance"
+    else:
+        blind = int(np.argmax(np.maximum(high, -low) / widest))
+        most = speller(comparison, metric.kind.reading, metric.unit, blind)
+        text = f"nothing clearly changed; any change is under {most(max(high[blind], -low[blind]))}"
+    if labels_differ and clear.size:
+        text += "; the periods' versions name different labels, which can look like a change"
+    where = f'In group "{comparison.group}", ' if comparison.group else ""
+    text = where + text if where or text.startswith(("p", '"')) else text[0].upper() + text[1:]
+    return replace(comparison, sentence=f"{text}.", clear=tuple(comparison.bins[n] for n in clear))

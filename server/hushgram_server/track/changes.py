@@ -1,0 +1,87 @@
+"""The change in each of a readout's figures, or in quantiles, between two periods."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hushgram_common.arrays import Floats
+from hushgram_server.track.compare import Period
+from hushgram_server.track.readout import SURELY_THERE, Readout, before_fixing_the_sum
+
+# A little over the normal law's 1.96. The variances are estimates, and false alarms must stay under
+# one in twenty.
+_Z = 2.0
+
+
+class Figure(NamedTuple):
+    """Each figure in one period, and how far its interval reaches below and above it."""
+
+    value: Floats
+    below: Floats
+    above: Floats
+
+
+class Changes(NamedTuple):
+    before: Floats
+    after: Floats
+    low: Floats
+    high: Floats
+
+
+def between(before: Figure, after: Figure, widest: Floats) -> Changes:
+    """Errors of independent figures add as squares, on each side (the MOVER interval)."""
+    change = after.value - before.value
+    low = np.maximum(change - np.hypot(after.below, before.above), -widest)
+    high = np.minimum(change + np.hypot(after.above, before.below), widest)
+    return Changes(before.value, after.value, np.minimum(low, change), np.maximum(high, change))
+
+
+def figures_in(period: Period, readout: Readout) -> Figure:
+    """The values are signed, since cutting them off at zero would bias their difference."""
+    moments = readout.moments(*period)
+    if moments.size <= SURELY_THERE * np.sqrt(moments.of_size):
+        return _unknown(readout.origin + readout.most / 2)
+    ratio = moments.sums / moments.size
+    variance = moments.of_sums - 2 * ratio * moments.of_both + ratio**2 * moments.of_size
+    margin = _Z * np.sqrt(np.maximum(variance, 0)) / moments.size
+    return Figure(readout.origin + ratio, margin, margin)
+
+
+def quantiles_in(
+    period: Period, readout: Readout, edges: Sequence[float], fractions: Sequence[float]
+) -> Figure:
+    """As if values were spread evenly inside each bucket. A shift inside one cannot be seen."""
+    moments, buckets = readout.moments(*period), len(edges) - 1
+    free = before_fixing_the_sum(np.append(moments.of_sums, moments.of_size))
+    left, of_left = (np.append(0, np.cumsum(each[:buckets])) for each in (moments.sums, free))
+    if left[-1] <= SURELY_THERE * np.sqrt(of_left[-1] * (1 - of_left[-1] / free.sum())):
+        return _unknown(np.full(len(fractions), (edges[0] + edges[-1]) / 2))
+    found = []
+    for fraction in fractions:
+        # An edge is under the quantile where this is negative, which is linear in the shares.
+        excess = left - fraction * left[-1]
+        squares = (1 - fraction) ** 2 * of_left + fraction**2 * (of_left[-1] - of_left)
+        variance = squares - (of_left - fraction * of_left[-1]) ** 2 / free.sum()
+        margin = _Z * np.sqrt(np.maximum(variance, 0))
+        least, most = _first_zero(edges, excess + margin), _last_zero(edges, excess - margin)
+        value = (_first_zero(edges, excess) + _last_zero(edges, excess)) / 2
+        found.append((value, value - least, most - value))
+    return Figure(*np.array(found).T)
+
+
+def _unknown(middle: Floats) -> Figure:
+    return Figure(middle, np.full(middle.size, np.inf), np.full(middle.size, np.inf))
+
+
+def _first_zero(edges: Sequence[float], curve: Floats) -> float:
+    """Return where a curve over the edges first rises to zero."""
+    reached = np.flatnonzero(curve >= 0)
+    if not reached.size or not reached[0]:
+        return edges[0] if reached.size else edges[-1]
+    pair = slice(reached[0] - 1, reached[0] + 1)
+    return float(np.interp(0, curve[pair], edges[pair]))
+
+
+def _last_zero(edges: Sequence[float], curve: Floats) -> float:
+    return _first_zero(edges[::-1], -curve[::-1])

@@ -1,0 +1,166 @@
+"""`compare`, and sums over the calendar."""
+
+import csv
+import io
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from hushgram_client import Reader
+from hushgram_client.fleet import Gateway
+from hushgram_common import InputError
+from hushgram_common.clock import Epochs, to_datetime
+from hushgram_common.periods import cut
+from hushgram_server import LocalServer
+from hushgram_server.track import compare
+from tests.support.comparing import alarms, changes_of, contrast_of
+from tests.support.metrics import START, declared, table
+from tests.support.processes import hushgram
+from tests.support.uploads import run_epochs
+
+DAILY = {"epoch": "1d", "epsilon": 5, "decoys": 0}
+FIRST, SECOND = {"start": "2026-01-05", "end": "2026-01-08"}, {"last": 3}
+FLEET = np.repeat(np.arange(5), [500, 300, 150, 50, 0])
+
+
+def false_alarms(metric, epochs, turnover, runs, after=FLEET):
+    rng = np.random.default_rng(0)
+    contrasts = (contrast_of(metric, (FLEET, after), epochs, turnover, rng) for _ in range(runs))
+    return alarms([changes_of(metric, contrast) for contrast in contrasts])
+
+
+@pytest.fixture
+def seeded(monkeypatch):
+    monkeypatch.setattr("os.urandom", np.random.default_rng(0).bytes)
+
+
+@pytest.mark.usefixtures("seeded")
+def test_a_fresh_fleet_gives_few_false_alarms_and_shows_a_real_change():
+    metric, moved = declared(m=table(window=2))["m"], FLEET.copy()
+    assert 0.02 <= false_alarms(metric, 2, turnover=1, runs=200).mean() <= 0.055
+    moved[:170] = 1  # About four standard deviations.
+    assert false_alarms(metric, 2, turnover=1, runs=60, after=moved)[1] >= 0.95
+
+
+@pytest.mark.usefixtures("seeded")
+def test_a_fleet_that_turns_over_slowly_gives_no_more_false_alarms(monkeypatch):
+    metric = declared(m=table(epsilon=8))["m"]
+    assert false_alarms(metric, 10, turnover=0.1, runs=40).mean() <= 0.06
+    monkeypatch.setattr(compare._Evidence, "possible", lambda _: [0])  # As if no error repeated.
+    assert false_alarms(metric, 10, turnover=0.1, runs=40).mean() > 0.15
+
+
+@pytest.fixture(scope="module")
+def week():
+    """Three days, an empty one, and three in which firefox has gained and macs have slowed."""
+    metrics = declared(
+        browser=table(labels=["chrome", "firefox", "=safari"], **DAILY),
+        startup=table("buckets", by="os", unit="ms", **DAILY),
+        os=table(labels=["linux", "mac"], **DAILY),
+    )
+    groups = np.resize([0, 1], 40_000)
+    with LocalServer(metrics, start=START) as server, Gateway(server.address) as gateway:
+        for day in range(7):
+            epoch, later = metrics["os"].epochs.at(server.clock()), day > 3
+            if day != 3:
+                counts = [20_000 - 4_000 * later, 10_000 + 4_000 * later, 10_000]
+                gateway.send(metrics["browser"], epoch, np.repeat([0, 1, 2], counts))
+                times = np.where((groups == 1) & later, 500, 50)
+                gateway.send(metrics["startup"], epoch, times, groups=groups)
+            server.advance()
+        yield server
+
+
+def test_a_change_has_its_interval_and_its_sentence(week):
+    with Reader(week.address) as reader:
+        found = reader.compare("browser", before=FIRST, after=SECOND)
+        back = reader.compare("browser", before=SECOND, after=FIRST)
+    assert found.change == pytest.approx([-0.1, 0.1, 0, 0, 0], abs=0.005)
+    assert back.change == pytest.approx(-np.array(found.change))
+    assert 0.09 < found.low[1] < found.change[1] < found.high[1] < 0.11
+    assert {"chrome", "firefox"} <= set(found.clear)
+    assert found.sentence.startswith(('"firefox" rose by ', '"chrome" fell by '))
+    assert (found.after_period.start, found.after_period.reports) == (
+        datetime(2026, 1, 9, tzinfo=UTC),
+        120_000,
+    )
+
+
+def test_groups_and_quantiles_are_compared_too(week):
+    with Reader(week.address) as reader:
+        mac, linux, nobody = (
+            reader.compare("startup", FIRST, SECOND, group=group, quantiles=[0.5])
+            for group in ("mac", "linux", "none")
+        )
+        bins = reader.compare("startup", FIRST, SECOND, group="mac")
+    assert (mac.bins, mac.change) == (("p50",), pytest.approx([550 - 55], abs=25))
+    assert mac.sentence.startswith('In group "mac", p50 rose by ')
+    assert " ms (95% interval" in mac.sentence
+    assert abs(linux.change[0]) < 3 > linux.high[0] - linux.low[0]
+    assert nobody.high[0] - nobody.low[0] > 500
+    assert bins.change == pytest.approx([0, -1, 1, 0], abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("before", "message"),
+    [
+        ({"end": "2026-01-10"}, "overlap from 2026-01-09T00:00:00Z to 2026-01-10T00:00:00Z"),
+        ({"start": "2026-01-08", "end": "2026-01-09"}, "before is empty: no device reported"),
+        ({"end": "2025-01-01"}, "before is empty: it holds no release"),
+        ("last week", "a period is a dict"),
+    ],
+)
+def test_periods_that_cannot_be_compared_get_one_line(week, before, message):
+    with Reader(week.address) as reader, pytest.raises(InputError, match=message):
+        reader.compare("browser", before, SECOND)
+
+
+def test_a_period_past_retention_is_refused():
+    local = LocalServer(declared(browser=table(retention="4d", **DAILY)), start=START)
+    with local as server, Reader(server.address) as reader:
+        run_epochs(server, *[[0]] * 6)
+        with pytest.raises(InputError, match="past retention.* from 2026-01-07T00:00:00Z on"):
+            reader.compare("browser", FIRST, SECOND)
+
+
+def test_the_command_gives_a_table_and_the_sentence(week):
+    periods = ["--before", "..2026-01-08", "--after", "2026-01-09..", "--server", week.address]
+    piped = hushgram("compare", "browser", *periods)
+    rows = list(csv.DictReader(io.StringIO(piped.stdout)))
+    assert [row["bin"] for row in rows] == ["chrome", "firefox", "'=safari", "other", "none"]
+    assert "points (95% interval" in piped.stderr
+    options = ["--each-group", "--quantiles", "0.5", "--format", "table"]
+    printed = hushgram("compare", "startup", *periods, *options).stdout
+    assert 'In group "mac", p50 rose by' in printed
+    assert printed.count("95% interval  ") + printed.count("95% interval\n") == 5
+
+
+def test_query_sums_up_each_week(week):
+    printed = hushgram("query", "browser", "--per", "week", "--server", week.address).stdout
+    rows = list(csv.DictReader(io.StringIO(printed)))
+    assert {(row["start"], row["status"], row["reports"]) for row in rows} == {
+        ("2026-01-05T00:00:00Z", "span", "240000")
+    }
+
+
+@pytest.mark.parametrize(
+    ("seconds", "per", "starts"),
+    [
+        (3_600, "day", ["01-30T09", "01-31T00", "02-01T00"]),
+        (86_400, "week", ["01-30T00", "02-02T00", "02-09T00"]),
+        (86_400, "month", ["01-30T00", "02-01T00", "03-01T00"]),
+        (604_800, "month", ["01-26T00", "02-02T00", "03-02T00"]),
+    ],
+)
+def test_each_epoch_is_in_the_period_that_it_starts_in(seconds, per, starts):
+    epochs = Epochs(seconds)
+    first = epochs.at(datetime(2026, 1, 30, 9, tzinfo=UTC).timestamp())
+    found = list(cut(epochs, range(first, first + 60), per))
+    assert [f"{to_datetime(epochs.start(each[0])):%m-%dT%H}" for each in found[:3]] == starts
+    assert [epoch for each in found for epoch in each] == list(range(first, first + 60))
+
+
+def test_a_period_shorter_than_an_epoch_is_refused():
+    with pytest.raises(InputError, match="an epoch of 1w is longer than a day"):
+        list(cut(Epochs(604_800), range(5), "day"))
