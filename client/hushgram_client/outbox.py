@@ -26,9 +26,9 @@ class Pause(NamedTuple):
 
     def after_failure(self, now: float, waited: float) -> "Pause":
         doublings = min(self.failures - _FREE_QUICK_FAILURES, 20)
-        if doublings < 0 and waited < _QUICK_SECONDS:
-            return Pause(self.failures + 1, now, 0.0)
-        seconds = max(_FIRST_PAUSE * 2.0**doublings, waited * _PAUSE_FOR_A_SECOND_WAITED)
+        seconds = _FIRST_PAUSE * 2.0**doublings if doublings >= 0 else 0.0
+        if waited >= _QUICK_SECONDS:
+            seconds = max(seconds, waited * _PAUSE_FOR_A_SECOND_WAITED)
         return Pause(self.failures + 1, now, jitter(min(seconds, _LONGEST_PAUSE), 0.2))
 
     def holds(self, report: "Queued", now: float) -> bool:
@@ -58,8 +58,8 @@ class Queued(NamedTuple):
         return self.epoch <= Epochs(self.epoch_seconds).at(now)
 
     def is_dead(self, now: float, outage: Pause) -> bool:
-        """A server holds its epochs open after an outage, so each failure to reach it starts the
-        grace again."""
+        """A server holds its epochs open for up to a grace after an outage, so each failure to
+        reach it starts the grace again."""
         renewed = min(outage.since + self.grace, self.grace_ends + _LONGEST_OUTAGE)
         return now >= (max(self.grace_ends, renewed) if outage.failures else self.grace_ends)
 

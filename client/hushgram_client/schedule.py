@@ -25,7 +25,7 @@ class Schedule:
     def __init__(self, metrics: Iterable[Metric], now: float) -> None:
         self._metrics = list(metrics)
         self._moments: dict[Epochs, tuple[int, float | None]] = {}
-        # After an outage the server waits one grace, so a retry must come sooner than that.
+        # After an outage the server waits up to a grace, so a retry must come sooner.
         self._longest_backoff = min(metric.grace for metric in self._metrics) / 2
         self._failures = 0
         self._retry_at: float | None = None

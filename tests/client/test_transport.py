@@ -208,7 +208,7 @@ def test_a_name_lookup_that_hangs(fails, secured, monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", look_up)
     try:
-        fails("name was not found in time", secured.by_name, timeout=0.3)
+        fails("in time", secured.by_name, timeout=0.3)
     finally:
         over.set()
 

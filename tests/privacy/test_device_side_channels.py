@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from hushgram_client import Device, schedule
+from hushgram_client import Device, outbox, schedule
 from hushgram_client.background import Background
 from hushgram_common.clock import ManualClock
 from hushgram_common.errors import InputError
@@ -69,6 +69,7 @@ def traffic(wiretap, tmp_path, monkeypatch):
     def run(values, seed=0):
         monkeypatch.setattr(schedule, "_uniform", random.Random(seed).random)
         monkeypatch.setattr(schedule, "_LONGEST_SLEEP", HOUR)
+        monkeypatch.setattr(outbox, "_QUICK_SECONDS", HOUR)  # However busy this machine is.
         state = shutil.copytree(tmp_path / "new", tmp_path / os.urandom(4).hex())
         clock, wiretap.answer = ManualClock(START), Receipt.ACCEPTED
         device = Device(METRICS, wiretap.address, state, values=values, clock=clock, timeout=60)
