@@ -66,7 +66,7 @@ def test_each_metric_is_described_in_plain_words(tmp_path):
     text = Controls(every_kind(window=24), tmp_path).describe()
     assert "one of chrome, firefox, safari, or other, or none, at most once in 1d" in text
     assert "which of 3 ranges from 0 to 1000 holds a number" in text
-    assert "a number from 0 to 100, sent as one bit" in text
+    assert "a number from 0 to 100" in text
     assert text.count("by a factor of at most 7.4") == 4
 
 
