@@ -3,10 +3,18 @@
 import numpy as np
 
 from hushgram_common.oracles import oracle
-from hushgram_server.lab.evaluate import evaluate
+from hushgram_common.releases import Status
+from hushgram_server.lab.evaluate import Fleet, apportion, evaluate
 from hushgram_server.lab.streams import Stream
 from hushgram_server.publish.measurement import NoiseModel
 from hushgram_server.publish.mixture import Mixture, Part
+from hushgram_server.query.present import Turnout, present
+from hushgram_server.query.quantiles import quantiles
+from hushgram_server.track.readout import Readout
+from hushgram_server.track.span import Span
+from hushgram_server.track.tracker import Tracker
+
+FRACTIONS = (0.1, 0.5, 0.9)
 
 
 def stream_of(rows):
@@ -44,3 +52,41 @@ def alone(measurement, noise=None, bins=None):
     """Return the mixture of one version. Its devices add no noise unless told to."""
     bins = bins or names(len(measurement.shares))
     return Mixture([Part(0, bins, measurement.reports, noise or NoiseModel.exact(), measurement)])
+
+
+def mixtures(rows, setting, seed):
+    """Return the metric, and each epoch's mixture as `evaluate` would measure it."""
+    fleet = Fleet(len(rows[0]), setting, np.random.default_rng(seed))
+    published = (fleet.publish(t, apportion(x, setting.devices))[1] for t, x in enumerate(rows))
+    return fleet.metric, [Mixture.of(fleet.metric, each.measurement) for each in published]
+
+
+def inside(estimate, truth):
+    return (estimate.low <= truth) & (truth <= estimate.high)
+
+
+def epochs_inside(rows, measured):
+    tracker = Tracker(measured[0].bins, None)
+    estimates = (tracker.update(t, each.bins, each) for t, each in enumerate(measured))
+    return np.mean([inside(*pair) for pair in zip(estimates, rows, strict=True)])
+
+
+def spans_inside(rows, metric, measured, length):
+    """Return the part of the true shares, and of the true quantiles, inside spans' intervals."""
+    shares_inside, quantiles_inside, edges = [], [], metric.kind.quantile_edges
+    readout = Readout.of(metric)
+    for start in range(0, len(rows) - length + 1, length):
+        span, epochs = Span(), range(start, start + length)
+        for epoch in epochs:
+            span.add(epoch, measured[epoch])
+        signed, estimate = span.estimate()
+        truth = np.mean(rows[start : start + length], axis=0)
+        shares_inside.append(inside(estimate, truth))
+        if signed[:-1].sum() > 0 < truth[:-1].sum():
+            release = present(
+                metric, epochs, Status.SPAN, readout, signed, estimate, Turnout.of_one_version(1, 1)
+            )
+            below = np.append(0, truth[:-1].cumsum()) / truth[:-1].sum()
+            for found in quantiles(edges, release, FRACTIONS):
+                quantiles_inside.append(inside(found, np.interp(found.fraction, below, edges)))
+    return np.mean(shares_inside), np.mean(quantiles_inside or [1])

@@ -16,7 +16,6 @@ from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import parse_metric
 from hushgram_common.releases import Release, Status
 from hushgram_server.lab.lasting import TURNOVER, LastingFleet
-from hushgram_server.lab.scoring import Errors as Errors
 from hushgram_server.lab.streams import Stream
 from hushgram_server.lab.tallies import draw_tally
 from hushgram_server.publish.lane import Publication
@@ -45,11 +44,11 @@ class Setting:
 def evaluate(stream: Stream, setting: Setting, seed: int | None = None) -> Iterator[Release]:
     """Check the setting, then yield a release for each row. None depends on a later row."""
     rng = np.random.default_rng(seed)
-    model = (_Curator if setting.trusted else _Fleet)(len(stream.bins), setting, rng)
+    model = (_Curator if setting.trusted else Fleet)(len(stream.bins), setting, rng)
     return _releases(stream, setting.devices, model)
 
 
-def _releases(stream: Stream, devices: int, model: "_Fleet | _Curator") -> Iterator[Release]:
+def _releases(stream: Stream, devices: int, model: "Fleet | _Curator") -> Iterator[Release]:
     bins, size = stream.bins, len(stream.bins)
     tracker = Tracker(bins, _first_gap(stream))
     readout = Readout([Cell(name) for name in bins], origin=0.0, order=bins)
@@ -84,7 +83,7 @@ def apportion(shares: Floats, devices: int) -> Ints:
     return counts
 
 
-class _Fleet:
+class Fleet:
     """A metric with default settings. Its devices last, but for the setting's turnover."""
 
     def __init__(self, size: int, setting: Setting, rng: np.random.Generator) -> None:

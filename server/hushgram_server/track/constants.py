@@ -12,6 +12,7 @@ TINY = 1e-30  # Keeps a division finite.
 # The measurement.
 RULED_OUT = 4.0  # Standard deviations from a measurement. A normal error is further once in 16,000.
 NEARLY_NORMAL = 2.0  # Standard deviations of a tally. Widening nearer ones would bias small bins.
+LONE_SPIKE = 1.0  # Of the variance that Laplace's own likelihood gives a far error.
 
 
 class Dynamics(NamedTuple):
@@ -44,6 +45,9 @@ POOLED_MEMORY, POOLED_WEIGHT = 0.993, 0.55  # and in all bins.
 MOST_POOLED = 4.0  # In log odds, so that a bin unlike all the others can choose its own filter.
 # Variances of a change that lasts one epoch. They span the fitted three, which gained 0.2% more.
 SCATTERS = (0.0, 6e-4, 8e-3)
+# Three more filters, for a figure that differs widely from day to day. Chosen on flights' delays.
+WILD_SCATTER = 5e-2
+UNDER_WILD_SCATTER = RANDOM_WALK._replace(slowest=3e-5, fastest=1e-2, speeds=3)
 HEAVY_TAILS = 0.5  # The slope at which Laplace noise widens with an innovation. It gains 0.2%.
 
 # Seasons. Periods are in epochs, each with its number of harmonics: a week of days, a year of
@@ -57,14 +61,15 @@ SEASON_TURNS = 2  # A wave is not believed until it has been watched for this ma
 WAVE_DOUBT, HARMONIC_DOUBT = 2.0, 7.0  # The log odds against a wave are a + b ln(harmonic).
 KINSHIP = 2.8  # What evidence for the other harmonics of a period counts for. It gains 0.8%.
 MOST_ALIKE = 0.9  # The largest part of the seasons that one pattern may explain. It gains 0.5%.
-MOST_POWER = 0.03  # Of a wave, relative to its bin's scale.
+ABSORBED = 1.0  # By theory: a level takes in a wave at the filters' whole gain. It gains 0.5%.
 
 # Lanes. These were chosen on made-up still fleets, and checked on the real streams and logs.
 LANE_MEMORY = 50  # Epochs, or a stride if that is longer. It gives the turnover to about a fifth.
+LANE_WARM_UP = 4  # After k changes, the turnover is taken 1 + this / k times as high as they show.
 LANE_CLIP = 4.0  # In standard deviations, so that one jump is soon forgotten.
 # Both in standard errors of a variance that is estimated from one stride's lanes:
 LANE_PATTERN = 4.0  # residuals that exceed theory by more are real,
-LANE_DOUBT = 0.25  # and a real pattern this small would pass for offsets.
+LANE_DOUBT = 0.1  # and a real pattern this small would pass for offsets.
 LANE_MARGIN = 3.0  # A wave that repeats with the stride must stand out of this many times theirs.
 MOST_LANE_CELLS = 2**20  # Lanes times bins. It holds their state to 34 MB.
 
@@ -73,8 +78,11 @@ PRIOR_SPREADS = (0.65, 1.05, 1.45, 1.85, 2.25, 2.65)  # From nearly even bins to
 PRIOR_STEPS, PRIOR_REACH = 16, 4  # A grid's points, and its reach in standard deviations.
 # The filters' variance allows for changes that a small bin rarely has. Taken whole, it shrinks
 # too much.
-PRIOR_TEMPER = 0.5
+PRIOR_TEMPER = 0.5  # It gains 0.8%.
 # The bins' errors are not independent, so they share an excess more evenly. It gains 0.3%.
 PROJECTION_POWER = 0.7
-CAUTION = 1.1  # Widens the variance, since no filter's model is exactly a real stream's.
+# No filter's model is exactly a real stream's, and few bins say little about which is nearest. So
+# a variance widens by this over the root of bins - 1. Chosen for the coverage of flights' delays.
+CAUTION = 0.4
+HIDDEN_SCATTER = 0.5  # Of a bin's grain: halfway between devices that all stay and all change.
 HORIZON = 10  # Epochs without a measurement, over which a steady drift covers what a trend does.

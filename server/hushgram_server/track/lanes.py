@@ -95,7 +95,8 @@ class Lanes(Stateful):
             fading[:] = memory * fading + known * term
         expected = self.expected_sum + c.TINY
         # Devices that come and go look like real movement. Either leaves less to foresee.
-        turnover = np.clip(self.change_sum / expected, 0, 1)
+        changes = 1 + self.visits.sum() - np.count_nonzero(self.visits)
+        turnover = np.clip(self.change_sum / expected * (1 + c.LANE_WARM_UP / changes), 0, 1)
         excess = self.power_sum / expected - 1
 
         # A Kalman filter for a random walk, whose steps are the turnover.

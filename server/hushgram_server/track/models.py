@@ -35,8 +35,9 @@ class Transition(NamedTuple):
 def _rows() -> list[tuple[float, ...]]:
     """Return for each filter its scatter, its log prior, and its transition over one epoch."""
     rows: list[tuple[float, ...]] = [(0, 0, 0, 0, c.STILL, 0, 0)]
-    for rank, scatter in enumerate(c.SCATTERS):
-        for kind in (c.RANDOM_WALK, c.BENDING_TREND, c.RETURNING_SWING):
+    every_kind = c.RANDOM_WALK, c.BENDING_TREND, c.RETURNING_SWING
+    for rank, scatter in enumerate((*c.SCATTERS, c.WILD_SCATTER)):
+        for kind in every_kind if scatter in c.SCATTERS else [c.UNDER_WILD_SCATTER]:
             kicks = np.geomspace(kind.slowest, kind.fastest, kind.speeds)
             for kick, speed in zip(kicks, np.linspace(-1, 1, kind.speeds), strict=True):
                 log_prior = kind.log_prior - c.SPEED_PENALTY * speed - c.SCATTER_PENALTY * rank
@@ -47,7 +48,7 @@ def _rows() -> list[tuple[float, ...]]:
 
 
 SCATTER, LOG_PRIOR, *_ONE_EPOCH = np.array(_rows()).T[:, :, None]
-GRAINY = 1.0 * (max(c.SCATTERS) == SCATTER)  # These filters allow for devices that change, too.
+GRAINY = 1.0 * (SCATTER > 0)  # These filters allow for devices that change, too.
 
 
 @functools.lru_cache(maxsize=256)

@@ -39,8 +39,11 @@ def observe(mixture: Mixture, bins: Bins, expected: Floats) -> Observation:
             lane += of_mix
     lanes.pop(1, None)  # A fleet that is one lane has no such error.
     # True shares sum to one, so any excess is noise. The noisiest bins give back the most.
+    if not mixture.parts[0].noise.mirrored:
+        laplace *= 1 - 1 / len(bins)  # That takes some of the publisher's noise away.
     variance += laplace + LEAST_VARIANCE
     shares -= (shares.sum() - 1) * variance / variance.sum()
+    variance += _heavy_tail(shares - expected, laplace) * (expected**2 < laplace)
     return Observation(shares, variance, laplace, lanes, lasting)
 
 
@@ -70,6 +73,15 @@ def _skew(part: Part, likely: Floats) -> Floats:
     usual = c.NEARLY_NORMAL * np.sqrt(spread / measured.reports)
     rate += (excess - np.clip(excess, -usual, usual)) / 2
     return np.maximum(rate * (1 - rate) / spread, 1)
+
+
+def _heavy_tail(surprise: Floats, laplace: Floats) -> Floats:
+    """Return the variance to add where a surprise lies far out for Laplace noise.
+
+    Among many bins that are lost in that noise, some always seem to stand out. This weighs them as
+    a median would, in iteratively reweighted least squares.
+    """
+    return np.maximum(c.LONE_SPIKE * np.abs(surprise) * np.sqrt(laplace / 2) - laplace, 0)
 
 
 def _places(bins: Bins, within: Bins) -> slice | list[int]:

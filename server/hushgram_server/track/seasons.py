@@ -56,7 +56,7 @@ class Seasons(Stateful):
         variance, memory = innovation.variance, c.SEASON_MEMORY
         # The filters' levels follow a wave too, so only the rest of it shows in an innovation.
         shown = self._phases(age) - self.absorbed
-        self.absorbed += innovation.gain @ scale / scale.sum() * shown
+        self.absorbed += c.ABSORBED * innovation.gain @ scale / scale.sum() * shown
         limit, weight = c.SEASON_CLIP * np.sqrt(variance), 1 / variance.mean()
         target = shown @ self.amplitudes + np.clip(innovation.size, -limit, limit)
         self.gram[:] = memory * self.gram + np.outer(weight * shown, shown)
@@ -77,8 +77,7 @@ class Seasons(Stateful):
         of_lanes = np.outer(_twice(likeness), self.lane_variance)
         error = np.sqrt(self.noise / exposure + c.LANE_MARGIN * of_lanes)
         alone = self.amplitudes + (self.moments - self.gram @ self.amplitudes) / exposure
-        most = c.MOST_POWER * _paired(exposure[:, 0])
-        step = error * self._shrink(alone / error, scale / self.noise, most, age)
+        step = error * self._shrink(alone / error, scale / self.noise, age)
         step -= self.amplitudes
         # Waves that look alike on the epochs measured so far would all claim the same evidence.
         apart = np.sum(exposure * step**2, axis=0) + c.TINY
@@ -97,7 +96,7 @@ class Seasons(Stateful):
         """Return how many cycles each wave gains in an epoch on the nearest that repeats."""
         return np.asarray(self._cycles - np.maximum(np.rint(self._cycles * stride), 1) / stride)
 
-    def _shrink(self, scores: Floats, clarity: Floats, most: Floats, age: int) -> Floats:
+    def _shrink(self, scores: Floats, clarity: Floats, age: int) -> Floats:
         """Return the likely signal in `scores`, whose noise has variance 1.
 
         The signal's variance is the wave's power times the bin's `clarity`.
@@ -108,7 +107,7 @@ class Seasons(Stateful):
         evidence = total**2 / squares * (1 - 1 / size) * (excess - np.log1p(excess))
         odds_against = np.exp(self._doubt - self._kinship @ evidence)
         belief = (age * self._cycles >= c.SEASON_TURNS) / (1 + odds_against)
-        power = np.minimum(excess * total / squares, most)
+        power = excess * total / squares
 
         strength = power * total
         along, alike = self._along_pattern(scores, strength, belief * strength / (strength + size))

@@ -101,7 +101,10 @@ class Tracker:
         self._seasons.learn(
             age, self._progress.measurements, whole, self._filters.scale, seen.lanes
         )
-        self._latest.unseen_variance[:] = seen.lasting + offset.doubt + self._seasons.lane_error
+        self._latest.unseen_variance[:] = np.maximum(
+            seen.lasting + offset.doubt + self._seasons.lane_error,
+            _hidden_scatter(self._filters.grain, noise=seen.variance - seen.laplace),
+        )
         return belief._replace(mean=belief.mean + season)
 
     def _offset(self, age: int, mixture: Mixture, seen: Observation, season: Floats) -> Offset:
@@ -121,7 +124,8 @@ class Tracker:
     def _estimate(self, belief: Belief, scatter: Floats | float = 0.0) -> Estimate:
         likely, likely_variance = shrink(belief.mean, belief.variance)
         shares = project(likely, likely_variance**c.PROJECTION_POWER)
-        variance = c.CAUTION * belief.variance + self._latest.unseen_variance + scatter
+        caution = 1 + c.CAUTION / max(shares.size - 1, 1) ** 0.5
+        variance = caution * belief.variance + self._latest.unseen_variance + scatter
         return Estimate.of(shares, belief.mean, variance, belief.drift + self._seasons.drift())
 
     def to_bytes(self) -> bytes:
@@ -165,6 +169,11 @@ class Tracker:
 
     def _arrays(self) -> dict[str, Floats]:
         return {name: array for part in self._parts() for name, array in part.arrays().items()}
+
+
+def _hidden_scatter(grain: Floats, noise: Floats) -> Floats:
+    """If other devices run in each epoch, enough noise hides that from the filters."""
+    return c.HIDDEN_SCATTER * grain * noise / (noise + grain)
 
 
 def _method() -> str:

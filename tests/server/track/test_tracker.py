@@ -13,7 +13,7 @@ from hushgram_server.track import blocks
 from hushgram_server.track.filters import Filters
 from hushgram_server.track.tracker import Tracker
 from tests.support.publishing import zipf
-from tests.support.tracking import alone, column, errors_after_a_jump, names, run
+from tests.support.tracking import alone, column, errors_after_a_jump, inside, names, run
 
 EXACT = NoiseModel.exact()
 FLEET = Setting(devices=200_000, epsilon=1.0, window=20, decoys=0, turnover=1)
@@ -44,10 +44,6 @@ def error_over_noise(truths, deviation, rng, epoch_seconds=None):
 
 def waving(period, epochs):
     return 0.25 + np.outer(np.sin(2 * np.pi * np.arange(epochs) / period), [0.04, -0.04, 0, 0])
-
-
-def inside(estimate, truth):
-    return (estimate.low <= truth) & (truth <= estimate.high)
 
 
 def as_bytes(estimate):
@@ -222,7 +218,7 @@ def test_a_checkpoint_that_does_not_fit_is_left_to_be_rebuilt():
 
 
 def test_the_state_is_a_few_kilobytes_for_each_bin():
-    assert len(Tracker(names(1_000), 3_600).to_bytes()) < 4_200 * 1_000
+    assert len(Tracker(names(1_000), 3_600).to_bytes()) < 3_000 * 1_000
 
 
 def test_an_appended_label_is_learned_and_the_others_are_remembered(rng):

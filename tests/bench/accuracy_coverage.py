@@ -1,0 +1,117 @@
+"""How many truths the 95% intervals hold: `python -m tests.bench.accuracy_coverage --help`.
+
+docs/accuracy.md has the method and the table.
+"""
+
+import argparse
+import itertools
+from contextlib import nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from hushgram_server.lab.evaluate import Setting
+from hushgram_server.lab.replay import replay
+from hushgram_server.lab.streams import read_stream
+from hushgram_server.lab.tables.events import Columns
+from hushgram_server.lab.tables.spelling import Spelling
+from tests.support.publishing import zipf
+from tests.support.tracking import epochs_inside, inside, mixtures, spans_inside
+
+DEVICES = 50_000
+GRID = [
+    Setting(DEVICES, epsilon, stride, decoys=decoys, turnover=turnover)
+    for turnover, epsilon, stride, decoys in itertools.product(
+        (0, 0.01, 0.1, 1), (1, 2, 4, 6), (1, 7, 28), (0, 0.2)
+    )
+]
+HEAD = "| epochs | spans | quantiles |\n|---|---|---|---|"
+
+
+def measure(rows, setting, seed):
+    """Spans are one epoch, a stride, a stride and a half, and half of the stream."""
+    metric, measured = mixtures(rows, setting, seed)
+    lengths = 1, setting.window, setting.window * 3 // 2, len(rows) // 2
+    spans = [spans_inside(rows, metric, measured, length) for length in set(lengths)]
+    return epochs_inside(rows, measured), *np.mean(spans, axis=0)
+
+
+def print_row(name, values):
+    print(f"| {name} |", *(f"{value:.1%} |" for value in values), flush=True)
+
+
+def print_made_up(epochs, runs):
+    """Every other run stands still, and the others drift."""
+    print("\n| turnover, epsilon, stride, decoys", HEAD)
+    table = []
+    for place, setting in enumerate(GRID):
+        each = []
+        for seed in range(place * runs, (place + 1) * runs):
+            steps = np.random.default_rng(seed).normal(0, 0.01 * (seed % 2), (epochs, 16))
+            rows = zipf(16) * np.exp(steps.cumsum(0))
+            each.append(measure(rows / rows.sum(1, keepdims=True), setting, seed))
+        table.append(np.mean(each, axis=0))
+        print_row((setting.turnover, setting.epsilon, setting.window, setting.decoys), table[-1])
+    print_row("least", np.min(table, axis=0))
+    print_row("mean", np.mean(table, axis=0))
+
+
+def print_streams(folder, epochs, runs):
+    """Each stream gets `runs` settings, and the streams take turns through the grid."""
+    print("\n| stream", HEAD)
+    order, table = itertools.cycle(np.random.default_rng(0).permutation(len(GRID))), []
+    for path in sorted(folder.glob("*.csv")):
+        counts = read_stream(path).counts
+        counts = counts[counts.any(axis=1)][:epochs]
+        rows = counts / counts.sum(axis=1, keepdims=True)
+        each = [measure(rows, GRID[place], place) for place in itertools.islice(order, runs)]
+        print_row(path.stem, np.mean(each, axis=0))
+        table += each
+    print_row("least in one setting", np.min(table, axis=0))
+    print_row("mean", np.mean(table, axis=0))
+
+
+def print_log(path, time, device, label, number):
+    print(f"\n| {Path(path).name}: value, epoch, window, epsilon, decoys | epochs | whole span |")
+    print("|---|---|---|")
+    mean = {"kind": "mean", "lower": -20, "upper": 120, "default": 0}
+    kinds = {label: {"kind": "category"}, number: mean}
+    table, quiet = [], nullcontext(SimpleNamespace(update=lambda steps: None))
+    for value, (epoch, window, epsilon), decoys in itertools.product(
+        kinds, [("1w", 4, 4), ("1d", 7, 2), ("1d", 1, 6)], (0, 0.2)
+    ):
+        keys = kinds[value] | {"epoch": epoch, "window": window, "epsilon": epsilon}
+        columns = Columns(time, value, device)
+        result = replay(path, columns, keys | {"decoys": decoys}, Spelling(), lambda *_: quiet)
+        overall = result.overall
+        table.append([result.errors.covered, np.mean(inside(overall, np.array(overall.truth)))])
+        print_row((value, epoch, window, epsilon, decoys), table[-1])
+    print_row("mean", np.mean(table, axis=0))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--made-up", action="store_true", help="the whole grid, on 16 bins")
+    parser.add_argument("--streams", type=Path, help="a folder of CSV streams")
+    parser.add_argument(
+        "--log",
+        nargs=5,
+        action="append",
+        default=[],
+        metavar=("FILE", "TIME", "DEVICE", "LABEL", "DELAY"),
+        help="a log of flights, and its columns",
+    )
+    parser.add_argument("--epochs", type=int, default=365, help="of a stream, at most")
+    parser.add_argument("--runs", type=int, default=10)
+    arguments = parser.parse_args()
+    if arguments.made_up:
+        print_made_up(arguments.epochs, arguments.runs)
+    if arguments.streams:
+        print_streams(arguments.streams, arguments.epochs, arguments.runs)
+    for log in arguments.log:
+        print_log(*log)
+
+
+if __name__ == "__main__":
+    main()
