@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from pathlib import Path
 
 import grpc
 
@@ -16,14 +17,18 @@ class Idle(CollectorServicer):
             await call.write(accepted)
 
 
-async def main(address):
+async def main(address, *pair):
     server = grpc.aio.server()
     add_CollectorServicer_to_server(Idle(), server)
-    server.add_insecure_port(address)
+    if pair:  # A key and its certificate.
+        pems = tuple(Path(path).read_bytes() for path in pair)
+        server.add_secure_port(address, grpc.ssl_server_credentials([pems]))
+    else:
+        server.add_insecure_port(address)
     await server.start()
     print("serving", flush=True)
     await server.wait_for_termination()
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1]))
+    asyncio.run(main(*sys.argv[1:]))

@@ -1,6 +1,7 @@
 """The server's ingest rates beside their limits, in one run: `python -m tests.bench.ingest`.
 
-Linux only. With one worker, the server has the first core and the senders have the second.
+Arguments pick some of its parts, such as `turns`. Linux only.
+With one worker, the server has the first core and the senders have the second.
 """
 
 import asyncio
@@ -19,9 +20,9 @@ import numpy as np
 from hushgram_common.limits import MAX_PAYLOAD_BYTES
 from hushgram_common.v1.collector_pb2 import Receipt
 from tests.bench.peers import fastest_peer_tally_rate
-from tests.bench.senders import send_small
+from tests.bench.senders import send_small, take_turns
 from tests.support.metrics import declared, table, write_toml
-from tests.support.processes import HUSHGRAM, Postgres, Served, free_port
+from tests.support.processes import HUSHGRAM, Postgres, Served, Site, free_port, initialized
 from tests.support.uploads import upload
 
 METRICS = declared(m=table(labels=list(map(str, range(62))), epsilon=1, epoch="1000w"))
@@ -61,11 +62,13 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def measure(server, count, reports=1, streams=STREAMS):
+def measure(server, count, reports=1, streams=STREAMS, token=None):
     """Return reports a second, by the wall clock and by the server's own processor time."""
     messages = uploads(count, reports)
     cpu, wall = cpu_seconds(server.process.pid), time.perf_counter()
-    if reports == 1:
+    if token:
+        take_turns(server.address, messages, streams, token)
+    elif reports == 1:
         send_small(server.address, messages, streams)
     else:
         asyncio.run(send_large(server.address, messages, streams))
@@ -78,10 +81,13 @@ def medians(rounds):
 
 
 class Idle:
+    def __init__(self, *pair):
+        self._pair = pair
+
     def __enter__(self):
         self.address = f"127.0.0.1:{free_port()}"
         command = [*FIRST_CORE, sys.executable, "-m", "tests.bench.idle_server", self.address]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
+        self.process = subprocess.Popen([*command, *self._pair], stdout=subprocess.PIPE)
         self.process.stdout.readline()
         return self
 
@@ -102,18 +108,39 @@ def peak_megabytes(pid):
     return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def against_the_limits():
+def turns():
+    with tempfile.TemporaryDirectory() as name:
+        folder = initialized(Path(name), METRICS)
+        site = Site(folder, launcher=FIRST_CORE + HUSHGRAM)
+        token = site.access("device")["token"].strip()
+        with Idle(folder / "server.key", folder / "server.pem") as idle, site as ours:
+            for at_once in (200, 50, 8):
+                rounds = [
+                    [
+                        *measure(ours, 1_000, 1, at_once, token),
+                        *measure(idle, 1_000, 1, at_once, token),
+                    ]
+                    for _ in range(ROUNDS)
+                ]
+                compare(f"turns over TLS, {at_once} at once", rounds)
+
+
+def compare(title, rounds):
+    wall, cpu, idle_wall, idle_cpu = medians(rounds)
+    print(
+        f"{title}: {wall:,.0f}/s, {wall / idle_wall:.0%} of the idle server's {idle_wall:,.0f}/s; "
+        f"by processor time {cpu:,.0f}/s, {cpu / idle_cpu:.0%}"
+    )
+
+
+def open_streams():
     with Idle() as idle, hushgram(launcher=FIRST_CORE + HUSHGRAM) as ours:
         for count, streams in [(30_000, 1_000), (30_000, STREAMS), (10_000, 20)]:
             rounds = [
                 (*measure(ours, count, 1, streams), *measure(idle, count, 1, streams))
                 for _ in range(ROUNDS)
             ]
-            wall, cpu, idle_wall, idle_cpu = medians(rounds)
-            print(
-                f"single reports, {streams} streams: {wall:,.0f}/s, {wall / idle_wall:.0%} of "
-                f"the idle server's {idle_wall:,.0f}/s; by processor time, {cpu / idle_cpu:.0%}"
-            )
+            compare(f"single reports, {streams} streams", rounds)
         batch = MAX_PAYLOAD_BYTES // METRIC.oracle.report_bytes
         wall, _ = medians(measure(ours, 200, batch, 8) for _ in range(ROUNDS))
     peer = fastest_peer_tally_rate("auto", 64, 1)
@@ -142,8 +169,7 @@ def workers():
 
 if __name__ == "__main__":
     cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {1})
-    against_the_limits()
-    os.sched_setaffinity(0, cores)
-    memory()
-    workers()
+    for part in (turns, open_streams, memory, workers):
+        if part.__name__ in sys.argv or not sys.argv[1:]:
+            os.sched_setaffinity(0, {1} if part in (turns, open_streams) else cores)
+            part()

@@ -5,12 +5,14 @@ A grpcio client costs more than a grpcio server, so with one, a benchmark would 
 
 import selectors
 import socket
+import ssl
+from concurrent.futures import ThreadPoolExecutor
 
 from hushgram_common.addresses import Address
 from hushgram_common.v1.collector_pb2 import Receipt
 
 DATA, HEADERS, SETTINGS, PING, WINDOW_UPDATE = 0, 1, 4, 6, 8
-ACK, END_HEADERS = 1, 4
+ACK, END_STREAM, END_HEADERS = 1, 1, 4
 CALL = {
     **{":method": "POST", ":scheme": "http", ":path": "/hushgram.v1.Collector/UploadReports"},
     **{":authority": "localhost", "content-type": "application/grpc", "te": "trailers"},
@@ -21,19 +23,11 @@ def frame(kind, flags, stream, body=b""):
     return len(body).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + body
 
 
-OPENING = b"".join(
-    [
-        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
-        frame(SETTINGS, 0, 0),
-        frame(
-            HEADERS,
-            END_HEADERS,
-            1,
-            "".join(f"\0{len(k):c}{k}{len(v):c}{v}" for k, v in CALL.items()).encode(),
-        ),
-        *(frame(WINDOW_UPDATE, 0, stream, (2**30).to_bytes(4)) for stream in (0, 1)),
-    ]
-)
+def opening(headers):
+    literal = "".join(f"\0{len(k):c}{k}{len(v):c}{v}" for k, v in headers.items()).encode()
+    frames = [frame(SETTINGS, 0, 0), frame(HEADERS, END_HEADERS, 1, literal)]
+    frames += [frame(WINDOW_UPDATE, 0, stream, (2**30).to_bytes(4)) for stream in (0, 1)]
+    return b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"".join(frames)
 
 
 class Stream:
@@ -44,7 +38,7 @@ class Stream:
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._unsent = [frame(DATA, 0, 1, len(m).to_bytes(5) + m) for m in messages]
         self._received = b""
-        self.socket.sendall(OPENING + self._unsent.pop())
+        self.socket.sendall(opening(CALL) + self._unsent.pop())
 
     def go_on(self):
         """Return False after the last receipt."""
@@ -76,3 +70,28 @@ def send_small(address, messages, streams):
                 if not key.data.go_on():
                     selector.unregister(key.fileobj)
                     key.fileobj.close()
+
+
+def take_turns(address, messages, at_once, token):
+    """Each upload has a TLS connection of its own, as a device's turn has."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE  # It would only cost the sender.
+    tls.set_alpn_protocols(["h2"])
+    start = opening(CALL | {":scheme": "https", "authorization": f"Bearer {token}"})
+
+    def turn(message):
+        with tls.wrap_socket(socket.create_connection(Address.parse(address))) as connection:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            connection.sendall(
+                start + frame(DATA, END_STREAM, 1, len(message).to_bytes(5) + message)
+            )
+            status = None
+            with connection.makefile("rb") as incoming:
+                while (head := incoming.read(9))[3:5] != bytes([HEADERS, END_STREAM | END_HEADERS]):
+                    body = incoming.read(int.from_bytes(head[:3]))
+                    if head[3] == DATA:
+                        status = Receipt.FromString(body[5:]).status
+            assert status == Receipt.ACCEPTED
+
+    with ThreadPoolExecutor(at_once) as devices:
+        list(devices.map(turn, messages))

@@ -13,7 +13,6 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 from hushgram_client import Device, Reader
 from hushgram_client.connection import Connection
 from hushgram_common.errors import AccessError, UnavailableError
-from hushgram_common.metrics_file import load_metrics
 from hushgram_common.v1 import collector_pb2, histograms_pb2
 from hushgram_common.v1.collector_pb2_grpc import CollectorStub
 from hushgram_server import LocalServer
@@ -21,7 +20,7 @@ from hushgram_server.access.credentials import new_ca, new_certificate
 from hushgram_server.access.tokens import Tokens
 from hushgram_server.web.app import build_app
 from tests.support.metrics import declared, table, write_toml
-from tests.support.processes import Served, http_get, hushgram, wait_until
+from tests.support.processes import Site, http_get, hushgram, initialized, wait_until
 from tests.support.uploads import send, upload
 
 ROLES = ["device", "gateway", "reader"]
@@ -35,33 +34,6 @@ METHODS = [
 ROUTES = sorted(
     {resource.canonical for resource in build_app(None, Tokens(None), bool).router.resources()}
 )
-
-
-class Site(Served):
-    def __init__(self, folder):
-        self.folder, self.ca = folder, folder / "ca.pem"
-        options = {"--tls-cert": "server.pem", "--tls-key": "server.key", "--tokens": "tokens.txt"}
-        super().__init__(
-            folder / "metrics.toml", *(f"{k}={folder / v}" for k, v in options.items())
-        )
-        self.metrics = load_metrics(folder / "metrics.toml")
-
-    def access(self, caller):
-        file = self.folder / f"{caller}.token"
-        return {"ca": self.ca, "token": file.read_text() if file.exists() else caller}
-
-    def upload(self, slots=(0,)):
-        return upload(self.metrics["browser"], int(time.time() // 3600), slots)
-
-    def get(self, path, authorization=None):
-        headers = {"Authorization": authorization} if authorization else {}
-        return http_get(f"https://{self.http}{path}", headers, self.ca)
-
-
-def initialized(folder):
-    write_toml(folder / "metrics.toml", declared(browser=table(grace="1h")))
-    assert hushgram("init", folder).returncode == 0
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +100,27 @@ def test_only_a_gateway_may_send_a_batch(site):
     one, many = site.upload(), site.upload([0, 1])
     assert send(site.address, one, many, **site.access("device")) == ["ACCEPTED", "BATCH_FORBIDDEN"]
     assert send(site.address, many, **site.access("gateway")) == ["ACCEPTED"]
+
+
+def test_a_devices_stream_counts_one_upload_for_each_metric_and_epoch(tmp_path):
+    old, new = (declared(a=table(grace="1d", epsilon=e), b=table(grace="1d")) for e in (1, 2))
+    with (
+        LocalServer(old, database=tmp_path / "metrics.db"),
+        Site(initialized(tmp_path, new)) as site,
+    ):
+        epoch, device = int(time.time() // 3600), site.access("device")
+        outbox = [upload(m, epoch - n) for n in (1, 2) for m in new.values()]
+        outbox += [upload(old["a"], epoch - 3)]
+        more = [upload(new["a"], epoch - 1), upload(old["a"], epoch - 1)]
+        found = send(site.address, *outbox, *more, outbox[0], *more, **device)
+        refused = ["RETRY_LATER"] * 2
+        assert found == ["ACCEPTED"] * 5 + refused + ["DUPLICATE"] + refused
+        # What is not counted takes no place, so an outbox that does hold two loses neither.
+        unknown = upload(new["a"], epoch - 1, fingerprint=bytes(16))
+        found = send(site.address, unknown, outbox[0], *more, **device)
+        assert found == ["WRONG_FINGERPRINT", "DUPLICATE", "ACCEPTED", "RETRY_LATER"]
+        many = [upload(new["a"], epoch) for _ in range(3)]
+        assert send(site.address, *many, **site.access("gateway")) == ["ACCEPTED"] * 3
 
 
 def test_tokens_rotate_without_a_restart_or_a_lost_report(tmp_path):

@@ -115,8 +115,8 @@ def test_a_store_without_a_heartbeat_goes_by_its_newest_reports(serving, databas
         server.elapse(48 * HOUR)
         send(server.address, upload(BROWSER, EPOCH + 48))
     with closing(open_database(database)) as store, store.write() as session:
-        for table in ("heartbeat", "outages"):  # As the migration leaves them.
-            session.rows(f"DELETE FROM {table}")
+        for name in ("heartbeat", "outages"):  # As the migration leaves them.
+            session.rows(f"DELETE FROM {name}")
     with serving(49, grace="2d") as (server, reader):
         assert minutes_until_released(server, reader) == 121
 
@@ -128,7 +128,7 @@ def test_outages_that_keep_coming_cannot_hold_an_epoch_open_for_ever(serving):
             send(server.address, upload(BROWSER, EPOCH + hours))
             server.elapse(HOUR)
             found.append(len(reader.releases("browser")))
-    assert found == [0] * 7 + [1, 2, 3]
+    assert found == [0] * 7 + [1, 3, 5]
 
 
 def test_a_stop_leaves_a_backlog_for_the_next_start(serving, monkeypatch):

@@ -1,23 +1,28 @@
 """The contract of collection, on each store."""
 
 import os
+import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
+import psycopg
 import pytest
 
 from hushgram_client import Reader
 from hushgram_client.connection import Connection
+from hushgram_common.errors import UnavailableError
 from hushgram_common.fingerprint import fingerprint
-from hushgram_common.uploads import Upload
+from hushgram_common.uploads import ReceiptStatus, Upload
 from hushgram_common.v1.collector_pb2 import Receipt
 from hushgram_server import LocalServer
 from hushgram_server.collect.counting import count_uploads
 from hushgram_server.store import sqlite, tallies
 from hushgram_server.store.catalog import Catalog
 from hushgram_server.store.schema import open_database
-from tests.support.metrics import EPOCH, HOUR, START, declared, table
+from tests.support.metrics import EPOCH, HOUR, START, declared, table, write_toml
+from tests.support.processes import Served, http_get
 from tests.support.uploads import receipts, send, upload
 
 METRICS = declared(browser=table(), wide=table(capacity=200, oracle="oue", epsilon=1))
@@ -171,13 +176,73 @@ def test_below_the_reserve_of_disk_uploads_wait_and_epochs_still_close(tmp_path,
         assert send(server.address, later) == ["ACCEPTED"]
 
 
-def test_commits_are_fully_synchronous(database):
-    on_sqlite = not database.startswith("postgresql")
-    if not on_sqlite:
-        database += "?options=-c%20synchronous_commit%3Doff"
-    with closing(open_database(database)) as store, store.write() as session:
-        asked = "PRAGMA synchronous" if on_sqlite else "SHOW synchronous_commit"
-        assert session.rows(asked) == [(3 if on_sqlite else "on",)]
+def test_commits_to_sqlite_are_fully_synchronous(tmp_path):
+    with closing(open_database(str(tmp_path / "s.db"))) as store, store.write() as session:
+        assert session.rows("PRAGMA synchronous") == [(3,)]
+
+
+@pytest.mark.parametrize("given", ["off", "local", "remote_write", "on", "remote_apply"])
+def test_commits_to_postgresql_wait_for_a_synchronous_standby(postgres, given):
+    url = f"{postgres.empty_database()}?options=-c%20synchronous_commit%3D{given}"
+    with closing(open_database(url)) as store, store.write() as session:
+        ((used,),) = session.rows("SHOW synchronous_commit")
+    assert used == ("remote_apply" if given == "remote_apply" else "on")
+
+
+def test_a_database_in_sql_ascii_works(postgres):
+    url = postgres.empty_database("ascii", "ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
+    metrics = declared(browser=table(labels=["café", "浏览器"]))
+    for hours in (0, 1):
+        with LocalServer(metrics, start=START + hours * HOUR, database=url) as server:
+            send(server.address, upload(metrics["browser"], EPOCH + hours))
+            assert counted(server) == [1] * (hours + 1)
+            assert Reader(server.address).metric("browser").bins[:2] == ("café", "浏览器")
+
+
+def test_a_read_only_database_is_not_ready_but_can_be_read(postgres):
+    def set_read_only(value):
+        with psycopg.connect(postgres.empty_database(), autocommit=True) as admin:
+            admin.execute(f"ALTER DATABASE standby SET default_transaction_read_only = {value}")
+
+    def readiness():
+        with suppress(UnavailableError):
+            server.elapse(0)
+        return http_get(f"{server.http_url}/readyz")[0]
+
+    url = postgres.empty_database("standby")
+    with LocalServer(METRICS, start=START, database=url, http="127.0.0.1:0") as server:
+        set_read_only("on")
+        try:
+            server._server._context.database.reconnect()  # As a failover does.
+            assert readiness() == 503
+            assert send(server.address, waiting := upload(BROWSER, EPOCH)) == ["RETRY_LATER"]
+            assert len(Reader(server.address).metrics()) == 2
+        finally:
+            set_read_only("off")
+        assert readiness() == 200
+        assert send(server.address, waiting) == ["ACCEPTED"]
+
+
+def test_no_checkpoint_begins_while_another_connection_commits(tmp_path, monkeypatch):
+    """That overlap is what SQLite's WAL-reset bug needs. Two stores stand for two processes."""
+    monkeypatch.setattr(sqlite, "_BUSY_MS", 50)
+    path = str(tmp_path / "s.db")
+    with closing(open_database(path)) as one, closing(open_database(path)) as other:
+        with one.write(), pytest.raises(UnavailableError, match="locked"):
+            other.scrub()  # SQLite alone would go on with a passive checkpoint.
+        assert other.scrub()
+
+
+def test_every_labelled_counter_starts_at_zero(tmp_path):
+    with Served(write_toml(tmp_path / "m.toml", METRICS), workers=2) as served:
+        lines = http_get(f"http://{served.http}/metrics")[1].splitlines()
+    source = "".join(path.read_text() for path in Path(sqlite.__file__).parents[1].rglob("*.py"))
+    steps = set(re.findall(r'(?:_guard|\.failed)\("(\w+)"', source))
+    expected = [f'failures_total{{step="{step}"}}' for step in steps]
+    expected += [f'uploads_total{{status="{status.name.lower()}"}}' for status in ReceiptStatus]
+    expected += [f'{name}_total{{metric="wide"}}' for name in ("releases", "reports")]
+    assert {"commit", "close"} < steps
+    assert {f"hushgram_{each} 0.0" for each in expected} <= set(lines)
 
 
 def test_a_reader_that_pins_the_log_delays_its_scrub_but_not_the_release(tmp_path):

@@ -16,6 +16,10 @@ from urllib.error import HTTPError
 
 import psycopg
 
+from hushgram_common.metrics_file import load_metrics
+from tests.support.metrics import declared, table, write_toml
+from tests.support.uploads import upload
+
 HUSHGRAM = [sys.executable, "-m", "hushgram_server"]
 
 
@@ -105,6 +109,35 @@ class Served:
         self.stop()
 
 
+class Site(Served):
+    """A server with the TLS and the tokens that `initialized` has put into its folder."""
+
+    def __init__(self, folder, **how):
+        self.folder, self.ca = folder, folder / "ca.pem"
+        options = {"--tls-cert": "server.pem", "--tls-key": "server.key", "--tokens": "tokens.txt"}
+        super().__init__(
+            folder / "metrics.toml", *(f"{k}={folder / v}" for k, v in options.items()), **how
+        )
+        self.metrics = load_metrics(folder / "metrics.toml")
+
+    def access(self, caller):
+        file = self.folder / f"{caller}.token"
+        return {"ca": self.ca, "token": file.read_text() if file.exists() else caller}
+
+    def upload(self, slots=(0,)):
+        return upload(self.metrics["browser"], int(time.time() // 3600), slots)
+
+    def get(self, path, authorization=None):
+        headers = {"Authorization": authorization} if authorization else {}
+        return http_get(f"https://{self.http}{path}", headers, self.ca)
+
+
+def initialized(folder, metrics=None):
+    write_toml(folder / "metrics.toml", metrics or declared(browser=table(grace="1h")))
+    assert hushgram("init", folder).returncode == 0
+    return folder
+
+
 class Postgres:
     """A new cluster on a free port."""
 
@@ -136,13 +169,13 @@ class Postgres:
     def crash(self):
         self._run("pg_ctl", "-D", "data", "-m", "immediate", "-w", "stop")
 
-    def empty_database(self, name="postgres"):
+    def empty_database(self, name="postgres", options=""):
         """Return a database's URL. It is used again, as making and deleting one is slow."""
         server = f"postgresql://test@127.0.0.1:{self._port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             if name not in self._made:
                 self._made.add(name)
-                connection.execute(f"CREATE DATABASE {name}")
+                connection.execute(f"CREATE DATABASE {name} {options}")
         with psycopg.connect(f"{server}/{name}", autocommit=True) as connection:
             connection.execute("DROP SCHEMA IF EXISTS hushgram CASCADE")
         return f"{server}/{name}"

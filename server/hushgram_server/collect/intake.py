@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from hushgram_common.limits import MAX_PENDING_BYTES
+from hushgram_common.limits import MAX_PAYLOAD_BYTES, MAX_PENDING_BYTES
 from hushgram_common.uploads import Receipt, Upload
 from hushgram_server.collect import verdicts
 from hushgram_server.collect.counting import count_uploads
@@ -14,8 +14,8 @@ from hushgram_server.observe import monitoring
 from hushgram_server.process.context import Context
 
 _UPLOAD_OVERHEAD_BYTES = 1_000  # About what Python holds for an upload, beside its own bytes.
-_CROWD = 32
 _GATHER_SECONDS = 0.05
+_LULL_SECONDS = 0.005  # A few TLS handshakes.
 
 Answer = asyncio.Future[Receipt | None]
 
@@ -29,12 +29,15 @@ class Intake:
         self._allowance, self._allowance_at = float(max_rate), time.monotonic()
         self._uploads: list[Upload] = []
         self._answers: list[Answer] = []
+        self._senders: set[int] = set()  # The streams that those uploads came from.
+        self._expected = 0  # How many the next commit waits for.
+        self._gathered: asyncio.Future[None] | None = None
         self._bytes = 0
         self._loop = asyncio.get_running_loop()
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="hushgram-writer")
         self._committing: asyncio.Task[None] | None = None
 
-    def submit(self, upload: Upload, answer: Answer) -> None:
+    def submit(self, upload: Upload, answer: Answer, sender: int) -> None:
         """The answer is set once the upload is durably counted, or refused."""
         if self._bytes >= MAX_PENDING_BYTES or not self._within_rate():
             refuse(upload, answer, verdicts.OVERLOADED)
@@ -42,6 +45,9 @@ class Intake:
             self._uploads.append(upload)
             self._answers.append(answer)
             self._bytes += _size(upload) + _UPLOAD_OVERHEAD_BYTES
+            self._senders.add(sender)
+            if self._gathered and not self._gathered.done() and self._has_gathered():
+                self._gathered.set_result(None)
             if self._committing is None:
                 self._committing = self._loop.create_task(self._commit_all())
 
@@ -61,23 +67,32 @@ class Intake:
         return True
 
     async def _commit_all(self) -> None:
-        while self._uploads:
-            uploads, answers, size = self._uploads, self._answers, self._bytes
-            self._uploads, self._answers = [], []
-            with self._context.uploads:
+        with self._context.uploads:
+            while self._uploads:
+                uploads, answers, senders = self._uploads, self._answers, self._senders
+                self._uploads, self._answers, self._senders, size = [], [], set(), self._bytes
                 results = await self._loop.run_in_executor(self._writer, self._commit, uploads)
                 self._bytes -= size
                 _answer(uploads, answers, results)
-                if len(uploads) + len(self._uploads) >= _CROWD:
+                self._expected = len(senders | self._senders)
+                if self._expected > 1:
                     await self._let_a_crowd_gather()
         self._committing = None
 
     async def _let_a_crowd_gather(self) -> None:
-        """A commit costs as much as a dozen uploads, so wait a little while more keep coming."""
-        deadline, gathered = time.monotonic() + _GATHER_SECONDS, -1
-        while gathered < len(self._uploads) and time.monotonic() < deadline:
-            gathered = len(self._uploads)
-            await asyncio.sleep(0.001)
+        """A commit costs as much as a dozen uploads, or most of a device's turn. So wait for as
+        many senders as were just here, while they keep coming."""
+        deadline, before = time.monotonic() + _GATHER_SECONDS, -1
+        self._gathered = self._loop.create_future()
+        while before < len(self._uploads) and time.monotonic() < deadline:
+            if self._has_gathered():
+                break
+            before = len(self._uploads)
+            await asyncio.wait([self._gathered], timeout=_LULL_SECONDS)
+        self._gathered = None
+
+    def _has_gathered(self) -> bool:
+        return len(self._senders) >= self._expected or self._bytes >= MAX_PAYLOAD_BYTES
 
     def _commit(self, uploads: list[Upload]) -> list[Verdict]:
         context = self._context

@@ -91,7 +91,7 @@ class _Stream:
                 if (upload := _decode(message)) is None:
                     refuse(Upload(), answers[-1], verdicts.NOT_AN_UPLOAD)
                 elif Role.GATEWAY in self._tokens.roles(token):
-                    self._intake.submit(upload, answers[-1])
+                    self._intake.submit(upload, answers[-1], id(self))
                 else:
                     await self._submit_for_device(upload, answers[-1])
                 answers.append(self._loop.create_future())
@@ -113,7 +113,7 @@ class _Stream:
         elif earlier is None or earlier.status is not ReceiptStatus.ACCEPTED:
             self._counted[key] = answer
             answer.add_done_callback(lambda _: self._forget_unless_counted(key, answer))
-            self._intake.submit(upload, answer)
+            self._intake.submit(upload, answer, id(self))
         else:
             is_resent = upload.id == earlier.id
             refuse(upload, answer, verdicts.DUPLICATE if is_resent else verdicts.SECOND_OF_AN_EPOCH)

@@ -28,7 +28,7 @@ class Keeper:
         self.failure: Exception | None = None  # Of the last sweep.
 
     def sweep(self, *, skip_grace: bool = False) -> bool:
-        """Do a bounded share of the work. Return whether there was any, and all went well."""
+        """Do a bounded share of the work. Return whether there was any, and more may follow."""
         self.failure = None
         worked = False
         self.beat()
@@ -39,7 +39,7 @@ class Keeper:
             worked |= self._erase([each for each in served if each.erased < each.mark])
             worked |= self._track([each for each in served if Tracking.is_due(each)])
             worked |= self._expire([each for each in served if retention.is_due(each)])
-        return worked and self.failure is None
+        return worked and self.failure is None and not self._context.health.stopping
 
     def beat(self) -> None:
         health = self._context.health
