@@ -120,8 +120,9 @@ def test_junk_queries_get_answers_or_clear_refusals(served):
                 unparsed = "Error parsing message" in error.details()  # gRPC's own refusal.
                 codes["INVALID_ARGUMENT" if unparsed else error.code().name] += 1
             if rng.random() < 0.3:
-                route = rng.choice(["histogram", "timeline", "csv"])
-                query = urlencode({"metric": name[:99], "bin": rng.choice(NUMBERS), **chosen})
+                route = rng.choice(["histogram", "timeline", "csv", "json", "span", "quantiles"])
+                more = {rng.choice(["bin", "from", "group", "last"]): rng.choice(NUMBERS)}
+                query = urlencode({"metric": name[:99], **rng.choice([more, {}]), **chosen})
                 statuses[http_get(f"http://{served.http}/api/{route}?{query}")[0]] += 1
     assert codes.keys() == {"OK", "INVALID_ARGUMENT", "NOT_FOUND"}
     assert statuses.keys() == {200, 400, 404}

@@ -91,9 +91,11 @@ def test_each_http_route_but_the_probes_needs_a_reader(site, caller):
         for header in (f"Bearer {token}", f"Basic {basic}") if caller else (None,):
             status, _ = site.get(path, header)
             if caller == "reader" or route in ("/healthz", "/readyz"):
-                assert status in (200, 404), route  # There is no release to show yet.
+                assert status in (200, 400, 404), route  # No release yet, and no quantiles.
             else:
-                assert status == (403 if caller in ROLES else 401), route
+                # A browser asks for another password only after a 401.
+                is_final = caller in ROLES and header.startswith("Bearer")
+                assert status == (403 if is_final else 401), route
 
 
 def test_only_a_gateway_may_send_a_batch(site):

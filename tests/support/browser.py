@@ -1,6 +1,7 @@
 """A real Chromium for the dashboard's and the report's tests."""
 
 import os
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -41,12 +42,12 @@ def chromium():
 
 
 @contextmanager
-def watched_page(browser):
+def watched_page(browser, **options):
     """A page that must raise no error, open no dialog and ask nothing of another host.
 
     A test that expects errors reads and clears `page.problems`.
     """
-    with browser.new_context(viewport=DESKTOP) as context:
+    with browser.new_context(**{"viewport": DESKTOP, **options}) as context:
         context.set_default_timeout(_PATIENCE_MS)
         page = context.new_page()
         page.problems, page.requested = [], []
@@ -78,3 +79,42 @@ def row(page, label):
 
 def fits_the_screen(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def drawn(page):
+    expect(page.locator("#cards")).to_be_visible()
+    expect(page.locator(".turning, .busy")).to_have_count(0)
+
+
+def visit(page, server, view="metric=m"):
+    page.goto(f"{server.http_url}#{view}")
+    drawn(page)
+
+
+def expect_share(page, label, percent):
+    """Hand-fed epochs of 1,000 reports are off by far less than a point."""
+    near = "|".join(str(whole) for whole in (percent - 1, percent))
+    expect(row(page, label).locator(".value")).to_have_text(re.compile(rf"^({near})\.\d+%$"))
+
+
+def downloaded(page):
+    with page.expect_download() as download:
+        page.get_by_role("link", name="CSV").click()
+    return download.value.path().read_bytes()
+
+
+def broken_numbers(page):
+    """The runs of digits that the page has split across lines."""
+    return page.evaluate(r"""() => {
+        const walker = document.createTreeWalker(document.querySelector("main"), 4);
+        const range = document.createRange(), broken = [];
+        for (let node; (node = walker.nextNode()); ) {
+            for (const digits of node.data.matchAll(/\d[\d,.]*\d/g)) {
+                range.setStart(node, digits.index);
+                range.setEnd(node, digits.index + digits[0].length);
+                const lines = new Set([...range.getClientRects()].map((box) => box.top));
+                if (lines.size > 1) broken.push(digits[0]);
+            }
+        }
+        return broken;
+    }""")

@@ -1,4 +1,4 @@
-"""The HTTP port: health, readiness, Prometheus and the dashboard, behind the reader's token."""
+"""The HTTP port: health, readiness, monitoring, the API and the dashboard, for readers."""
 
 import base64
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from hushgram_common.errors import InputError, NotFoundError, UnavailableError
 from hushgram_server.access.tokens import READERS, Tokens, token_hash
 from hushgram_server.observe import monitoring
 from hushgram_server.query.histograms import Histograms
+from hushgram_server.web.api import add_api
 from hushgram_server.web.dashboard import add_dashboard
 from hushgram_server.web.sending import send
 
@@ -44,6 +45,7 @@ def build_app(
     app.router.add_get("/readyz", readiness)
     app.router.add_get("/metrics", prometheus)
     app.on_response_prepare.append(_add_headers)
+    add_api(app, histograms)
     add_dashboard(app, histograms)
     return app
 
@@ -56,10 +58,11 @@ def _gate(tokens: Tokens) -> Middleware:
         # Otherwise any web page could read a loopback server, by pointing its own name at it.
         if not tokens.required and not _names_loopback(request):
             raise web.HTTPForbidden(text="without tokens, only localhost may be asked for\n")
-        denial = tokens.denial(token_hash(_token(request)), READERS)
+        denial = tokens.denial(token_hash(_credentials(request)[1]), READERS)
         if denial is None:
             return await handler(request)
-        if denial.is_known:
+        # A browser keeps a password that got 403, and never asks for another.
+        if denial.is_known and _credentials(request)[0] != "basic":
             raise web.HTTPForbidden(text=f"{denial.reason}\n")
         raise web.HTTPUnauthorized(
             text=f"{denial.reason}: as the password with any user name, or as a bearer token\n",
@@ -75,12 +78,13 @@ def _names_loopback(request: web.Request) -> bool:
     return False
 
 
-def _token(request: web.Request) -> str:
+def _credentials(request: web.Request) -> tuple[str, str]:
+    """Return the scheme and the token."""
     scheme, _, value = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() == "basic":
+    if (scheme := scheme.lower()) == "basic":
         with suppress(ValueError):
-            return base64.b64decode(value).decode().partition(":")[2].strip()
-    return value if scheme.lower() == "bearer" else ""
+            return scheme, base64.b64decode(value).decode().partition(":")[2].strip()
+    return scheme, value if scheme == "bearer" else ""
 
 
 @web.middleware

@@ -5,6 +5,7 @@ import hashlib
 import html
 import json
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from string import Template
@@ -13,21 +14,30 @@ import numpy as np
 
 from hushgram_common.errors import InputError
 from hushgram_common.kinds import KINDS
-from hushgram_common.releases import Release
-from hushgram_server.web.views import MAX_POINTS, Timeline
+from hushgram_common.releases import Quantile, Release
+from hushgram_server.query.quantiles import quantiles
+from hushgram_server.web.views import FRACTIONS, MAX_POINTS, Timeline, View, quantiles_or_none
 
 _WEB = Path(__file__).parent
 _STYLES = ("vendor/uPlot.min.css", "style.css")
 _SCRIPTS = (
     "vendor/uPlot.iife.min.js",
     "text.js",
+    "time.js",
+    "dom.js",
     "plot.js",
+    "lines.js",
+    "picking.js",
+    "quantiles.js",
     "histogram.js",
     "timeline.js",
     "epochs.js",
     "report.js",
 )
-_MAX_CELLS = 100_000  # Keeps the file near 3 MB, small enough to mail.
+# These keep the file small enough to mail: near 4 MB, and 12 MB with thousands of epochs.
+_MAX_CELLS_DRAWN = 100_000
+_MAX_CELLS = 250_000
+_LEAST_BINS = 2
 
 
 def write_report(
@@ -38,14 +48,18 @@ def write_report(
     summary: str,
     *,
     dated: bool = True,
+    edges: Sequence[float] = (),
 ) -> None:
-    """Write releases that all have the same bins. Unless `dated`, epochs are shown by number."""
+    """Write releases that all have the same bins. Unless `dated`, epochs are shown by number.
+
+    With the `edges` of buckets, each epoch also gets its quantiles.
+    """
     if not releases:
         raise InputError(f"{path}: there is no release to draw; give data with at least one epoch")
-    timeline = Timeline(_bins_that_fit(releases), kind, len(releases))
-    timeline.add(releases)
-    data = {"reading": KINDS[kind].reading, "dated": dated, "bins": len(releases[0].bins)}
-    data |= timeline.view()
+    bins = _bins_that_fit(releases)
+    data: View = {"reading": KINDS[kind].reading, "dated": dated, "bins": len(releases[0].bins)}
+    data["epochs"] = _every_epoch(releases, bins, kind, edges)
+    data |= _drawn(releases, bins, kind)
     style, script = _joined(_STYLES), _joined(_SCRIPTS)
     page = Template((_WEB / "report.html").read_text("utf-8")).substitute(
         title=html.escape(title),
@@ -59,13 +73,52 @@ def write_report(
     Path(path).write_text(page, "utf-8", errors="replace")
 
 
+def _drawn(releases: Sequence[Release], bins: list[str], kind: str) -> View:
+    timeline = Timeline(bins, kind, len(releases))
+    timeline.add(releases)
+    view = timeline.view()
+    if view["step"] == 1:  # The page takes those of the epochs.
+        del view["series"]
+    return view
+
+
+def _every_epoch(
+    releases: Sequence[Release], bins: list[str], kind: str, edges: Sequence[float]
+) -> View:
+    timeline = Timeline(bins, kind, len(releases), points=len(releases))
+    timeline.add(releases)
+    return {
+        "number": [release.epoch for release in releases],
+        "start": [int(release.start.timestamp()) for release in releases],
+        "end": [int(release.end.timestamp()) for release in releases],
+        "status": [release.status for release in releases],
+        "reports": [release.reports for release in releases],
+        "series": timeline.series(),
+        "quantiles": [_quantiles(release, edges) for release in releases] if edges else [],
+    }
+
+
+def _quantiles(release: Release, edges: Sequence[float]) -> list[View]:
+    """The truth's are those of the true buckets, so they too assume an even spread in each."""
+
+    def find(shares: Release) -> list[Quantile]:
+        return quantiles(edges, shares, FRACTIONS)
+
+    found = [asdict(quantile) for quantile in quantiles_or_none(find, release)]
+    if found and release.truth:
+        exact = replace(release, published=release.truth)
+        for view, true in zip(found, quantiles_or_none(find, exact), strict=False):
+            view["truth"] = true.estimate
+    return found
+
+
 def _bins_that_fit(releases: Sequence[Release]) -> list[str]:
     """The bins with the largest shares, in their own order."""
-    room = _MAX_CELLS // min(len(releases), MAX_POINTS)
+    room = min(_MAX_CELLS_DRAWN // min(len(releases), MAX_POINTS), _MAX_CELLS // len(releases))
     totals = np.zeros(len(releases[0].bins))
     for release in releases:
         totals += release.truth or release.estimate
-    largest = np.argsort(-totals, kind="stable")[:room]
+    largest = np.argsort(-totals, kind="stable")[: max(_LEAST_BINS, room)]
     return [releases[0].bins[index] for index in sorted(largest)]
 
 

@@ -1,13 +1,16 @@
 """Releases cut down to what the charts draw, as JSON. The dashboard and the report share these."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from hushgram_common.arrays import Floats
+from hushgram_common.clock import Epochs
+from hushgram_common.errors import NotFoundError
 from hushgram_common.kinds import KINDS, Reading
 from hushgram_common.releases import (
     LIMITS_OF_A_MERGE,
@@ -20,30 +23,39 @@ from hushgram_common.releases import (
 
 View = dict[str, Any]
 
+FRACTIONS = (0.1, 0.25, 0.5, 0.75, 0.9)  # The quantiles that are shown.
 MAX_POINTS = 500  # About one for every two pixels of a wide chart.
 _LABELS_SHOWN = 3
+_STEPS = 10**7
+_WEIGHT_WITHOUT_REPORTS = 1e-12  # Such an epoch's truth shows only where no other's does.
 _FIELDS = ("estimate", "low", "high", "truth")
 _STATUSES = (Status.FRESH, Status.REPEATED, Status.EMPTY, Status.LOST)
 
 
-def metric_view(metric: MetricInfo) -> View:
+def brief_view(metric: MetricInfo, silence: range) -> View:
+    """`silence` holds the epochs after the newest release that ended without a report."""
     return {
         "name": metric.name,
         "description": metric.description,
-        "kind": metric.kind,
         "reading": KINDS[metric.kind].reading,
+        "retired": metric.retired,
+        "epochSeconds": metric.epoch_seconds,
+        "epochZero": Epochs(metric.epoch_seconds).start(0),
+        "firstEpoch": metric.first_epoch,
+        "lastEpoch": metric.last_epoch,
+        "silentUntil": silence[-1] if silence else metric.last_epoch,
+    }
+
+
+def metric_view(metric: MetricInfo, silence: range) -> View:
+    return brief_view(metric, silence) | {
+        "kind": metric.kind,
         "bins": len(metric.bins),
-        "oracle": metric.oracle,
         "epsilon": metric.epsilon,
         "publishEpsilon": metric.publish_epsilon,
         "window": metric.window,
         "stride": metric.stride,
-        "epochSeconds": metric.epoch_seconds,
-        "retired": metric.retired,
-        "firstEpoch": metric.first_epoch,
-        "lastEpoch": metric.last_epoch,
         "nextRelease": metric.next_release and metric.next_release.timestamp(),
-        "decoys": metric.decoys,
         "versions": [_version_view(version) for version in metric.versions],
         "limitsOfAMerge": LIMITS_OF_A_MERGE,
     }
@@ -53,28 +65,41 @@ def _version_view(version: VersionInfo) -> View:
     return asdict(version) | {"lacks": version.lacks[:_LABELS_SHOWN], "lacking": len(version.lacks)}
 
 
-def histogram_view(release: Release, kind: str, quantiles: Sequence[Quantile]) -> View:
-    return {
-        "start": release.start.timestamp(),
-        "end": release.end.timestamp(),
+def histogram_view(release: Release, quantiles: Sequence[Quantile]) -> View:
+    """Without reports there are no figures: they would be older ones, or a blind guess."""
+    figures = {
+        field: getattr(release, field) if release.reports else ()
+        for field in ("bins", "estimate", "low", "high")
+    }
+    return figures | {
         "status": release.status,
         "reports": release.reports,
-        "bins": release.bins,
-        "estimate": _numbers(np.array(release.estimate), kind),
-        "low": _numbers(np.array(release.low), kind),
-        "high": _numbers(np.array(release.high), kind),
-        "quantiles": [asdict(quantile) for quantile in quantiles],
+        "quantiles": [asdict(quantile) for quantile in quantiles if release.reports],
         "versions": [asdict(version) for version in release.versions],
     }
 
 
-class Timeline:
-    """Some bins over `epochs` releases, added in order. Past MAX_POINTS, points are averages."""
+def quantiles_or_none(find: Callable[[Release], list[Quantile]], span: Release) -> list[Quantile]:
+    with suppress(NotFoundError):  # No device has a value.
+        return find(span) if span.reports else []
+    return []
 
-    def __init__(self, bins: Sequence[str], kind: str, epochs: int) -> None:
+
+def largest(release: Release, count: int) -> list[int]:
+    """Return the places of the largest bins, the largest first."""
+    order = np.argsort(-np.array(release.estimate), kind="stable")
+    return [int(place) for place in order[:count]]
+
+
+class Timeline:
+    """Some bins over `epochs` releases, added in order. Past `points`, they are averaged."""
+
+    def __init__(
+        self, bins: Sequence[str], kind: str, epochs: int, points: int = MAX_POINTS
+    ) -> None:
         self._bins = bins
         self._kind = kind
-        self._step = max(1, math.ceil(epochs / MAX_POINTS))
+        self._step = max(1, math.ceil(epochs / points))
         self._points: list[_Point] = []
         self._room = 0
         self._known_bins: tuple[str, ...] = ()
@@ -90,22 +115,21 @@ class Timeline:
             self._points[-1].add(release, self._values(release))
 
     def view(self) -> View:
-        points = self._points
-        means = np.array([point.means() for point in points])
-        means = means.reshape(len(points), len(_FIELDS), len(self._bins))
-        return {
-            "step": self._step,
-            "points": [point.view() for point in points],
-            "series": [
-                {"bin": name}
-                | {
-                    field: _numbers(means[:, row, column], self._kind)
-                    for row, field in enumerate(_FIELDS)
-                    if field != "truth" or not np.isnan(means[:, row, column]).all()
-                }
-                for column, name in enumerate(self._bins)
-            ],
-        }
+        points = [point.view() for point in self._points]
+        return {"step": self._step, "points": points, "series": self.series()}
+
+    def series(self) -> list[View]:
+        means = np.array([point.means() for point in self._points])
+        means = means.reshape(len(self._points), len(_FIELDS), len(self._bins))
+        return [
+            {"bin": name}
+            | {
+                field: _numbers(means[:, row, column], self._kind)
+                for row, field in enumerate(_FIELDS)
+                if field != "truth" or not np.isnan(means[:, row, column]).all()
+            }
+            for column, name in enumerate(self._bins)
+        ]
 
     def _values(self, release: Release) -> Floats:
         """One row for each field, with NaN where the release has nothing to draw."""
@@ -133,7 +157,7 @@ class _Point:
         self._reports = 0
         self._epsilon_spent = self._window_spent = 0.0
         self._sums = np.zeros((len(_FIELDS), bins))
-        self._counts = np.zeros((len(_FIELDS), bins))
+        self._weights = np.zeros((len(_FIELDS), bins))
 
     def add(self, release: Release, values: Floats) -> None:
         self._last, self._end = release.epoch, release.end
@@ -141,12 +165,15 @@ class _Point:
         self._reports += release.reports
         self._epsilon_spent = max(self._epsilon_spent, release.epsilon_spent)
         self._window_spent = max(self._window_spent, release.window_spent)
-        known = ~np.isnan(values)
-        self._sums += np.where(known, values, 0)
-        self._counts += known
+        weights = ~np.isnan(values) * (release.reports or _WEIGHT_WITHOUT_REPORTS)
+        self._sums += np.nan_to_num(values) * weights
+        self._weights += weights
+        self._values = values
 
     def means(self) -> Floats:
-        return self._sums / np.where(self._counts, self._counts, np.nan)
+        if self._first == self._last:  # Weighing could change a last digit.
+            return self._values
+        return self._sums / np.where(self._weights, self._weights, np.nan)
 
     def view(self) -> View:
         return {
@@ -162,6 +189,16 @@ class _Point:
 
 
 def _numbers(values: Floats, kind: str) -> list[float | None]:
-    """Six decimals of a share are more than a screen shows. A mean has no such scale."""
-    rounded = values if KINDS[kind].reading is Reading.NUMBER else values.round(6)
+    rounded = values if KINDS[kind].reading is Reading.NUMBER else _shortened(values)
     return [value if math.isfinite(value) else None for value in rounded.tolist()]
+
+
+def _shortened(shares: Floats) -> Floats:
+    """Cut shares to a digit more than a screen shows, so that the page still rounds as if once.
+
+    As in `decimal.ROUND_05UP`, a share that loses digits never ends in 0 or 5, which could pass
+    for a tie.
+    """
+    steps = np.floor(shares * _STEPS)
+    steps += (steps % 5 == 0) & (steps / _STEPS != shares)
+    return np.asarray(steps / _STEPS)

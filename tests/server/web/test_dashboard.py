@@ -3,10 +3,9 @@
 import csv
 import io
 import re
+import signal
 import subprocess
-from contextlib import ExitStack
 
-import pytest
 from playwright.sync_api import expect
 
 from hushgram_client import Reader
@@ -15,70 +14,54 @@ from tests.support.browser import (
     AWKWARD_LABELS,
     PHONE,
     coloured_pixels,
+    downloaded,
+    drawn,
+    expect_share,
     fits_the_screen,
     row,
+    visit,
 )
 from tests.support.dashboard import category, hourly, query_csv, release, serving
 from tests.support.metrics import EPOCH
 from tests.support.processes import HUSHGRAM, free_port
 
 
-@pytest.fixture
-def serve(page):
-    """Starts a server that outlives the page, which would log its absence as an error."""
-    with ExitStack() as servers:
-        yield lambda metrics, **options: servers.enter_context(serving(metrics, **options))
-        for tab in page.context.pages:
-            tab.close()
-
-
-def drawn(page):
-    expect(page.locator("#cards")).to_be_visible()
-    expect(page.locator(".turning, .busy")).to_have_count(0)
-
-
-def visit(page, server):
-    page.goto(server.http_url)
-    drawn(page)
-
-
-def expect_share(page, label, percent):
-    """Hand-fed epochs of 1,000 reports are off by far less than a point."""
-    near = "|".join(str(whole) for whole in (percent - 1, percent))
-    expect(row(page, label).locator(".value")).to_have_text(re.compile(rf"^({near})\.\d+%$"))
-
-
-def downloaded(page):
-    with page.expect_download() as download:
-        page.get_by_role("link", name="CSV").click()
-    return download.value.path().read_bytes()
-
-
-def test_the_demo_draws_every_kind_and_moves_on_by_itself(page):
+def test_the_demo_draws_every_kind_moves_on_by_itself_and_is_missed_when_it_hangs(page):
     ports = ["--http", "127.0.0.1:0", "--listen", "127.0.0.1:0"]
     command = [*HUSHGRAM, "demo", "--no-browser", *ports]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
         try:
+            page.clock.install()
             page.goto(re.search(r"http://\S+", demo.stdout.readline())[0])
             parts = {"browser": ".row", "dark_mode": ".figure", "startup_ms": ".quantile"}
             for name, part in {**parts, "battery": ".figure"}.items():
-                page.get_by_role("link", name=name).click()
-                expect(page.locator("h1")).to_have_text(name)
+                page.locator(".brand").click()
+                page.locator(f".tile[name={name}]").click()
+                expect(page.locator("#name")).to_have_text(name)
                 drawn(page)
                 expect(page.locator(part).first).to_be_visible()
                 for card in ("#timeline", "#reports", "#budget"):
                     assert coloured_pixels(page, card) > 200
             caption = page.locator(".caption")
             expect(caption).not_to_have_text(caption.text_content())
+
+            demo.send_signal(signal.SIGSTOP)
+            page.clock.run_for(15_000)
+            assert page.get_by_role("status").text_content() == "Cut off"
+            expect(page.locator("#problem")).to_contain_text("not answering")
+            expect(page.locator(".badge.fresh")).to_be_hidden()
+            demo.send_signal(signal.SIGCONT)
+            expect(page.get_by_role("status")).to_have_text("Live")
             page.close()
         finally:
+            demo.send_signal(signal.SIGCONT)
             demo.terminate()
     assert demo.returncode == 0
 
 
 def test_the_page_says_when_the_first_release_comes_and_needs_no_reload(page, serve):
     server = serve(category("ab"))
-    page.goto(server.http_url)
+    page.goto(f"{server.http_url}#metric=m")
     expect(page.locator("#waiting")).to_contain_text("can come at 5 Jan 2026, 01:15 UTC")
     expect(page.locator("#cards")).to_be_hidden()
     release(server, m={"a": 700, "b": 300})
@@ -154,7 +137,7 @@ def test_buckets_keep_their_order_and_show_the_readers_quantiles(page, serve):
     with Reader(server.address) as reader:
         (median,) = reader.quantiles("m", [0.5], last=1)
     shown = page.locator(".quantile", has_text="median").locator("strong").text_content()
-    assert abs(float(shown) - median.estimate) <= 0.5
+    assert abs(float(shown) - median.estimate) <= 0.05
 
 
 def test_the_page_keeps_its_charts_through_a_restart_and_catches_up(page, serve, tmp_path):
@@ -163,7 +146,7 @@ def test_the_page_keeps_its_charts_through_a_restart_and_catches_up(page, serve,
     with serving(metrics, database=database, http=http) as server:
         release(server, m={"a": 700, "b": 300})
         visit(page, server)
-    expect(page.get_by_role("alert")).to_contain_text("not answering")
+    expect(page.locator("#problem")).to_contain_text("not answering")
     expect_share(page, "a", 70)
 
     grown = category("abc", capacity=3)
@@ -171,7 +154,7 @@ def test_the_page_keeps_its_charts_through_a_restart_and_catches_up(page, serve,
     release(server, m={"a": 700, "b": 200, "c": 200})
     expect(page.locator(".caption")).to_contain_text("1,100 reports")
     expect(page.get_by_role("status")).to_have_text("Live")
-    expect(page.get_by_role("alert")).to_be_hidden()
+    expect(page.locator("#problem")).to_be_hidden()
     row(page, "c").click()
     expect(page.locator("#timeline .legend")).to_contain_text("c")
     page.problems[:] = [text for text in page.problems if "Failed to load resource" not in text]
@@ -181,7 +164,7 @@ def test_more_tabs_than_a_browser_has_connections_all_update(page, serve):
     server = serve(category("ab"))
     tabs = [page, *(page.context.new_page() for _ in range(6))]
     for tab in tabs:
-        tab.goto(server.http_url)
+        tab.goto(f"{server.http_url}#metric=m")
     release(server, m={"a": 700, "b": 300})
     for tab in tabs:
         expect_share(tab, "a", 70)
@@ -205,7 +188,7 @@ def test_a_thousand_bins_stay_readable_on_a_phone_in_the_dark(page, serve):
 
     page.get_by_role("button", name="Show more").click()
     expect(rows).to_have_count(60)
-    page.get_by_role("searchbox").fill("PAGE 997")
+    page.locator("#histogram .search").fill("PAGE 997")
     expect(rows).to_have_text([labels[997]])
     rows.click()
     expect(page.locator("#timeline .legend")).to_contain_text("page 997")

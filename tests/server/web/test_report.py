@@ -1,10 +1,12 @@
 import math
+import re
 
 import pytest
 from playwright.sync_api import expect
 
 from hushgram_common.errors import InputError
 from hushgram_common.releases import Status
+from hushgram_server.cli.terminal import format_release
 from hushgram_server.web.report import write_report
 from tests.support.browser import AWKWARD_LABELS, PHONE, coloured_pixels, fits_the_screen, row
 from tests.support.releases import made_up_release
@@ -46,6 +48,33 @@ def test_the_slider_and_the_chart_pick_the_histograms_epoch(page, open_report):
     expect(page.locator(".caption")).to_contain_text("Epoch 0 ")
 
 
+def test_any_of_thousands_of_epochs_can_be_picked(page, open_report):
+    open_report([made_up_release({"a": n % 100 / 100}, epoch=n) for n in range(2000)])
+    page.get_by_label("Go to").fill("1970-02-21T10:30")  # In hour 1,234.
+    expect(page.locator(".caption")).to_contain_text("21 Feb 1970, 10:00 to 11:00 UTC")
+    expect(row(page, "a").locator(".value")).to_have_text("34.0%")
+    page.get_by_role("button", name="Later").click()
+    expect(row(page, "a").locator(".value")).to_have_text("35.0%")
+    expect(page.get_by_label("Go to")).to_have_value("1970-02-21T11:00")
+
+
+def test_buckets_get_quantiles_beside_those_of_the_truth(page, open_report):
+    shares = {"[0, 0.25)": 0.2, "[0.25, 2.5)": 0.6, "[2.5, 10)": 0.2, "none": 0.0}
+    release = made_up_release(shares, truth=(0.3, 0.4, 0.3, 0.0))
+    open_report([release], kind="buckets", edges=(0, 0.25, 2.5, 10))
+    tiles = [tile.splitlines() for tile in page.locator(".quantile").all_inner_texts()]
+    assert tiles[2] == ["median", "1.375", "0.25 to 2.5", "truth 1.375"]
+    assert tiles[4] == ["p90", "6.25", "2.5 to 10", "truth 7.5"]
+
+
+def test_numbers_are_rounded_as_on_the_command_line(page, open_report):
+    release = made_up_release({"mean": -0.0004}, margin=0.125, floor=-1, truth=(0.125,))
+    open_report([release], kind="mean")
+    shown = re.findall(r"-?\d\.\d+", page.locator(".figure").inner_text())
+    assert shown == re.findall(r"-?\d\.\d+", format_release(release, "mean"))
+    assert shown == ["0.00", "-0.13", "0.12", "0.12"]
+
+
 def test_labels_title_and_summary_stay_text(page, open_report):
     shares = dict.fromkeys(AWKWARD_LABELS, 1 / len(AWKWARD_LABELS))
     markup = "</title><script>alert(1)</script> $style"
@@ -79,13 +108,13 @@ def test_epochs_that_were_not_fresh_are_counted_and_explained(page, open_report)
     assert legend == ["1 fresh", "1 repeated", "2 empty", "1 lost"]
     expect(page.locator(".caption")).to_contain_text("repeated an earlier release")
     page.locator("#moment").fill("2")
-    expect(page.locator(".caption")).to_contain_text("No device reported")
+    expect(page.locator("#histogram .rows")).to_have_text("No device reported.")
 
 
 def test_a_huge_report_stays_small_and_says_what_it_left_out(page, open_report):
     shares = {f"bin {n}": n / 2e6 for n in range(2000)}
     path = open_report([made_up_release(shares, epoch=n) for n in range(200)])
-    assert path.stat().st_size < 4_000_000
+    assert path.stat().st_size < 4_500_000
     expect(page.locator("#left-out")).to_contain_text("500 largest of 2,000 bins")
     expect(page.locator(".row .label").first).to_have_text("bin 1999")
 

@@ -3,12 +3,15 @@
 import csv
 import io
 import json
+from dataclasses import asdict
 from http.client import IncompleteRead
 from urllib.error import HTTPError
+from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
+from hushgram_client import Reader
 from hushgram_common.errors import UnavailableError
 from hushgram_server.query.histograms import Histograms
 from tests.support.dashboard import category, hourly, query_csv, release, serving
@@ -20,10 +23,11 @@ YEAR = 8760
 @pytest.fixture(scope="module")
 def server():
     metrics = category("abc") | hourly("idle", kind="flag")
+    metrics |= hourly("speed", kind="buckets")
     with serving(metrics | hourly("sizes", kind="buckets", edges=[0, 1, 2])) as server:
         release(server, m={"a": 50})
         server.advance(YEAR - 2)
-        release(server, m={"b": 50}, sizes={None: 50})
+        release(server, m={"b": 50}, sizes={None: 50}, speed={5: 50, 50: 50})
         yield server
 
 
@@ -37,7 +41,35 @@ def test_a_download_of_many_pages_equals_the_query(server):
     assert get(server, "csv?metric=m&last=1500") == query_csv(server.address, "m", "--last", "1500")
 
 
+def test_a_range_of_times_gives_the_rows_of_the_query_in_csv_and_json(server):
+    start, end = "2026-01-05T00:30", "2026-01-05T04:00+01:00"
+    query = urlencode({"metric": "m", "from": start, "to": end})
+    table = get(server, f"csv?{query}")
+    assert table == query_csv(server.address, "m", "--from", start, "--to", end)
+    rows = json.loads(get(server, f"json?{query}"))
+    assert sorted({row["epoch"] for row in rows}) == [EPOCH, EPOCH + 1, EPOCH + 2]
+    as_text = [{k: "" if v is None else str(v) for k, v in row.items()} for row in rows]
+    assert as_text == list(csv.DictReader(io.StringIO(table.decode())))
+    assert {row["epoch"] for row in json.loads(get(server, f"json?{query}&last=1"))} == {EPOCH + 2}
+
+
+def test_json_of_many_pages_is_one_array(server):
+    assert len(json.loads(get(server, "json?metric=m&last=1500"))) == 1500 * 5
+
+
+def test_spans_quantiles_and_the_list_equal_the_readers(server):
+    with Reader(server.address) as reader:
+        span, quantiles = reader.span("m", last=YEAR), reader.quantiles("speed", [0.1, 0.9])
+    rows = json.loads(get(server, f"span?metric=m&last={YEAR}"))
+    assert {row["bin"]: row["estimate"] for row in rows} == span.shares
+    found = json.loads(get(server, "quantiles?metric=speed&fractions=0.1,0.9"))
+    assert found == [asdict(quantile) for quantile in quantiles]
+    listed = {each["name"]: each["released_until"] for each in json.loads(get(server, "metrics"))}
+    assert (listed["m"], listed["idle"]) == ("2027-01-05T00:00:00Z", None)
+
+
 def test_a_download_before_the_first_release_is_the_header_alone(server):
+    assert json.loads(get(server, "json?metric=idle")) == []
     assert get(server, "csv?metric=idle").count(b"\n") == 1
 
 
@@ -80,6 +112,9 @@ def test_an_open_epoch_shows_nowhere(server):
         "histogram?metric=m&last=3",
         "timeline?metric=m&last=3",
         "csv?metric=m&last=3",
+        "status?metric=m",
+        "overview",
+        "prometheus",
     ]
     before = [get(server, path) for path in paths]
     with server.device() as device:
@@ -100,7 +135,17 @@ def test_an_open_epoch_shows_nowhere(server):
         ("histogram?metric=m&last=-1", 400, "at least 1"),
         ("timeline?metric=m&first_epoch=1e9", 400, "first_epoch must be a whole number"),
         (f"csv?metric=m&last={'9' * 5000}", 400, "last must be a whole number"),
-        ("timeline?metric=m" + "&bin=0" * 9, 400, "at most 8 bins"),
+        ("timeline?metric=m" + "".join(f"&bin={n}" for n in range(9)), 400, "at most 8 bins"),
+        ("csv?metric=m&since=2026-01-05", 400, "'since' is not a parameter here; use metric, from"),
+        ("json?metric=m&a%0Ab=1", 400, "is not a parameter"),
+        ("prometheus?last=1", 400, "is not a parameter"),
+        ("prometheus?metric=nope", 404, "there is no metric"),
+        ("csv?metric=m&last=1&last=2", 400, "last is given more than once"),
+        ("csv?metric=m&from=yesterday", 400, "from must be a time in ISO 8601"),
+        ("csv?metric=m&to=", 400, "to must be a time"),
+        ("span?metric=m&from=2026-02-01&to=2026-01-01", 400, "swap them"),
+        ("quantiles?metric=m", 400, "quantiles need buckets"),
+        ("quantiles?metric=sizes&fractions=half", 400, "fractions must be numbers"),
     ],
     ids=lambda value: str(value)[:40],
 )

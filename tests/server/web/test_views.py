@@ -22,6 +22,24 @@ def test_a_long_timeline_is_averaged_and_loses_no_report_and_no_status():
     assert view["series"][0]["estimate"] == pytest.approx([0.3] * len(view["points"]), abs=0.01)
 
 
+def test_an_average_weighs_its_epochs_by_their_reports():
+    busy, idle = {"reports": 990, "truth": (0.5,)}, {"reports": 10, "truth": (0.9,)}
+    releases = [
+        made_up_release({"a": fields["truth"][0]}, epoch=epoch, **fields)
+        for epoch, fields in enumerate([busy, idle] * 300)
+    ]
+    (series,) = view_of(releases)["series"]
+    assert series["truth"] == series["estimate"] == pytest.approx([0.504] * 300, abs=1e-6)
+
+
+def test_a_shortened_share_rounds_as_the_whole_one_does():
+    shares = [0.28449999999, 0.28450000001, 0.0000004999999, 0.1234565000001]
+    for share in shares:
+        (short,) = view_of([made_up_release({"a": share})])["series"][0]["estimate"]
+        assert len(f"{short:.12f}".rstrip("0")) <= 9
+        assert [f"{short:.{n}%}" for n in range(5)] == [f"{share:.{n}%}" for n in range(5)]
+
+
 def test_points_stay_put_as_the_period_slides():
     releases = [made_up_release({"a": 0.5}, epoch=epoch) for epoch in range(2001)]
     before, after = view_of(releases[:-1]), view_of(releases[1:])

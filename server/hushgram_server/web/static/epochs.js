@@ -1,6 +1,7 @@
 // What became of each epoch: its reports, its status, and the budget that it spent.
 "use strict";
 
+const brief = (number) => significant(number, 3);
 const epochsIn = (point) => STATUSES.reduce((sum, status) => sum + point[status], 0);
 
 function bars(fill, points) {
@@ -50,7 +51,7 @@ class Budget {
 
   show(view, { publishEpsilon: budget, stride }) {
     const { points } = view;
-    const spent = points.at(-1).windowSpent;
+    const spent = points.findLast((point) => point.windowSpent != null)?.windowSpent ?? 0;
     const lanes = `Devices report once in ${fixed(stride)} epochs. Each turn has its own budget.`;
     this.note.textContent = stride > 1 ? lanes : "";
     refill(this.legend, [
@@ -60,7 +61,7 @@ class Budget {
       key("dashed", "limit"),
     ]);
     const time = timeAxis(view);
-    const column = (field) => points.map((point) => point[field]);
+    const column = (field) => points.map((point) => point[field] ?? null);
     this.plot.draw(() => ({
       data: [time.xs, column("windowSpent"), column("epsilonSpent"), points.map(() => budget)],
       scales: { x: time.scale, y: { range: (_, __, most) => [0, 1.1 * most] } },
@@ -73,6 +74,7 @@ class Budget {
       ],
       tip: (index) => {
         const { epsilonSpent, windowSpent } = points[index];
+        if (windowSpent == null) return [pointHeading(points[index], view.dated)];
         const text = `ε ${brief(epsilonSpent)} in one epoch, ${brief(windowSpent)} in the window`;
         const most = view.step > 1 ? "At most " : "";
         return [pointHeading(points[index], view.dated), el("div", {}, most + text)];

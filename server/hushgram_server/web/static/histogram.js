@@ -4,27 +4,35 @@
 const FIRST_ROWS = 10;
 const MORE_ROWS = 50;
 const MAX_ROWS_IN_FULL = 24;
+const LONG_LABEL = 20; // Past this many characters, labels get a line of their own.
+const NARROW = matchMedia("(max-width: 600px)");
 
-const STATUS_NOTES = {
-  repeated: "The publisher repeated an earlier release to save its budget.",
-  empty: "No device reported.",
+const REPEATED = "The publisher repeated an earlier release to save its budget.";
+const WHY_NO_FIGURES = {
   lost: "The reports were lost in a restore.",
+  expired: "No device reported, or the releases are past retention.",
+  future: "This has not been released yet.",
 };
 
 const TOO_FEW = "With so few reports, no share can be told from zero. That is the privacy at work.";
 
 class Histogram {
   /** `lines` are the bins that the timeline draws. A click on a row adds or removes one. */
-  constructor(card, lines) {
+  constructor(card, lines, onSearch) {
     this.lines = lines;
     this.caption = el("p.caption");
     this.overview = new Plot("overview");
     this.overviewTitle = el("span.note");
     this.overview.box.append(this.overviewTitle);
-    this.search = el("input.search", { type: "search", oninput: () => this.drawRows() });
+    this.search = el("input.search", { type: "search" });
+    this.search.oninput = () => {
+      this.drawRows();
+      onSearch?.(this.search.value);
+    };
     this.rows = el("div.rows");
     this.legend = el("p.legend");
     this.quantiles = el("div.quantiles");
+    NARROW.addEventListener("change", () => this.bins && this.drawRows());
     this.reset();
     const parts = [this.caption, this.overview.box, this.search, this.rows, this.legend];
     card.append(...parts, this.quantiles);
@@ -36,7 +44,7 @@ class Histogram {
   }
 
   /** `view` has the fields of `histogram_view`, and may have `truth` and `quantiles`. */
-  show(view, reading, dated = true) {
+  show(view, { reading }, dated = true) {
     const bins = view.bins.map((name, index) => ({
       name,
       estimate: view.estimate[index],
@@ -46,40 +54,47 @@ class Histogram {
     }));
     this.reading = reading;
     this.bins = bins.filter((bin) => bin.estimate != null);
+    this.absence = !view.reports && (WHY_NO_FIGURES[view.status] ?? "No device reported.");
     this.many = this.bins.length > MAX_ROWS_IN_FULL;
     const widest = this.bins.reduce((most, bin) => Math.max(most, bin.high - bin.low), 0);
     this.spell = speller(reading, widest);
 
+    const hasBadge = view.reports && view.status !== "span" && !view.isOld;
     refill(this.caption, [
       `${during(view, dated)} · ${counted(view.reports, "report")} `,
-      view.status !== "span" && el(`span.badge.${view.status}`, {}, view.status),
-      view.status in STATUS_NOTES && el("span.explanation", {}, this.explain(view.status)),
+      view.isOld && el("span.badge.repeated", {}, "old"),
+      hasBadge && el(`span.badge.${view.status}`, {}, view.status),
+      view.status === "repeated" && el("span.explanation", {}, REPEATED),
     ]);
     this.overview.box.hidden = this.search.hidden = !this.many;
     this.search.placeholder = this.search.ariaLabel = `Find among ${counted(bins.length, "bin")}`;
     if (this.many) this.drawOverview();
     this.drawRows();
     this.drawLegend();
-    this.drawQuantiles(view.quantiles ?? []);
+    refill(this.quantiles, quantileTiles(view.quantiles ?? []));
   }
 
-  explain(status) {
-    const carried = this.bins.length && status !== "repeated";
-    return STATUS_NOTES[status] + (carried ? " This rests on earlier releases, if any." : "");
+  find(text) {
+    if (document.activeElement === this.search) return;
+    this.search.value = text;
+    this.drawRows();
   }
 
   drawRows() {
+    if (this.absence) return refill(this.rows, [el("p.figure.absence", {}, this.absence)]);
     if (this.reading === "number") {
       return refill(this.rows, this.bins.map((bin) => this.figure(bin)));
     }
-    const wanted = this.many ? this.search.value.toLowerCase() : "";
-    const found = this.bins.filter((bin) => bin.name.toLowerCase().includes(wanted));
+    const wanted = this.many ? folded(this.search.value) : "";
+    const found = this.bins.filter((bin) => !wanted || folded(bin.name).includes(wanted));
     if (this.reading === "labels" || this.many) found.sort(largestFirst);
     const shown = this.many ? found.slice(0, this.limit) : found;
     if (this.reading === "ranges") {
       shown.sort((a, b) => this.bins.indexOf(a) - this.bins.indexOf(b));
     }
     const fullBar = Math.max(...shown.map((bin) => Math.max(bin.high, bin.truth ?? 0))) || 1;
+    const isLong = (bin) => bin.name.length > LONG_LABEL;
+    this.rows.classList.toggle("stacked", NARROW.matches || shown.some(isLong));
     refill(this.rows, [
       this.reading === "yes or no" && shown.length && this.figure(shown[1], "are true · "),
       shown.length && columnHeadings(shown[0].truth != null),
@@ -100,8 +115,8 @@ class Histogram {
     const tint = this.lines.tint(bin.name);
     const row = el(
       `button.row.${tint ?? "untinted"}`,
-      { name: bin.name, ariaPressed: Boolean(tint), onclick: () => this.lines.toggle(bin.name) },
-      el("bdi.label", { title: bin.name }, bin.name),
+      { name: bin.name, ariaPressed: Boolean(tint), onclick: () => this.lines.toggle(bin.name, row) },
+      label(bin.name),
       el(
         "span.track",
         {},
@@ -131,10 +146,12 @@ class Histogram {
 
   figure(bin, prefix = "") {
     const interval = `95% interval ${between(this.spell(bin.low), this.spell(bin.high))}`;
+    const value = el("strong.value", {}, this.spell(bin.estimate));
+    value.style.setProperty("--characters", value.textContent.length);
     return el(
       "div.figure",
       {},
-      el("strong.value", {}, this.spell(bin.estimate)),
+      value,
       el("span.interval", {}, prefix + interval),
       bin.truth != null && el("span", {}, `The truth is ${this.spell(bin.truth)}`),
     );
@@ -182,21 +199,6 @@ class Histogram {
       this.bins.some(nearZero) && key("hatched", "≈ cannot be told from zero"),
     ]);
   }
-
-  drawQuantiles(quantiles) {
-    const tile = ({ fraction, estimate, low, high }) => {
-      const spell = speller("number", high - low);
-      return el(
-        "div.quantile",
-        {},
-        el("span", {}, fraction === 0.5 ? "median" : `p${fixed(100 * fraction)}`),
-        el("strong", {}, spell(estimate)),
-        el("span", { title: "95% interval" }, between(spell(low), spell(high))),
-      );
-    };
-    const caveat = el("p.note", {}, "Estimates assume an even spread within a bucket.");
-    refill(this.quantiles, [...quantiles.map(tile), quantiles.length && caveat]);
-  }
 }
 
 const columnHeadings = (withTruth) =>
@@ -217,7 +219,7 @@ function estimateLine({ name, estimate, low, high, truth }, spell, tint) {
     `div.line.${tint}`,
     {},
     el("i.mark"),
-    el("bdi.label", {}, name),
+    label(name),
     el("strong", {}, spell(estimate)),
     el("span.interval", {}, between(spell(low), spell(high))),
     truth != null && el("span.interval", {}, `truth ${spell(truth)}`),

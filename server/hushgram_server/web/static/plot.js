@@ -9,7 +9,7 @@ const AXIS_FONT = `12px ${getComputedStyle(document.body).fontFamily}`;
 
 class Plot {
   constructor(classes) {
-    this.tip = el("div.tip", { hidden: true });
+    this.tip = el("div.tip", { hidden: true, ariaLive: "polite" });
     this.box = el(`div.plot.${classes}`, {}, this.tip);
     new ResizeObserver(() => this.chart?.setSize(this.size())).observe(this.box);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.redraw());
@@ -26,7 +26,7 @@ class Plot {
 
   redraw() {
     if (!this.describe) return;
-    const { data, tip, hooks, cursor, ...options } = this.describe();
+    const { data, tip, hooks, ...options } = this.describe();
     const pointer = this.chart && { left: this.chart.cursor.left, top: this.chart.cursor.top };
     this.chart?.destroy();
     this.chart = new uPlot(
@@ -35,7 +35,7 @@ class Plot {
         padding: [10, 24, 0, 0],
         legend: { show: false },
         tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "UTC"),
-        cursor: { y: false, points: { show: false }, drag: { x: false }, ...pointer, ...cursor },
+        cursor: { y: false, points: { show: false }, drag: { x: false }, ...pointer },
         hooks: { setCursor: [(chart) => this.showTip(chart, tip)], ...hooks },
         ...options,
       },
@@ -48,9 +48,16 @@ class Plot {
     return { width: this.box.clientWidth, height: this.box.clientHeight };
   }
 
+  /** Moves the cursor where no mouse does. Null lets go of it. */
+  pointAt(left) {
+    this.isPointedAt = left != null;
+    if (this.isPointedAt) this.chart.setCursor({ left, top: 0 });
+    else this.chart?.setCursor({ left: -10, top: -10 });
+  }
+
   showTip(chart, tip) {
     const { idx, left } = chart.cursor;
-    this.tip.hidden = idx == null || !this.box.matches(":hover");
+    this.tip.hidden = idx == null || !(this.isPointedAt || this.box.matches(":hover"));
     if (this.tip.hidden) return;
     refill(this.tip, tip(idx));
     const [x, width] = [chart.over.offsetLeft + left, this.tip.offsetWidth];
@@ -75,7 +82,7 @@ const valueAxis = (spell, options) =>
     ...options,
   });
 
-const exactly = (number) => number.toLocaleString("en-US", { maximumSignificantDigits: 12 });
+const exactly = (number) => significant(number, 12);
 const valueAxisOf = (reading, space = 48) =>
   valueAxis(reading === "number" ? exactly : (share) => `${exactly(100 * share)}%`, { space });
 
@@ -106,7 +113,7 @@ function timeAxis({ points, dated }) {
     xs,
     scale: { time: dated, range: () => [xs[0] - half, end] },
     axis: axis({ grid: { show: false }, space: 64, ...ticks }),
-    /** Paints the whole height of the chart from one point to another. */
+    /** Paints the whole height of the chart from one point to another, and says where. */
     shade(chart, from, to, fill) {
       const [left, right] = [xs[from] - half, xs[to] + half].map((x) =>
         Math.round(chart.valToPos(x, "x", true)),
@@ -115,6 +122,7 @@ function timeAxis({ points, dated }) {
       chart.ctx.fillStyle = fill;
       chart.ctx.fillRect(left, chart.bbox.top, Math.max(1, right - left), chart.bbox.height);
       chart.ctx.restore();
+      return { left, right };
     },
   };
 }

@@ -1,57 +1,17 @@
-// Shares over time, each in the band of its interval, and the choice of which bins are drawn.
+// Shares over time, each in the band of its interval.
 "use strict";
-
-const TINTS = 8; // As many as style.css has, and as dashboard.py allows.
-// Neighbouring buckets have like shares, so more of their lines would be a tangle.
-const FIRST_LINES = { labels: 5, ranges: 3, "yes or no": 1, number: 1 };
-
-/** The bins that the timeline draws. Each keeps its colour for as long as it is drawn. */
-class Lines {
-  constructor(onChange) {
-    this.onChange = onChange;
-    this.tints = new Map();
-  }
-
-  /** Begins with the largest bins. A flag's two bins mirror each other, so one is enough. */
-  start(names, sizes, reading) {
-    const ranked = [...names.keys()].sort((a, b) => sizes[b] - sizes[a]);
-    const largest = ranked.slice(0, FIRST_LINES[reading]).filter((n, at) => !at || sizes[n] > 0);
-    const chosen = reading === "yes or no" ? ["true"] : largest.map((index) => names[index]);
-    this.tints = new Map(chosen.map((name, index) => [name, `tint${index}`]));
-  }
-
-  get names() {
-    return [...this.tints.keys()];
-  }
-
-  tint(name) {
-    return this.tints.get(name);
-  }
-
-  toggle(name) {
-    if (!this.tints.has(name)) this.add(name);
-    else if (this.tints.size > 1) this.tints.delete(name);
-    this.onChange();
-  }
-
-  add(name) {
-    if (this.tints.size === TINTS) this.tints.delete(this.names[0]);
-    const used = new Set(this.tints.values());
-    const all = [...Array(TINTS).keys()].map((index) => `tint${index}`);
-    this.tints.set(name, all.find((tint) => !used.has(tint)));
-  }
-}
 
 class Timeline {
   /** `onPick(from, to)` gets the first and last point of a click or a drag. */
   constructor(card, lines, onPick, howToPick) {
     this.lines = lines;
-    this.onPick = onPick;
     this.legend = el("p.legend.series");
     this.plot = new Plot("tall");
+    this.picker = new Picker(this.plot, onPick);
+    this.keys = el("p.note.keys", {}, "← and → move, Shift extends, and Enter picks.");
     this.note = el("p.note");
     this.howToPick = howToPick;
-    card.append(this.legend, this.plot.box, this.note);
+    card.append(this.legend, this.plot.box, this.note, this.keys);
   }
 
   /** `view` is a `Timeline.view()` with `reading` and `dated`. `marked` epochs are highlighted. */
@@ -61,17 +21,18 @@ class Timeline {
     const chip = ({ bin }, index) =>
       el(
         `button.key.${tints[index]}`,
-        { name: bin, title: bin, onclick: () => this.lines.toggle(bin) },
+        { name: bin, onclick: (event) => this.lines.toggle(bin, event.currentTarget) },
         el("i.mark"),
-        el("bdi.label", {}, bin),
+        label(bin),
       );
     refill(this.legend, [...series.map(chip), series[0]?.truth && key("dashed", "truth")]);
     refill(this.note, [
-      view.step > 1 && `Each point averages ${view.step} epochs. `,
+      view.step > 1 && `Each point averages ${view.step} epochs, weighed by their reports. `,
       `Bands are 95% intervals. ${this.howToPick}`,
       view.reading !== "number" && " Click a bin's row to draw it here.",
     ]);
     this.plot.draw(() => this.describe(view, series, tints, marked));
+    this.picker.follow(view.points, marked);
   }
 
   describe(view, series, tints, marked) {
@@ -81,13 +42,8 @@ class Timeline {
     const isMarked = (point) => point.last >= marked.first && point.first <= marked.last;
     const highlight = (chart) => {
       const [from, to] = [points.findIndex(isMarked), points.findLastIndex(isMarked)];
-      if (from >= 0) time.shade(chart, from, to, colour("ink", "12"));
+      if (from >= 0) time.shade(chart, from, to, colour("tint0", "24"));
     };
-    // Lines run on across epochs without reports, but faintly.
-    const fadeGaps = (chart) =>
-      points.forEach((point, index) => {
-        if (!point.reports) time.shade(chart, index, index, colour("card", "c0"));
-      });
     const lineStyles = ({ estimate }, index) => {
       const stroke = colour(tints[index]);
       const few = estimate.filter((value) => value != null).length <= 12;
@@ -104,12 +60,7 @@ class Timeline {
       axes: [time.axis, valueAxisOf(reading)],
       series: [{}, ...series.flatMap(lineStyles)],
       bands: tints.map((tint, n) => ({ series: [4 * n + 2, 4 * n + 1], fill: colour(tint, "38") })),
-      cursor: { drag: { x: true, setScale: false } },
-      hooks: {
-        draw: [fadeGaps, highlight],
-        ready: [(chart) => chart.over.addEventListener("click", () => this.click(chart, points))],
-        setSelect: [(chart) => this.drag(chart, points)],
-      },
+      hooks: { draw: [(chart) => drawGaps(chart, time, points), highlight] },
       tip: (index) => [pointHeading(points[index], view.dated), ...tipLines(index)],
     };
 
@@ -127,16 +78,26 @@ class Timeline {
       return known.map((bin) => estimateLine(bin, spell, bin.tint));
     }
   }
+}
 
-  click(chart, points) {
-    const point = points[chart.cursor.idx];
-    if (point) this.onPick(point, point);
-  }
-
-  drag(chart, points) {
-    const { left, width } = chart.select;
-    if (width > 0) this.onPick(points[chart.posToIdx(left)], points[chart.posToIdx(left + width)]);
-  }
+/** Lines run on across epochs without reports, but faintly. A wide gap says what it is. */
+function drawGaps(chart, time, points) {
+  const { ctx, bbox } = chart;
+  points.forEach((point, from) => {
+    if (point.reports || points[from - 1]?.reports === 0) return;
+    const next = points.findIndex((later, place) => place > from && later.reports);
+    const to = (next < 0 ? points.length : next) - 1;
+    time.shade(chart, from, to, colour("card", "c0"));
+    const { left, right } = time.shade(chart, from, to, colour("empty", "30"));
+    const text = points.slice(from, to + 1).some(({ lost }) => lost) ? "Lost" : "No report";
+    ctx.save();
+    ctx.font = AXIS_FONT.replace(/^\d+/, (size) => size * devicePixelRatio);
+    Object.assign(ctx, { fillStyle: colour("soft"), textAlign: "center" });
+    if (right - left > 1.2 * ctx.measureText(text).width) {
+      ctx.fillText(text, (left + right) / 2, bbox.top + bbox.height / 2);
+    }
+    ctx.restore();
+  });
 }
 
 /** Shares stand on zero, unless that would squeeze them all into the top of the chart. */

@@ -3,7 +3,7 @@
 
 function showVersions(metric, parts) {
   const card = byId("versions");
-  card.hidden = metric.versions.length < 2;
+  card.hidden = metric.versions.length < 2 || !parts.length;
   const row = (version) => {
     const part = parts.find(({ number }) => number === version.number);
     if (version.retired && !part) return null;
@@ -12,7 +12,7 @@ function showVersions(metric, parts) {
       "tr",
       {},
       el("th", { scope: "row" }, `${version.number}${state}`),
-      el("td", {}, `${(100 * (part?.share ?? 0)).toFixed(1)}%`),
+      el("td", {}, `${fixed(100 * (part?.share ?? 0), 1)}%`),
       el("td", {}, versionFacts(version)),
     );
   };
@@ -28,7 +28,7 @@ function versionFacts({ epsilon, window, decoys, lacks, lacking }) {
   const facts = [
     `ε ${epsilon} in ${counted(window, "epoch")}`,
     decoys ? `decoys ${decoys}` : "no decoys",
-    lacking && `lacks ${lacks.join(", ")}${more}`,
+    lacking && `lacks ${lacks.map(visible).join(", ")}${more}`,
   ];
   return facts.filter(Boolean).join(" · ");
 }

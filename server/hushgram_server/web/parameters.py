@@ -1,0 +1,69 @@
+"""Reads a request's parameters. One that is unknown or repeated is an error, never ignored."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+
+from aiohttp import web
+
+from hushgram_common.clock import Epochs, to_unix_time
+from hushgram_common.errors import InputError
+from hushgram_common.releases import MetricInfo
+from hushgram_server.query.histograms import Selection
+
+RANGE = ("from", "to", "last", "first_epoch", "last_epoch")
+
+
+class Parameters:
+    def __init__(self, request: web.Request, *single: str, repeated: Collection[str] = ()) -> None:
+        self._query = request.query
+        known = (*single, *repeated)
+        for name in dict.fromkeys(self._query):
+            if name not in known:
+                raise InputError(f"{name[:40]!r} is not a parameter here; use {', '.join(known)}")
+            if name not in repeated and len(self._query.getall(name)) > 1:
+                raise InputError(f"{name} is given more than once; give one")
+
+    def text(self, name: str) -> str:
+        return self._query.get(name, "")
+
+    def texts(self, name: str, most: int) -> list[str]:
+        found = list(dict.fromkeys(self._query.getall(name, [])))
+        if len(found) > most:
+            raise InputError(f"give at most {most:,} {name}s")
+        return found
+
+    def whole(self, name: str) -> int | None:
+        if name not in self._query:
+            return None
+        if not re.fullmatch(r"-?[0-9]{1,15}", self._query[name]):
+            raise InputError(f"{name} must be a whole number of at most 15 digits")
+        return int(self._query[name])
+
+    def numbers(self, name: str) -> list[float]:
+        with suppress(ValueError):
+            return [float(part) for part in self.text(name).split(",")] if self.text(name) else []
+        raise InputError(f"{name} must be numbers with commas between them, like 0.5,0.9")
+
+    def selection(self, metric: MetricInfo, prefix: str = "") -> Selection:
+        """The epochs that meet every parameter of `RANGE`, which mean what they do in `Reader`."""
+        epochs = Epochs(metric.epoch_seconds)
+        start, end = self._time(f"{prefix}from"), self._time(f"{prefix}to")
+        if start is not None and end is not None and start > end:
+            raise InputError(f"{prefix}from is later than {prefix}to; swap them")
+        firsts = [self.whole(f"{prefix}first_epoch"), None if start is None else epochs.at(start)]
+        lasts = [self.whole(f"{prefix}last_epoch"), None if end is None else epochs.at(end - 0.001)]
+        return Selection(
+            last=self.whole(f"{prefix}last"),
+            first_epoch=max((epoch for epoch in firsts if epoch is not None), default=None),
+            last_epoch=min((epoch for epoch in lasts if epoch is not None), default=None),
+        )
+
+    def _time(self, name: str) -> float | None:
+        if name not in self._query:
+            return None
+        try:
+            return to_unix_time(self._query[name])
+        except InputError:
+            like = "2027-01-07 or 2027-01-07T09:30Z, with + as %2B"
+            raise InputError(f"{name} must be a time in ISO 8601, like {like}") from None

@@ -1,0 +1,116 @@
+// The view is kept in the address, so it can be reloaded or sent. This reads and writes it.
+"use strict";
+
+const [MINUTE, HOUR, DAYS] = [UNITS.minute, UNITS.hour, UNITS.day];
+const PERIODS = [MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR].concat(
+  [1, 7, 30, 90, 365, 3650].map((days) => days * DAYS),
+);
+const LAST_TIME = Date.UTC(9999, 0) / 1000; // Later ones fit no field.
+
+// A chart reads every bin of every epoch in its period, so both bound what is offered and preset.
+const OFFERED = { epochs: 10_000, cells: 10_000_000 };
+const PRESET = { epochs: 200, cells: 250_000 };
+const fits = (epochs, metric, limit) =>
+  epochs <= limit.epochs && epochs * metric.bins <= limit.cells;
+
+/** The lengths on offer, in epochs: round lengths of time where the epoch divides them. */
+function lengths(metric, extra) {
+  const round = PERIODS.map((seconds) => Math.floor(seconds / metric.epochSeconds));
+  const offered = [...extra, ...round].filter((n) => n >= 1 && fits(n, metric, OFFERED));
+  return [...new Set(offered)].sort((a, b) => a - b);
+}
+
+const spansOf = (metric) => lengths(metric, [1, 3, 6, 12, metric.window]);
+const periodsOf = (metric) => lengths(metric, [24]).filter((epochs) => epochs >= 24);
+const presetPeriod = (metric) =>
+  periodsOf(metric).findLast((epochs) => fits(epochs, metric, PRESET)) ?? periodsOf(metric)[0];
+
+const address = () => new URLSearchParams(location.hash.slice(1));
+
+/** Parameters from an object. A list repeats its name, and null leaves it out. */
+const parameters = (values) =>
+  new URLSearchParams(
+    Object.entries(values).flatMap(([name, value]) =>
+      [value ?? []].flat().map((each) => [name, each]),
+    ),
+  );
+
+function addressWith(changes) {
+  const kept = [...address()].filter(([name]) => !(name in changes));
+  return `#${new URLSearchParams([...kept, ...parameters(changes)])}`;
+}
+
+const choose = (changes) => (location.hash = addressWith(changes));
+const linkTo = (metric) => `#${parameters({ metric })}`;
+
+const lengthOf = ({ first, last }) => last - first + 1;
+const ending = (last, epochs) => ({ first: last - epochs + 1, last });
+
+/** The part of a range that has been released and is still kept, or null. */
+function readable(metric, range) {
+  const first = Math.max(range.first, metric.firstEpoch);
+  const last = Math.min(range.last, metric.lastEpoch);
+  return first <= last ? { first, last } : null;
+}
+
+/** What the address asks for, with a notice for each part of it that cannot be had. */
+function choicesFor(metric) {
+  const notices = [];
+  const whole = (name, isValid) => {
+    const text = address().get(name);
+    if (text == null) return null;
+    if (/^-?\d{1,15}$/.test(text) && isValid(Number(text))) return Number(text);
+    notices.push(`The address has a “${name}” that cannot be used, so it is left out.`);
+    return null;
+  };
+  const isEpoch = (epoch) => epoch >= 0 && startOf(metric, epoch) < LAST_TIME;
+  const range = (firstName, lastName) => {
+    const first = whole(firstName, (epoch) => isEpoch(epoch) && address().has(lastName));
+    const last = whole(lastName, (epoch) => isEpoch(epoch) && epoch >= (first ?? Infinity));
+    return last == null ? null : { first, last };
+  };
+  const isLength = (epochs) => epochs >= 1 && fits(epochs, metric, OFFERED);
+  const [sliding, picked] = [whole("span", isLength) ?? 1, range("first", "last")];
+  const wanted = whole("period", isLength) ?? presetPeriod(metric);
+  const bins = [...new Set(address().getAll("bin"))];
+  if (bins.length > TINTS.length) notices.push(`Only the first ${TINTS.length} bins are drawn.`);
+  if (picked) notices.push(...missingFrom(metric, picked));
+  return {
+    sliding,
+    picked,
+    span: picked ?? readable(metric, ending(metric.lastEpoch, sliding)),
+    ...chartFor(metric, wanted, picked, whole("until", isEpoch)),
+    bins: bins.slice(0, TINTS.length),
+    find: address().get("find") ?? "",
+    notices,
+  };
+}
+
+function missingFrom(metric, { first, last }) {
+  const [oldest, newest] = [metric.firstEpoch, metric.silentUntil + 1].map((epoch) =>
+    moment(startOf(metric, epoch)),
+  );
+  return [
+    first < metric.firstEpoch &&
+      `The span starts before ${oldest}. Earlier releases are past retention, or never existed.`,
+    last > metric.silentUntil && `The span ends after ${newest}. Nothing later is released yet.`,
+  ].filter(Boolean);
+}
+
+/** The chart's epochs. It stands still while a span is picked, and grows or moves to hold it. */
+function chartFor(metric, wanted, picked, until) {
+  const periods = periodsOf(metric);
+  const first = Math.max(picked?.first, metric.firstEpoch);
+  const last = Math.min(picked?.last, metric.silentUntil);
+  const needed = picked && first <= last ? last - first + 1 : 0;
+  const period = needed <= wanted ? wanted : (periods.find((n) => n >= needed) ?? periods.at(-1));
+  // However long a silence is, half of the chart shows what came before it.
+  let end = Math.min(metric.silentUntil, metric.lastEpoch + Math.floor(period / 2));
+  if (needed) {
+    end = until ?? end;
+    const margin = Math.max(0, Math.floor((period - needed) / 2));
+    if (first <= end - period || last > end) end = last + margin;
+    end = Math.min(end, metric.silentUntil);
+  }
+  return { period, chart: { first: Math.max(metric.firstEpoch, end - period + 1), last: end } };
+}

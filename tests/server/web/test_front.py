@@ -1,0 +1,50 @@
+"""The front page."""
+
+from playwright.sync_api import expect
+
+from tests.support.browser import AWKWARD_LABELS, PHONE, drawn, fits_the_screen
+from tests.support.dashboard import category, hourly, release
+from tests.support.metrics import HOUR
+
+
+def section(page, title):
+    return page.locator("#sections section").filter(has=page.get_by_role("heading", name=title))
+
+
+def test_the_front_page_puts_first_what_fell_silent(page, serve):
+    metrics = category(AWKWARD_LABELS, description="<b>bold</b>") | hourly("gone", kind="flag")
+    server = serve(metrics | hourly("slow", epoch="1w"))
+    for _ in range(2):
+        release(server, m={AWKWARD_LABELS[0]: 700, AWKWARD_LABELS[1]: 300}, gone={True: 1000})
+    page.goto(server.http_url)
+    expect(section(page, "Reporting").locator("h3")).to_have_text(["m", "gone"])
+    expect(section(page, "Waiting").locator("h3")).to_have_text(["slow"])
+    expect(page.locator(".tile[name=m] .glance .label")).to_have_text(list(AWKWARD_LABELS[:2]))
+    assert page.locator("body :is(script, img, b)").count() == 0
+
+    page.locator(".tile[name=gone]").focus()
+    release(server, m={AWKWARD_LABELS[0]: 700, AWKWARD_LABELS[1]: 300})
+    server.elapse(HOUR / 2)
+    expect(page.locator("#sections h2").first).to_have_text("Silent (1)")
+    expect(section(page, "Silent")).to_contain_text("No report since 5 Jan 2026, 02:00 UTC")
+    page.keyboard.press("Enter")  # The tile has moved, and still has the focus.
+    expect(page.locator("#name")).to_have_text("gone")
+
+
+def test_a_thousand_metrics_can_be_searched_on_a_phone(page, serve):
+    names = [f"m{n}" for n in range(1000)]
+    server = serve({name: hourly(name, kind="flag")[name] for name in names})
+    release(server, m7={True: 100}, m997={True: 100})
+    page.set_viewport_size(PHONE)
+    page.goto(server.http_url)
+    expect(page.locator(".tile")).to_have_count(1000)
+    expect(page.locator("#sections h2").first).to_have_text("Reporting (2)")
+    assert fits_the_screen(page)
+    page.get_by_label("Find a metric").fill("M997 ")
+    page.reload()
+    expect(page.locator(".tile h3")).to_have_text(["m997"])
+
+    page.locator("#menu").focus()
+    page.locator("#menu").select_option("m7")
+    drawn(page)
+    expect(page.locator("#menu")).to_be_focused()

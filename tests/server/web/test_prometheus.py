@@ -1,0 +1,57 @@
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from hushgram_client import Reader
+from hushgram_server.web import gauges
+from tests.support.browser import AWKWARD_LABELS
+from tests.support.dashboard import category, hourly, release, serving
+from tests.support.metrics import HOUR, START
+from tests.support.processes import http_get
+
+LABELS = [*AWKWARD_LABELS, 'a"} 1\nup{job="x', "back\\slash\\n", "a\r\x1b[2J", "# HELP"]
+PAGES = [f"page {n}" for n in range(300)]
+
+
+@pytest.fixture(scope="module")
+def server():
+    with serving(category(LABELS) | category(PAGES, "pages") | hourly("idle")) as server:
+        release(server, m=dict.fromkeys(LABELS, 50), pages={PAGES[9]: 500})
+        server.advance(3)
+        release(server, pages={name: 500 - n for n, name in enumerate(PAGES[:150])})
+        server.elapse(HOUR / 2)
+        yield server
+
+
+def scrape(server, query=""):
+    """Return `{series: {(metric, bin): value}}`."""
+    status, text = http_get(f"{server.http_url}/api/prometheus?{query}")
+    assert status == 200
+    return {
+        family.name.removeprefix("hushgram_"): {
+            (each.labels["metric"], each.labels.get("bin")): each.value for each in family.samples
+        }
+        for family in text_string_to_metric_families(text)
+    }
+
+
+def test_the_newest_release_comes_back_whole_whatever_its_labels(server):
+    with Reader(server.address) as reader:
+        (newest,) = reader.releases("m", last=1)
+    series = scrape(server, "metric=m")
+    for field in ("estimate", "low", "high"):
+        expected = zip((("m", name) for name in newest.bins), getattr(newest, field), strict=True)
+        assert series[f"release_{field}"] == dict(expected)
+    assert series["release_end_seconds"] == {("m", None): START + HOUR}
+
+
+def test_silence_can_be_alerted_on(server):
+    silent = scrape(server)["silent_epochs"]
+    assert silent == {("m", None): 4, ("pages", None): 0, ("idle", None): 5}
+
+
+def test_only_the_largest_bins_get_series_and_the_rest_are_counted(server, monkeypatch):
+    series = scrape(server, "metric=pages")
+    assert len(series["release_estimate"]) == gauges.MAX_BINS_OF_A_METRIC
+    assert series["release_bins_left_out"] == {("pages", None): 202}
+    monkeypatch.setattr(gauges, "MAX_BINS", 9)
+    assert len(scrape(server)["release_estimate"]) == 6  # Three for each metric with a release.
