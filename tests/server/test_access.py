@@ -106,10 +106,9 @@ def test_only_a_gateway_may_send_a_batch(site):
 
 def test_a_devices_stream_counts_one_upload_for_each_metric_and_epoch(tmp_path):
     old, new = (declared(a=table(grace="1d", epsilon=e), b=table(grace="1d")) for e in (1, 2))
-    with (
-        LocalServer(old, database=tmp_path / "metrics.db"),
-        Site(initialized(tmp_path, new)) as site,
-    ):
+    with LocalServer(old, start=time.time() - 5 * 3600, database=tmp_path / "metrics.db"):
+        pass
+    with Site(initialized(tmp_path, new)) as site:
         epoch, device = int(time.time() // 3600), site.access("device")
         outbox = [upload(m, epoch - n) for n in (1, 2) for m in new.values()]
         outbox += [upload(old["a"], epoch - 3)]
