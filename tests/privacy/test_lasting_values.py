@@ -36,7 +36,8 @@ def watch(wiretap, metrics, state, windows):
 
 
 def test_hundreds_of_windows_and_restarts_show_no_more_than_the_first_report(wiretap, tmp_path):
-    metrics = copies(VALUES, 3)
+    # Over a third of maps send both ends of a mean to one, and would hide a fresh rounding.
+    metrics = copies(VALUES, 3) | copies(["mean"], 12)
     first = watch(wiretap, metrics, tmp_path, [0])
     for start in range(1, 200, 10):
         assert watch(wiretap, metrics, tmp_path, range(start, start + 10)) == first
