@@ -8,6 +8,7 @@ import functools
 import hashlib
 import hmac
 import math
+from typing import NamedTuple
 
 from hushgram_common.bins import Bins
 from hushgram_common.draws import fraction
@@ -60,8 +61,34 @@ def lifelong_dither(metric: Metric, secret: bytes) -> float:
     return _fraction(keyed(secret, dither_context(metric)))
 
 
+class LastingPromise(NamedTuple):
+    epsilon: float  # Between any two values that last. Infinite without decoys.
+    words: str
+
+
+def lasting_promise(metric: Metric) -> LastingPromise:
+    """Return promise 3 for a metric of any kind, with what it leaves out."""
+    kind, decoys = metric.kind, metric.decoys
+    one_bin = lasting_epsilon(len(kind.bins), decoys)
+    words = [patient_observer(len(kind.bins), decoys)]
+    if decoys and (kind.members > 1 or kind.needs_events):
+        words = [
+            "Whoever collects all of a device's reports becomes at most "
+            f"{_percent(1 / (1 + math.exp(-one_bin)))} sure between two lasting answers that "
+            "differ in one label, within the cap."
+        ]
+    if decoys and metric.events:
+        words.append("How often its events come is not hidden from them.")
+    if decoys and kind.grid:
+        words.append("A number that changes can show them how far it moved.")
+    if by := metric.by:
+        hidden = "is hidden by the decoys of" if by.decoys else "has no decoys, like"
+        words.append(f'Its group {hidden} "{by.name}".')
+    return LastingPromise(kind.members * one_bin, " ".join(words))
+
+
 def lasting_epsilon(bins: int, decoys: float) -> float:
-    """Return promise 3's bound: the most that any number of reports tell of a lasting value."""
+    """Return promise 3's bound: the most that any number of reports tell of one lasting bin."""
     return math.log1p(bins * (1 - decoys) / decoys) if decoys else math.inf
 
 

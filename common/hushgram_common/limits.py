@@ -4,6 +4,7 @@ MAX_METRICS = 1_000
 MAX_VERSIONS = 1_000  # Of one metric.
 MAX_BINS = 65_536
 MAX_SET_LABELS = 100
+MAX_SET_RANKS = 600_000  # A device ranks every label for each place of a set, in about a second.
 MAX_COUNTED_EVENTS = 10_000
 MAX_EVENT_COUNT = 10**9  # In one call.
 MAX_NAME_LENGTH = 100

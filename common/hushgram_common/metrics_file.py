@@ -73,9 +73,11 @@ def parse_metric(name: str, table: Table, app: str | None = None) -> Metric:
 
 def parse_resolved(name: str, resolved: Table) -> Metric:
     """Return the version that `Metric.resolved` describes."""
-    table = {key: value for key, value in resolved.items() if key not in ("k", "by")}
+    # In a split, `auto` may have chosen an oracle that the kind cannot be declared with.
+    table = {key: value for key, value in resolved.items() if key not in ("oracle", "k", "by")}
     by = resolved["by"] and parse_resolved(resolved["by"]["name"], resolved["by"]["resolved"])
-    return _metric(name, table, app=None)._replace(k=resolved["k"], by=by)
+    metric = _metric(name, table, app=None)
+    return metric._replace(oracle_name=resolved["oracle"], k=resolved["k"], by=by)
 
 
 def _checked(name: str, table: Table, app: str | None) -> Metric:

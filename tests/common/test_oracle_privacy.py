@@ -3,28 +3,24 @@
 import itertools
 import math
 import random
-from fractions import Fraction
 
 import numpy as np
 import pytest
-from scipy.optimize import linprog
 
 from hushgram_common import oracle
 from hushgram_common.oracles import Oracle
-from tests.support.report_laws import NAMES, packed, report_law, unpacked
+from tests.support.report_laws import (
+    NAMES,
+    can_be_paired_within,
+    exp_from_below,
+    packed,
+    report_law,
+    unpacked,
+)
 from tests.support.side_work import steps_of
 from tests.support.stats import fits_binomial
 
 EPSILONS = (1e-4, 0.25, 1.0, math.log(3), 4.0, 20.0, 36.7, 37.0, 75.0, 1000.0)
-
-
-def exp_from_below(epsilon):
-    """A partial sum of the series, so it is below e**epsilon whatever any library rounds."""
-    x, term, total = Fraction(min(epsilon, 100)), Fraction(1), Fraction(1)
-    for n in range(1, 40 + 3 * int(x)):
-        term *= x / n
-        total += term
-    return total
 
 
 @pytest.mark.parametrize("epsilon", EPSILONS)
@@ -153,26 +149,6 @@ def test_a_device_supports_each_of_many_bins_with_p_or_q(name):
     seen = real.tally(perturb_in_batches(real, np.full(reports, own), batch=1), reports)
     assert fits_binomial(seen, reports, pair_chances(real, own).diagonal())
     assert not fits_binomial(seen, reports, pair_chances(wrong, own).diagonal())
-
-
-def can_be_paired_within(each, one, other, distance, counted=range(99)):
-    """Whether two bins' report laws have a coupling whose noised cells differ by at most that."""
-    laws = report_law(each, one), report_law(each, other)
-    reports = list(laws[0])
-    cells = np.array([each.tally(packed(each, report), 1) for report in reports])
-    noised = cells[:, 1:] if each.mirrored else cells
-    too_far = abs(noised[:, None] - noised).sum(axis=2) > distance
-    # The number of reports is public, so a refused report can only be paired with another.
-    counts = np.isin(cells.sum(axis=1), counted)
-    too_far = np.where(counts[:, None] & counts, too_far, counts[:, None] != counts)
-    # The least probability that any coupling puts on pairs that are too far apart.
-    same, every = np.eye(len(reports)), np.ones(len(reports))
-    least = linprog(
-        too_far.ravel(),
-        A_eq=np.vstack([np.kron(same, every), np.kron(every, same)]),
-        b_eq=[float(law[report]) for law in laws for report in reports],
-    )
-    return least.fun < 1e-9
 
 
 @pytest.mark.parametrize("size", [2, 3, 5])

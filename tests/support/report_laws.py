@@ -2,8 +2,10 @@
 
 import itertools
 import math
+from fractions import Fraction
 
 import numpy as np
+from scipy.optimize import linprog
 
 from hushgram_common.oracles import ORACLES
 
@@ -24,6 +26,44 @@ def report_law(oracle, own):
         )
         for bits in itertools.product((0, 1), repeat=oracle.size)
     }
+
+
+def set_report_law(oracle, held):
+    """The same for PrivSet. The reports that meet the held set share `meets` equally."""
+    reports = list(map(frozenset, itertools.combinations(range(oracle.size), oracle.k)))
+    meeting, meets = sum(not each.isdisjoint(held) for each in reports), Fraction(oracle.meets)
+    chances = meets / meeting, (1 - meets) / (len(reports) - meeting)
+    return {each: chances[each.isdisjoint(held)] for each in reports}
+
+
+def can_be_paired_within(each, one, other, distance, counted=range(99)):
+    """Whether two values' report laws have a coupling whose noised cells differ by at most that."""
+    law_of = set_report_law if each.name == "privset" else report_law
+    laws = law_of(each, one), law_of(each, other)
+    reports = list(laws[0])
+    cells = np.array([each.tally(packed(each, report), 1) for report in reports])
+    noised = cells[:, 1:] if each.mirrored else cells
+    too_far = abs(noised[:, None] - noised).sum(axis=2) > distance
+    # The number of reports is public, so a refused report can only be paired with another.
+    counts = np.isin(cells.sum(axis=1), counted)
+    too_far = np.where(counts[:, None] & counts, too_far, counts[:, None] != counts)
+    # The least probability that any coupling puts on pairs that are too far apart.
+    same, every = np.eye(len(reports)), np.ones(len(reports))
+    least = linprog(
+        too_far.ravel(),
+        A_eq=np.vstack([np.kron(same, every), np.kron(every, same)]),
+        b_eq=[float(law[report]) for law in laws for report in reports],
+    )
+    return least.fun < 1e-9
+
+
+def exp_from_below(epsilon):
+    """A partial sum of the series, so it is below e**epsilon whatever any library rounds."""
+    x, term, total = Fraction(min(epsilon, 100)), Fraction(1), Fraction(1)
+    for n in range(1, 40 + 3 * int(x)):
+        term *= x / n
+        total += term
+    return total
 
 
 def packed(oracle, supported):

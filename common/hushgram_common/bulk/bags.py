@@ -1,6 +1,7 @@
 """The labels of many devices, each with a count, laid end to end."""
 
 from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -23,7 +24,8 @@ class Bags:
     def of(cls, encoded: Any, places: int, counted: bool) -> "Bags":
         """Gather what a kind's `encode` gave: mappings if they are `counted`, or else sets."""
         bags = encoded if isinstance(encoded, Bags) else cls._gathered(encoded, counted)
-        if bags.places.size and not 0 <= bags.places.min() <= bags.places.max() < places:
+        known, counts = bags.places, bags.counts
+        if known.size and not (0 <= known.min() <= known.max() < places and counts.min() >= 0):
             raise InputError("encoded must hold what this metric's `kind.encode` gave")
         return bags
 
@@ -40,11 +42,13 @@ class Bags:
         if not all(issubclass(form, Mapping if counted else Set) for form in set(map(type, each))):
             raise InputError("encoded must hold what `kind.encode` gave, once for each device")
         sizes = np.fromiter(map(len, each), np.int64, len(each))
-        places = np.fromiter(chain.from_iterable(each), np.int64, sizes.sum())
-        if not counted:
-            return cls(sizes, places, np.ones_like(places))
-        counts = chain.from_iterable([bag.values() for bag in each])
-        return cls(sizes, places, np.fromiter(counts, np.int64, len(places)))
+        with suppress(TypeError, ValueError, OverflowError):  # Their messages quote the value.
+            places = np.fromiter(chain.from_iterable(each), np.int64, sizes.sum())
+            if not counted:
+                return cls(sizes, places, np.ones_like(places))
+            counts = chain.from_iterable([bag.values() for bag in each])
+            return cls(sizes, places, np.fromiter(counts, np.int64, len(places)))
+        raise InputError("encoded must hold what `kind.encode` gave, and not the labels themselves")
 
     def __len__(self) -> int:
         return len(self.sizes)

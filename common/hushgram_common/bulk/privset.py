@@ -36,7 +36,10 @@ class BulkPrivSet(BulkSubset):
         return self._packed(chosen | own)
 
     def _first_members(self, count: int) -> Ints:
-        """As `PrivSet._first_member`."""
+        """Return the first member of each of these reports, which meet their sets.
+
+        A member is offered at random, and taken if the other k - 1 bins miss those before it.
+        """
         oracle = self.oracle
         first = uniform_below(oracle.members, count, random_bytes)
         refused = np.zeros(count, np.bool_)

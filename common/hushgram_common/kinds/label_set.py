@@ -54,7 +54,14 @@ class LabelSet(Kind):
     @classmethod
     def parse(cls, table: Table, epsilon: float, decoys: float) -> Self:
         cap = keys.required(table, "max_labels", keys.whole(1, limits.MAX_SET_LABELS))
-        return cls(Labels.parse(table, (OTHER, OVER, *_PADS)), cap, has_blanks=decoys > 0)
+        labels = Labels.parse(table, (OTHER, OVER, *_PADS))
+        cap = min(cap, labels.other + 1)  # No set is larger, and a needless pad only adds noise.
+        if decoys and cap * labels.other > limits.MAX_SET_RANKS:
+            raise InputError(
+                f"max_labels times the number of labels is over {limits.MAX_SET_RANKS:,}, so a "
+                "device would take seconds over its decoys; lower one of them"
+            )
+        return cls(labels, cap, has_blanks=decoys > 0)
 
     def resolved(self) -> Table:
         return {"labels": list(self._labels.names), "max_labels": self.members}

@@ -5,12 +5,13 @@ has `members` bins, so the weights add up alike for all, and the worst ratio is 
 """
 
 import bisect
+import functools
 import math
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
-from hushgram_common.draws import below, choose, coin
+from hushgram_common.draws import choose, coin, weighted_choice
 from hushgram_common.oracles.masks import MaskOracle, swap_bits
 from hushgram_common.rounding import truth_probability
 
@@ -38,25 +39,26 @@ class PrivSet(MaskOracle):
 
     def _perturb_set(self, own: Sequence[int]) -> bytes:
         # The report is drawn for the lowest bins and then moved, so that the set steers no draw.
-        everything, first = (1 << self.size) - 1, self._first_member()
-        if coin(self.meets):
-            chosen = 1 << first | choose(everything >> first + 1 << first + 1, self.k - 1)
-        else:
-            chosen = choose(everything >> self.members << self.members, self.k)
-        report = self._pack(chosen)
+        everything, first = (1 << self.size) - 1, weighted_choice(self._first_weights)
+        # Both are drawn, so that the work does not show which is sent.
+        meeting = 1 << first | choose(everything >> first + 1 << first + 1, self.k - 1)
+        missing = choose(everything >> self.members << self.members, self.k)
+        report = self._pack((missing, meeting)[coin(self.meets)])
         for lowest, slot in reversed(list(enumerate(sorted(own)))):
             swap_bits(report, lowest, slot)
         return bytes(report)
 
-    def _first_member(self) -> int:
-        """Return the first of the set's bins in a uniform report that meets it.
+    @functools.cached_property
+    def _first_weights(self) -> list[int]:
+        """Weigh each member by the reports that have it and none before it.
 
-        A member is offered at random, and taken if the other k - 1 bins miss those before it.
+        Those number comb(size - 1 - first, k - 1). These smaller integers are in that proportion.
         """
-        while True:
-            first = below(self.members)
-            if all(below(self.size - 1 - before) >= self.k - 1 for before in range(first)):
-                return first
+        size, last = self.size, self.members - 1
+        return [
+            math.perm(size - self.k, first) * math.perm(size - 1 - first, last - first)
+            for first in range(self.members)
+        ]
 
     def _load_bulk(self) -> "Bulk":
         from hushgram_common.bulk.privset import BulkPrivSet
