@@ -19,6 +19,7 @@ from hushgram_client import Device
 from hushgram_common import oracle
 from hushgram_common.clock import ManualClock
 from hushgram_common.decoys import lasting_epsilon
+from hushgram_common.oracles import set_oracle
 from hushgram_server import Publisher
 from tests.privacy.bounds import Audit, both_tails, each_value
 from tests.privacy.wiretap import Wiretap
@@ -40,7 +41,10 @@ VALUES = {
     "category": (("firefox", None), (1, 4)),
     "buckets": ((-1e300, None), (0, 3)),
     "mean": ((-1e300, float("inf")), (0, 1)),
+    # Its other two labels stay, so one place of three differs.
+    "set": ((["git", "lint", "docs"], ["zip", "lint", "docs"]), (0, 4)),
 }
+ONE_BIN = [kind for kind in VALUES if kind != "set"]
 
 
 def supports(of, payload, slot):
@@ -72,6 +76,23 @@ def oracle_audit(name, size, epsilon, path, trials, perturb=None):
         return each_value(pair, 4), each_value(with_weight, 4 * 16), each_value(with_byte, 4 * 256)
 
     return Audit(f"oracle {name}, {size} bins, {path}", epsilon, trials, observe)
+
+
+def set_audit(size, members, epsilon, path, trials):
+    """The device holds the first bins or the last."""
+    of, sets = set_oracle(size, epsilon, members), (range(members), range(size - members, size))
+
+    def observe(world, trials):
+        if path == "single":
+            payload = b"".join(of.perturb_set(sets[world]) for _ in range(trials))
+        else:
+            held = np.tile(np.array(sets[world], np.uint16), (trials, 1))
+            payload = of.bulk.perturb_lazily(trials, held.__getitem__)
+        first, last = (sum(supports(of, payload, slot) for slot in each) for each in sets)
+        pair, counts = (first > 0) + 2 * (last > 0), first + (members + 1) * last
+        return each_value(pair, 4), each_value(counts, (members + 1) ** 2)
+
+    return Audit(f"oracle privset, {members} of {size} bins, {path}", epsilon, trials, observe)
 
 
 def device_audit(kind, epsilon, window, stride, trials, copies=500):
@@ -242,12 +263,16 @@ def long_audits():
             yield oracle_audit(name, size, high, "few", 400_000)
             yield oracle_audit(name, size, low, "bulk", 2_000_000)
             yield oracle_audit(name, size, low, "lazy", 2_000_000)
+    for size, members in ((9, 3), (200, 4)):
+        yield set_audit(size, members, 2.0, "single", 150_000)
+        yield set_audit(size, members, 0.5, "bulk", 2_000_000)
     for kind in VALUES:
         yield device_audit(kind, 2.0, window=2, stride=2, trials=10_000)
         yield device_audit(kind, 2.0, window=2, stride=1, trials=10_000)
     for kind in VALUES:
         yield lasting_audit(kind, 2.0, windows=200, trials=1_000)
-        # Reports that never lie show at once all that endless patience could.
+    # Reports of one bin that never lie show at once all that endless patience could.
+    for kind in ONE_BIN:
         yield lasting_audit(kind, 500.0, windows=2, trials=20_000)
     yield lasting_audit("mean", 2.0, windows=200, trials=500, values=(0, 50))
     for window in (1, 2, 4):

@@ -26,6 +26,7 @@ PUBLISHER_AUDIT = ["tests/privacy/test_audit.py::test_the_publishers_bound_is_un
 STORE = ["tests/privacy/test_server_ledger.py", "-k", "not postgres"]
 VERSIONS = ["tests/privacy/test_version_changes.py"]
 LASTING = ["tests/privacy/test_lasting_values.py"]
+KINDS = ["tests/common/test_decoys_of_kinds.py"]
 MAPS = ["tests/common/test_decoys.py", "tests/client/test_gateway.py"]
 
 SEEDED_ONCE = (
@@ -54,8 +55,8 @@ FAULTS = {
     ),
     "a report that heeds its bin too often, in bulk with decoys": (
         f"{COMMON}/bulk/base.py",
-        "(self.oracle.exact_p - by_luck) / (1 - by_luck)",
-        "self.oracle.exact_p",
+        "(in_all - by_luck) / (1 - by_luck)",
+        "in_all",
         ["tests/common/test_decoys.py", "tests/privacy/test_audit.py", "-k", "whole or lazy"],
     ),
     "a generator that survives a fork, on a device": (
@@ -115,10 +116,46 @@ FAULTS = {
         MAPS,
     ),
     "a mean rounded afresh": (
-        f"{COMMON}/reports.py",
-        "encoded, lifelong_dither(metric, secret)",
-        "encoded, fraction()",
+        f"{COMMON}/decoys.py",
+        "lifelong_dither(self._metric, self._secret) if self._metric.decoys else fraction()",
+        "fraction()",
         LASTING,
+    ),
+    "a set that maps only its labels": (
+        f"{COMMON}/kinds/label_set.py",
+        "{lifelong.mapped(own) for own in padded}",
+        "{lifelong.mapped(own) if own < self._first_pad else own for own in padded}",
+        KINDS,
+    ),
+    "a set past its cap that keeps fresh labels": (
+        f"{COMMON}/decoys.py",
+        "_fraction(keyed(self._secret, rank_context(self._metric) + name))",
+        "fraction()",
+        KINDS,
+    ),
+    "a set past its cap that keeps fresh labels, in bulk": (
+        f"{COMMON}/bulk/decoys.py",
+        "to_fractions(cipher.encrypt_pairs(self._ids[some], names)[:, 0])",
+        "uniform_fractions(len(names))",
+        KINDS,
+    ),
+    "a group with a map of its own": (
+        f"{COMMON}/reports.py",
+        "Lifelong(by, secret)",
+        "Lifelong(by._replace(name=metric.name), secret)",
+        KINDS,
+    ),
+    "a group with a map of its own, in bulk": (
+        f"{COMMON}/bulk/reports.py",
+        "fleet_of(by, ",
+        "fleet_of(by._replace(name='split'), ",
+        KINDS,
+    ),
+    "a report of a set that favours no first member": (
+        f"{COMMON}/oracles/privset.py",
+        "weighted_choice(self._first_weights)",
+        "weighted_choice([1] * self.members)",
+        ["tests/common/test_privset.py"],
     ),
     "a map drawn anew for each call, in bulk": (
         f"{COMMON}/bulk/decoys.py",

@@ -181,12 +181,16 @@ def test_a_version_is_read_back_whichever_oracle_auto_chose(keys):
     assert fingerprint(parse_resolved("m", metric.resolved())) == fingerprint(metric)
 
 
+@pytest.mark.parametrize("ids", [None, [7]])
+def test_a_batch_may_be_so_small_that_no_report_heeds_its_set(ids):
+    metric = declared(m=table("set", epsilon=1e-4, by="os", decoys=0.2), os=table("flag"))["m"]
+    metric.oracle.check(randomize(metric, [frozenset(range(5))], ids, groups=[1]), 1)
+
+
 def test_a_cap_above_the_largest_possible_set_adds_no_pads():
     metric = metric_of("set", labels=["a", "b"], max_labels=8)
     assert metric.oracle.members == 3
-    assert (
-        metric.kind.true_sums(metric.kind.batch([metric.kind.encode(list("abcd"))]))[-1] == 0
-    )
+    assert metric.kind.true_sums(metric.kind.batch([metric.kind.encode(list("abcd"))]))[-1] == 0
 
 
 def test_a_set_whose_decoys_would_take_seconds_is_refused():

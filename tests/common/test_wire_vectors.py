@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 from hushgram_common import InputError, oracle
-from hushgram_common.decoys import lifelong_bin, lifelong_dither, map_context
+from hushgram_common.decoys import Lifelong, lifelong_bin, lifelong_dither, map_context
 from hushgram_common.fingerprint import fingerprint
 from hushgram_common.kinds import KINDS
-from hushgram_common.metrics_file import parse_metric
+from hushgram_common.metrics_file import parse_metric, parse_metrics
+from hushgram_common.oracles import set_oracle
 from tests.support.report_laws import packed
 
 VECTORS = json.loads((Path(__file__).parents[2] / "protos" / "vectors.json").read_bytes())
@@ -21,7 +22,7 @@ VECTORS = json.loads((Path(__file__).parents[2] / "protos" / "vectors.json").rea
 
 @pytest.mark.parametrize("case", VECTORS["fingerprints"])
 def test_a_metric_has_its_published_fingerprint(case):
-    metric = parse_metric("any-name", case["metric"])
+    metric = parse_metrics({"any-name": case["metric"], **case.get("others", {})})["any-name"]
     assert metric.oracle.epsilon == case["report_epsilon"]
     assert fingerprint(metric).hex() == case["fingerprint"]
 
@@ -45,7 +46,9 @@ def test_a_device_has_its_published_map(case):
     assert map_context(metric).hex() == case["context"]
     mapped = {name: bins[lifelong_bin(metric, own, secret)] for own, name in enumerate(bins)}
     assert mapped == case["map"]
-    if metric.kind.rounds:
+    for name, rank in case.get("ranks", {}).items():
+        assert Lifelong(metric, secret).rank(bins.index(name)) == rank
+    if metric.kind.grid:
         assert lifelong_dither(metric, secret) == case["dither"]
 
 
@@ -67,7 +70,10 @@ def test_the_vectors_cover_every_kind(listed):
 
 @pytest.mark.parametrize("case", VECTORS["parameters"])
 def test_an_oracle_has_its_published_parameters(case):
-    found = oracle(case["oracle"], case["size"], case["epsilon"])
+    if "members" in case:
+        found = set_oracle(case["size"], case["epsilon"], case["members"])
+    else:
+        found = oracle(case["oracle"], case["size"], case["epsilon"])
     assert (found.name, found.k) == (case["resolved"], case["k"])
     assert (str(found.exact_p), str(found.exact_q)) == (case["p"], case["q"])
     assert found.report_bytes == case["report_bytes"]

@@ -9,13 +9,14 @@ from hushgram_common import oracle
 from hushgram_common.metrics import Metric
 from hushgram_server.publish import lane, lanes, publisher
 from tests.bench.audit import (
+    ONE_BIN,
     POWER,
     SIZES,
-    VALUES,
     device_audit,
     lane_audit,
     lasting_audit,
     oracle_audit,
+    set_audit,
     trusted_audit,
 )
 from tests.privacy.bounds import log_ratio
@@ -26,6 +27,8 @@ def oracle_audits():
     for name, size in [("grr", 2), ("grr", 8), ("sue", 5), ("oue", 5), ("subset", 13)]:
         yield oracle_audit(name, size, 2.0, "single", 32_000)
         yield oracle_audit(name, size, 2.0, "few", 40_000)
+    yield set_audit(9, 3, 2.0, "single", 32_000)
+    yield set_audit(200, 4, 1.0, "bulk", 200_000)
     for name, sizes in SIZES.items():
         for size in sizes:
             epsilon = 6.0 if name == "grr" and size > 256 else 1.0
@@ -42,12 +45,12 @@ def test_an_oracles_bound_is_under_its_epsilon_and_close_to_it(audit):
     assert POWER * audit.epsilon <= audit.bound() <= audit.epsilon
 
 
-@each(device_audit(kind, 3.0, window=2, stride=1, trials=1_000) for kind in VALUES)
+@each(device_audit(kind, 3.0, window=2, stride=1, trials=1_000) for kind in ONE_BIN)
 def test_a_devices_bound_is_under_its_epsilon(audit):
     assert 0 < audit.bound() <= audit.epsilon
 
 
-@each(lasting_audit(kind, 500.0, windows=2, trials=1_000, decoys=0.5) for kind in VALUES)
+@each(lasting_audit(kind, 500.0, windows=2, trials=1_000, decoys=0.5) for kind in ONE_BIN)
 def test_a_lasting_values_bound_is_under_promise_3(audit):
     assert 0 < audit.bound() <= audit.epsilon
 

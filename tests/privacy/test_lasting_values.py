@@ -9,9 +9,11 @@ import pytest
 from hushgram_client import Device
 from hushgram_common.clock import ManualClock
 from tests.support.metrics import HOUR, START, declared, table
+from tests.support.report_laws import unpacked
 from tests.support.stats import fits_binomial
 
-VALUES = {"flag": True, "category": "firefox", "buckets": 50, "mean": 50}
+ONE_BIN = {"flag": True, "category": "firefox", "buckets": 50, "mean": 50}
+VALUES = {**ONE_BIN, "set": ["git", "lint", "docs", "zip"]}
 
 
 def copies(kinds, count, **keys):
@@ -31,16 +33,26 @@ def watch(wiretap, metrics, state, windows):
     uploads = wiretap.take()
     assert len(uploads) == len(metrics) * len(windows)
     for upload in uploads:
-        seen[upload.metric].add(metrics[upload.metric].kind.bins[upload.payload[0]])
+        metric = metrics[upload.metric]
+        slot = unpacked(metric.oracle, upload.payload).argmax()
+        seen[upload.metric].add((*metric.kind.bins, "a blank")[slot])
     return dict(seen)
 
 
 def test_hundreds_of_windows_and_restarts_show_no_more_than_the_first_report(wiretap, tmp_path):
     # Over a third of maps send both ends of a mean to one, and would hide a fresh rounding.
-    metrics = copies(VALUES, 3) | copies(["mean"], 12)
+    metrics = copies(ONE_BIN, 3) | copies(["mean"], 12)
     first = watch(wiretap, metrics, tmp_path, [0])
     for start in range(1, 200, 10):
         assert watch(wiretap, metrics, tmp_path, range(start, start + 10)) == first
+
+
+def test_a_set_shows_the_same_few_bins_for_life(wiretap, tmp_path):
+    """It is past its cap, so its choice of labels must last too."""
+    metrics = copies(["set"], 6, oracle="privset", max_labels=2)
+    lives = [watch(wiretap, metrics, tmp_path, range(at, at + 10)) for at in range(0, 60, 10)]
+    for name in metrics:
+        assert len(set().union(*(life[name] for life in lives))) == 2
 
 
 def test_new_labels_and_budgets_move_a_report_only_to_a_new_label(wiretap, tmp_path):

@@ -84,20 +84,20 @@ class Bulk(ABC):
     @abstractmethod
     def _tally(self, rows: Rows) -> Ints: ...
 
-    def _heeded(self, chunk: slice, by_luck: Fraction) -> NDArray[np.intp]:
+    def _heeded(self, chunk: slice, in_all: Fraction, by_luck: Fraction) -> NDArray[np.intp]:
         """Draw the reports that heed their own bin, and support it. The rest are pure noise.
 
-        Noise supports the own bin `by_luck`, and heeding brings that up to p. The chance to heed
-        is rounded down, which adds noise.
+        Noise supports the own bin `by_luck`, and heeding brings that up to `in_all`. The chance to
+        heed is rounded down, which adds noise.
         """
-        chance = math.floor((self.oracle.exact_p - by_luck) / (1 - by_luck) * 2**PRECISION)
+        chance = math.floor((in_all - by_luck) / (1 - by_luck) * 2**PRECISION)
         return np.flatnonzero(coins(chance / 2**PRECISION, chunk.stop - chunk.start))
 
     def _one_supported_bin(self, chunk: slice, find_bins: FindBins) -> NDArray[np.uint16]:
         """Return a bin that each report of k bins supports. Its other k - 1 are then uniform."""
         size = self.oracle.size
         supported = uniform_below(size, chunk.stop - chunk.start, random_bytes).astype(np.uint16)
-        heeded = self._heeded(chunk, by_luck=Fraction(self.oracle.k, size))
+        heeded = self._heeded(chunk, self.oracle.exact_p, by_luck=Fraction(self.oracle.k, size))
         supported[heeded] = find_bins(heeded + chunk.start)
         return supported
 

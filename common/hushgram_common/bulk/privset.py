@@ -1,6 +1,6 @@
 """PrivSet for many devices. Their sets come as a row each, in any order."""
 
-from typing import Any
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,32 +8,35 @@ from numpy.typing import NDArray
 from hushgram_common.arrays import Ints
 from hushgram_common.bulk.base import FindBins, Rows
 from hushgram_common.bulk.subset import BulkSubset, choose
+from hushgram_common.errors import InputError
 from hushgram_common.oracles.privset import PrivSet
-from hushgram_common.randomness import coins, random_bytes, uniform_below
+from hushgram_common.randomness import random_bytes, uniform_below
 
 
 class BulkPrivSet(BulkSubset):
     oracle: PrivSet
 
     def _perturb(self, bins: NDArray[np.uint16]) -> Rows:
-        return self._reports(bins)
+        return self._perturb_lazily(slice(0, len(bins)), bins.__getitem__)
 
     def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> Rows:
-        return self._reports(find_bins(chunk))
-
-    def _reports(self, sets: NDArray[Any]) -> Rows:
-        count, members = len(sets), self.oracle.members
-        sets = sets.reshape(count, members).astype(np.uint16)
-        meets = coins(self.oracle.meets, count)
-        first = np.full(count, members)  # Past the last, where the report misses the set.
-        first[meets] = self._first_members(int(meets.sum()))
-        # A report has its first member and none before it. The rest of it is uniform.
-        excluded = self._masks(sets[:, 0])
-        for column in range(1, members):
-            self._add_bits(excluded, sets[:, column], where=column <= first)
-        own = self._masks(sets[np.arange(count), first % members]) * meets
-        chosen = choose(self._all_bins[:, None] ^ excluded, np.uint16(self.oracle.k) - meets)
-        return self._packed(chosen | own)
+        oracle, count = self.oracle, chunk.stop - chunk.start
+        heeded = self._heeded(chunk, Fraction(oracle.meets), oracle.meets_by_luck)
+        sets = find_bins(heeded + chunk.start).astype(np.uint16)
+        if sets.size != len(heeded) * oracle.members:
+            raise InputError(f"a device must hold exactly {oracle.members} different bins")
+        sets, first = sets.reshape(-1, oracle.members), self._first_members(len(heeded))
+        # Such a report has its first member and none before it. The rest of any report is uniform.
+        settled = self._masks(sets[:, 0])
+        for column in range(1, oracle.members):
+            self._add_bits(settled, sets[:, column], where=column <= first)
+        candidates = self._all_bins[:, None].repeat(count, axis=1)
+        candidates[:, heeded] ^= settled
+        wanted = np.full(count, oracle.k, np.uint16)
+        wanted[heeded] -= 1
+        chosen = choose(candidates, wanted)
+        chosen[:, heeded] |= self._masks(sets[np.arange(len(sets)), first])
+        return self._packed(chosen)
 
     def _first_members(self, count: int) -> Ints:
         """Return the first member of each of these reports, which meet their sets.

@@ -24,7 +24,7 @@ class BulkUnary(BulkMasks):
 
     def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> Rows:
         noise = self._noise(chunk.stop - chunk.start)
-        heeded = self._heeded(chunk, by_luck=self.oracle.exact_q)
+        heeded = self._heeded(chunk, self.oracle.exact_p, by_luck=self.oracle.exact_q)
         own_byte, own_bit = self._places(heeded, find_bins(heeded + chunk.start))
         noise[own_byte] |= own_bit
         return noise

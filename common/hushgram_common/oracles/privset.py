@@ -27,6 +27,7 @@ class PrivSet(MaskOracle):
         self.meets, p, q = _chances(size, epsilon, k, members)
         super().__init__(size, epsilon, p, q, k)
         self.members = members
+        self.meets_by_luck = 1 - Fraction(math.perm(size - k, members), math.perm(size, members))
         # Between two sets, the reports that meet only one can be passed along single swaps to
         # those that meet only the other. docs/privacy.md has the argument.
         self.sensitivity, self.mirrored = 2, False
@@ -35,7 +36,7 @@ class PrivSet(MaskOracle):
         return f"{super().__repr__()[:-1]}, k={self.k}, members={self.members})"
 
     def _perturb_one(self, own: int) -> bytes:
-        return self._perturb_set([own])
+        return self.perturb_set([own])
 
     def _perturb_set(self, own: Sequence[int]) -> bytes:
         # The report is drawn for the lowest bins and then moved, so that the set steers no draw.

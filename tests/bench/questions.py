@@ -1,0 +1,152 @@
+"""Sets and means beside other mechanisms, with bias and speed: `python -m tests.bench.questions`.
+
+Our errors are measured on real reports, without decoys or the publisher's noise. The others' come
+from their formulas. Errors are root mean squares, and speeds are by CPU time.
+"""
+
+import math
+
+import numpy as np
+
+from hushgram_common import oracle
+from hushgram_common.bulk.bags import Bags
+from hushgram_common.reports import randomize
+from hushgram_server.publish.terms import Terms
+from hushgram_server.track.readout import Readout
+from tests.bench.timing import best_rate
+from tests.support.metrics import declared, table
+
+SETS = ((4, 30), (4, 100), (8, 1_000), (8, 30), (4, 10), (1, 5), (4, 5), (8, 8))
+RNG = np.random.default_rng(0)
+
+
+def main():
+    print_table(
+        ["a set, at epsilon 2", "holds a quarter of its cap", "half", "all"],
+        ([f"{m} of {d:,}", *(set_gain(m, d, part) for part in (0.25, 0.5, 1))] for m, d in SETS),
+    )
+    print_table(
+        ["a mean, at epsilon", "levels", "error over Piecewise's", "over one bit's"],
+        ([epsilon, *mean_errors(epsilon)] for epsilon in (1, 1.5, 2, 3, 4, 5, 6)),
+    )
+    print_table(
+        ["with decoys", "worst error over the value"],
+        ([kind, worst_bias(kind)] for kind in ("set", "counts", "mean")),
+    )
+    print_table(
+        ["time over subset's", "randomizing", "with decoys and ids", "tallying"],
+        ([name, *slowness(*case)] for name, *case in speed_cases()),
+    )
+
+
+def print_table(header, rows):
+    for row in (header, ["--:"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)
+
+
+def metric_of(kind, **keys):
+    declaration = table(kind, **{"decoys": 0, **keys})
+    if "levels" not in keys:
+        declaration.pop("levels", None)
+    return declared(m=declaration)["m"]
+
+
+def labels(count):
+    return [f"label {n}" for n in range(count)]
+
+
+def figures(metric, payload, count):
+    cells = metric.oracle.tally(payload, count)[np.asarray(metric.layout.slots)]
+    return Readout.of(metric).published(Terms.of(metric).recover(cells, count))
+
+
+def errors(metric, values, runs):
+    """Return each run's errors, scaled to one device."""
+    count, truth = len(values), metric.kind.true_sums(values) / len(values)
+    found = [figures(metric, randomize(metric, values), count) for _ in range(runs)]
+    return (np.array(found) - truth) * math.sqrt(count)
+
+
+def random_sets(count, label_count, mean_size):
+    """Each device holds a run of neighbouring labels, so that all are equally common."""
+    sizes = (mean_size + RNG.random(count)).astype(np.int64)
+    steps = np.arange(sizes.sum()) - (np.cumsum(sizes) - sizes).repeat(sizes)
+    places = (RNG.integers(label_count, size=count).repeat(sizes) + steps) % label_count
+    return Bags(sizes, places, np.ones_like(places))
+
+
+def set_gain(cap, label_count, part, epsilon=2.0):
+    """How many times lower our error is than the better of the two simple ways."""
+    metric = metric_of("set", labels=labels(label_count), max_labels=cap, epsilon=epsilon)
+    values = random_sets(2_000, label_count, cap * part)
+    ours = np.mean(errors(metric, values, runs=max(8_000 // label_count, 8))[:, :label_count] ** 2)
+    share, odds = cap * part / label_count, math.exp(epsilon)
+    # Ask about one random label, and estimate each from the devices that were asked about it.
+    asking = label_count * odds / (odds - 1) ** 2 + (label_count - 1) * share * (1 - share)
+    # Pad the set, and send one of its places through the usual oracle.
+    one = oracle("auto", label_count + cap, epsilon)
+    holder = one.q + (one.p - one.q) / cap
+    spread = share * holder * (1 - holder) + (1 - share) * one.q * (1 - one.q)
+    padding = spread / (holder - one.q) ** 2
+    return f"{math.sqrt(min(asking, padding) / ours):.2f}"
+
+
+def mean_errors(epsilon, count=1_000_000):
+    """Over values that are uniform from -1 to 1."""
+    metric = metric_of("mean", lower=-1, upper=1, default=0, epsilon=epsilon, oracle="grr")
+    values, size = RNG.uniform(-1, 1, count), metric.oracle.size
+    worth = np.array([figures(metric, bytes([level]), 1)[0] for level in range(size)])
+    ours = np.mean((worth[np.frombuffer(randomize(metric, values), np.uint8)] - values) ** 2)
+    root, odds = math.exp(epsilon / 2), math.exp(epsilon)
+    piecewise = 1 / (3 * (root - 1)) + (root + 3) / (3 * (root - 1) ** 2)
+    one_bit = ((odds + 1) / (odds - 1)) ** 2 - 1 / 3
+    return size, *(f"{math.sqrt(ours / theirs):.2f}" for theirs in (piecewise, one_bit))
+
+
+def worst_bias(kind, count=200_000, runs=25):
+    """This includes what noise is left after so many devices, so the bias is at most about that."""
+    metric = metric_of(kind, epsilon=8.0, decoys=0.2)
+    if kind == "mean":
+        values = metric.kind.made_up(RNG.random(count))
+    else:
+        values = random_sets(count, 3, 1.5)
+    truth = metric.kind.true_sums(values) / count
+    bias = errors(metric, values, runs).mean(axis=0) / math.sqrt(count)
+    return f"{np.max(np.abs(bias[truth > 0]) / truth[truth > 0]):.2%}"
+
+
+def speed_cases():
+    for cap, count in ((4, 30), (4, 100), (8, 1_000)):
+        yield f"set, {cap} of {count:,}", "set", {"labels": labels(count), "max_labels": cap}
+    yield "counts, 20 of 30", "counts", {"labels": labels(30), "max_events": 20}
+    yield "mean", "mean", {}
+
+
+def slowness(kind, keys):
+    """A category under `subset` does the same job on as many bins."""
+    count = 10**7 // (len(keys.get("labels", ())) + 10)
+    if kind == "mean":
+        values = RNG.uniform(0, 100, count)
+    else:
+        values = random_sets(count, len(keys["labels"]), 3)
+
+    def rates(metric, values, ids):
+        payload = randomize(metric, values, ids)
+        randomizing = best_rate(lambda: randomize(metric, values, ids), count)
+        return randomizing, best_rate(lambda: metric.oracle.tally(payload, count), count)
+
+    def ratios(decoys, ids):
+        ours = metric_of(kind, decoys=decoys, **keys)
+        size = ours.oracle.size
+        subset = metric_of("category", labels=labels(size - 2), oracle="subset", decoys=decoys)
+        return np.divide(
+            rates(subset, RNG.integers(size, size=count), ids), rates(ours, values, ids)
+        )
+
+    (plain, tallying), (lasting, _) = ratios(0, None), ratios(0.2, np.arange(count))
+    return (f"{each:.1f}" for each in (plain, lasting, tallying))
+
+
+if __name__ == "__main__":
+    main()
