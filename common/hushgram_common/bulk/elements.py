@@ -32,7 +32,7 @@ def discretize(
     # Narrow integers would overflow, and a host's np.seterr must not make a tiny value fail.
     with np.errstate(all="ignore"):
         up = rounds_up(*(np.asarray(one, np.float64) for one in (value, lower, upper, draw)))
-    return _unwrap(np.where(up, upper, lower))
+    return _select(up, np.asarray(upper), np.asarray(lower))
 
 
 def keep_or_lie_each(truth: Any, lie: Any, p: Any) -> Any:
@@ -42,10 +42,14 @@ def keep_or_lie_each(truth: Any, lie: Any, p: Any) -> Any:
     else:
         truth, lie, p = _broadcast(value=truth, perturbed_value=lie, epsilon=p)
         keep = uniform_fractions(truth.size).reshape(truth.shape) < p
-    if truth.dtype == lie.dtype and truth.dtype.kind in "iu":
+    return _select(keep, truth, lie)
+
+
+def _select(chosen: Any, one: NDArray[Any], other: NDArray[Any]) -> Any:
+    if one.dtype == other.dtype and one.dtype.kind in "iu":
         # Ten times as fast as `where`, whose branches a processor cannot predict.
-        return _unwrap(lie ^ (truth ^ lie) * keep)
-    return _unwrap(np.where(keep, truth, lie))
+        return _unwrap(other ^ (one ^ other) * chosen)
+    return _unwrap(np.where(chosen, one, other))
 
 
 def number_arrays(**arguments: ArrayLike) -> tuple[NDArray[Any], ...]:

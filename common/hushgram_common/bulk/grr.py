@@ -11,6 +11,10 @@ from hushgram_common.bulk.base import Bulk, FindBins, Rows, largest
 from hushgram_common.oracles.grr import Grr
 from hushgram_common.randomness import random_bytes, uniform_below
 
+# Within these, one pass for each bin is quicker than `bincount`.
+_FEW_BINS = 16
+_MANY_REPORTS = 2**14
+
 
 class BulkGrr(Bulk):
     oracle: Grr
@@ -34,7 +38,11 @@ class BulkGrr(Bulk):
         counts = np.zeros(self.oracle.size, np.int64)
         for chunk in self._chunks(rows):
             self._check(chunk)
-            counts += np.bincount(chunk.view(self._word).ravel(), minlength=len(counts))
+            reports = chunk.view(self._word).ravel()
+            if len(counts) <= _FEW_BINS and len(reports) >= _MANY_REPORTS:
+                counts += [np.count_nonzero(reports == each) for each in range(len(counts))]
+            else:
+                counts += np.bincount(reports, minlength=len(counts))
         return counts
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # More would lower the error only above epsilon 8, where it is already tiny.
 _MAX_LEVELS = 16
+_CACHED_VALUES = 2**14  # The many passes over these stay in the processor's cache.
 
 
 class Mean(OneValue):
@@ -77,10 +78,15 @@ class Mean(OneValue):
         return int(discretization(steps, level, level + 1, dither))
 
     def bins_of(self, encoded: Floats, dithers: Dithers) -> Ints:
+        import numpy as np
+
         from hushgram_common.basic import discretization
 
-        levels, rests = self._levels_below(encoded)
-        rounded: Ints = levels + discretization(rests, 0, 1, dithers())
+        rounded, draws = np.empty(len(encoded), np.int64), dithers()
+        for start in range(0, len(encoded), _CACHED_VALUES):
+            some = slice(start, start + _CACHED_VALUES)
+            levels, rests = self._levels_below(encoded[some])
+            rounded[some] = levels + discretization(rests, 0, 1, draws[some])
         return rounded
 
     def true_counts(self, batch: Floats) -> Floats:
