@@ -1,5 +1,7 @@
-"""The thread of an open device, which flushes at a random moment of each turn and retries."""
+"""The thread of an open device: it flushes at a random moment of each turn, retries, and writes
+events to the state."""
 
+import atexit
 import threading
 import time
 from collections.abc import Mapping
@@ -11,6 +13,9 @@ from hushgram_client.schedule import Schedule
 from hushgram_common.clock import Clock
 from hushgram_common.metrics import Metric
 
+# Every process's thread wakes when an epoch starts. For this long, each may hand in its events.
+_HANDOVER_SECONDS = 5.0
+
 
 class Background:
     """It holds no reference to its `Device`, so that a device that is dropped can stop it."""
@@ -19,7 +24,7 @@ class Background:
         self._reporter = reporter
         self._metrics = metrics
         self._clock = clock
-        self._stopped = False
+        self._stopped = self._abandoned = False
         # Releasing it wakes the thread. Setting an `Event` takes a lock, and so could deadlock in
         # a signal handler or a finalizer.
         self._bell = threading.Lock()
@@ -27,6 +32,8 @@ class Background:
         self._thread = threading.Thread(target=self._run_quietly, name="hushgram", daemon=True)
 
     def start(self) -> None:
+        if self._reporter.of_events:
+            atexit.register(self._at_exit)
         with suppress(RuntimeError):  # Where no thread can start, `flush` and `close` still report.
             self._thread.start()
 
@@ -36,6 +43,12 @@ class Background:
 
     def stop(self) -> None:
         self._stopped = True
+        self.wake()
+        atexit.unregister(self._at_exit)
+
+    def abandon(self) -> None:
+        """Stop after a last flush of the events. A finalizer calls this, and must not wait."""
+        self._abandoned = self._stopped = True
         self.wake()
 
     def join(self, deadline: float) -> None:
@@ -62,7 +75,27 @@ class Background:
                     schedule.retry_later(self._clock())
             if self._bell.acquire(timeout=schedule.sleep(self._clock())):
                 schedule.retry_later(self._clock())
+            if self._reporter.of_events and not self._stopped:
+                self._record(self._clock())
+
+    def _record(self, now: float) -> None:
+        lengths = {metric.epochs for metric in self._reporter.of_events}
+        if any(now - epochs.start(epochs.at(now)) < _HANDOVER_SECONDS for epochs in lengths):
+            self._reporter.save_events()
+        else:
+            self._reporter.record()
 
     def _run_quietly(self) -> None:
         with suppress(Exception):  # Python would print it. `flush` and `close` tell what is wrong.
             self.run()
+            if self._abandoned and self._reporter.of_events:
+                self._reporter.flush(self._reporter.of_events)
+                self.stop()
+
+    def _at_exit(self) -> None:
+        """The app never closed its device. Its events would be lost, and its turns never sent."""
+        deadline = time.monotonic() + self._reporter.timeout
+        self._stopped = True
+        self.wake()
+        self._reporter.flush(self._reporter.of_events)
+        self.join(deadline)

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from hushgram_client.state_dir import StateDir
-from hushgram_client.turns import is_capped, lifetime_cap
+from hushgram_client.turns import lifetime_cap, stopped_by
 from hushgram_common.clock import Clock, format_duration
-from hushgram_common.decoys import lasting_epsilon, patient_observer
+from hushgram_common.decoys import lasting_promise
 from hushgram_common.errors import HushgramError, InputError
 from hushgram_common.metrics import Metric, exact
 from hushgram_common.metrics_file import MetricsSource, find_metric, load_metrics, parse_cap
@@ -24,10 +24,12 @@ _YEAR_SECONDS = 365 * 86_400
 @dataclass(frozen=True)
 class Spending:
     reports: int
-    epsilon: Fraction  # Over the device's lifetime.
+    epsilon: Fraction  # Over the device's lifetime, with that of the metrics split by this one.
+    by_splits: Fraction  # Their part of it.
+    recording: bool  # The state holds a turn's events, which are not randomized yet.
     queued: int  # Reports that are paid for but not yet delivered.
     cap: float | None
-    stopped: bool  # By its cap.
+    stopped: bool  # By its cap, or by that of its group.
     complete: bool  # False once a damaged state has lost the earlier spending.
 
 
@@ -60,7 +62,7 @@ class Controls:
             lines.append("It records no report of these metrics, so the app may use another one.")
         lines.append("What you see and choose here does not reach a program with another folder.")
         for name, spending in spendings.items():
-            lines += ["", *_describe(self._metrics[name], spending)]
+            lines += ["", *_describe(self._metrics[name], spending, self._metrics)]
         return "\n".join([*lines, "", *_totals(self._metrics, spendings)])
 
     def spending(self) -> dict[str, Spending]:
@@ -70,10 +72,12 @@ class Controls:
             return {
                 name: Spending(
                     reports=sum(run.reports for run in ledger.all_runs),
-                    epsilon=ledger.spent(),
+                    epsilon=state.spent_on(name),
+                    by_splits=state.spent_on(name) - ledger.spent(),
+                    recording=name in state.recordings,
                     queued=len(state.queued(name)),
                     cap=lifetime_cap(choices, self._metrics[name]),
-                    stopped=is_capped(ledger, choices, self._metrics[name]),
+                    stopped=stopped_by(state, choices, self._metrics[name]) is not None,
                     complete=not state.was_damaged,
                 )
                 for name, ledger in ledgers.items()
@@ -85,10 +89,10 @@ class Controls:
             return self._dir.choices(_deadline()).opted_out
 
     def opt_out(self) -> None:
-        """Stop reporting and empty the outbox. The ledger stays, so opting in refills nothing."""
+        """Stop, and erase the outbox and events. The ledger stays, so opting in refills nothing."""
         self._choose_opted_out(True)
         with self._clear_errors(), self._dir.transaction(_deadline()) as state:
-            state.outbox = []
+            state.erase_answers()
 
     def opt_in(self) -> None:
         self._choose_opted_out(False)
@@ -129,7 +133,8 @@ def _totals(metrics: Mapping[str, Metric], spendings: Mapping[str, Spending]) ->
         f"  Cost at most epsilon {most(window):g} in {format_duration(window)}, the longest "
         f"window, and {most(_YEAR_SECONDS):g} in a year."
     )
-    yield f"  Spent: epsilon {float(sum(each.epsilon for each in spendings.values())):g}."
+    spent = sum(each.epsilon - each.by_splits for each in spendings.values())
+    yield f"  Spent: epsilon {float(spent):g}."
 
 
 def _most_spent(metric: Metric, cap: float | None, seconds: int) -> Fraction:
@@ -140,27 +145,56 @@ def _most_spent(metric: Metric, cap: float | None, seconds: int) -> Fraction:
     return turns * metric.report_cost
 
 
-def _describe(metric: Metric, spending: Spending) -> Iterator[str]:
-    every, window = (
-        format_duration(epochs * metric.epochs.seconds) for epochs in (metric.stride, metric.window)
-    )
-    odds = f"{math.exp(metric.epsilon):,.1f}" if metric.epsilon < 14 else "over a million"
+def _describe(metric: Metric, spending: Spending, metrics: Mapping[str, Metric]) -> Iterator[str]:
     yield f"{metric.name}: {metric.description}" if metric.description else metric.name
-    yield f"  Asks for {metric.kind.question()}, at most once in {every}."
+    for line in (*_question(metric), *_costs(metric, metrics), *_spent(metric, spending)):
+        yield f"  {line}"
+
+
+def _question(metric: Metric) -> Iterator[str]:
+    yield f"Asks for {metric.kind.question()}, at most once in {_length(metric, metric.stride)}."
+    if metric.by:
+        yield f'The same report also answers "{metric.by.name}".'
+    if metric.events:
+        yield (
+            f"It asks what happened during {_length(metric, 1)}. The folder holds those events, "
+            "not yet randomized, until the program first runs after that, or you opt out."
+        )
+
+
+def _costs(metric: Metric, metrics: Mapping[str, Metric]) -> Iterator[str]:
+    splits = [each for each in metrics.values() if each.by and each.by.name == metric.name]
+    window = metric.window * metric.epochs.seconds
+    epsilon = exact(metric.epsilon) + sum(_most_spent(each, None, window) for each in splits)
+    odds = f"{math.exp(epsilon):,.1f}" if epsilon < 14 else "over a million"
+    names = ", ".join(f'"{each.name}"' for each in splits)
     yield (
-        f"  Costs epsilon {metric.epsilon:g} in each {window}: what is sent in that time shifts "
-        f"the odds between two possible answers by a factor of at most {odds}."
+        f"Costs epsilon {float(epsilon):g} in each {format_duration(window)}"
+        + (f", with the reports of {names}" if splits else "")
+        + ": what is sent in that time shifts the odds between two possible answers by a factor "
+        f"of at most {odds}."
     )
-    bins = len(metric.kind.bins)
+    promise = lasting_promise(metric)
     if metric.decoys:
-        bound = math.ceil(lasting_epsilon(bins, metric.decoys) * 100) / 100
-        yield f"  Each answer that stays the same costs at most epsilon {bound:g} for life."
-    yield f"  {patient_observer(bins, metric.decoys)}"
+        bound = math.ceil(promise.epsilon * 100) / 100
+        yield f"Each answer that stays the same costs at most epsilon {bound:g} for life."
+    yield promise.words
+
+
+def _spent(metric: Metric, spending: Spending) -> Iterator[str]:
     since = "" if spending.complete else " since its damaged records were replaced"
+    splits = f" and on other metrics' reports ({float(spending.by_splits):g} of it)"
     yield (
-        f"  Spent{since}: epsilon {float(spending.epsilon):g} on {spending.reports} "
-        f"report{'s' * (spending.reports != 1)}, with {spending.queued} waiting to be sent."
+        f"Spent{since}: epsilon {float(spending.epsilon):g} on {spending.reports} "
+        f"report{'s' * (spending.reports != 1)}{splits if spending.by_splits else ''}, "
+        f"with {spending.queued} waiting to be sent"
+        f"{' and 1 still being recorded' if spending.recording else ''}."
     )
     if spending.cap is not None:
-        state = "It has stopped for good" if spending.stopped else "It stops"
-        yield f"  {state} at its lifetime cap of epsilon {spending.cap:g}."
+        yield f"Its lifetime cap is epsilon {spending.cap:g}."
+    if spending.stopped:
+        yield f"It has stopped for good at {'a' if metric.by else 'its'} lifetime cap."
+
+
+def _length(metric: Metric, epochs: int) -> str:
+    return format_duration(epochs * metric.epochs.seconds)

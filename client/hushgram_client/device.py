@@ -1,10 +1,13 @@
 """The device: holds values in memory, and reports them randomized when it is its turn."""
 
+import operator
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
+from hushgram_client.added import EventBuffer
 from hushgram_client.background import Background
 from hushgram_client.folders import pin
 from hushgram_client.outcome import Outcome
@@ -13,6 +16,8 @@ from hushgram_client.state_dir import StateDir
 from hushgram_common.addresses import DEFAULT_SERVER, Address
 from hushgram_common.clock import Clock, ManualClock
 from hushgram_common.errors import InputError
+from hushgram_common.kinds.base import Encoded
+from hushgram_common.limits import MAX_EVENT_COUNT
 from hushgram_common.metrics_file import MetricsSource, find_metric, load_metrics
 
 if TYPE_CHECKING:
@@ -24,6 +29,7 @@ class Device:
 
         with Device("metrics.toml", server="127.0.0.1:7480") as device:
             device.set("browser", "firefox")
+            device.add("command", "sync")
 
     While it is open, a thread reports at a random moment of each turn; `close` reports what is
     still due. Only a mistake in the app's own code or file raises, as an `InputError`. For all
@@ -53,14 +59,17 @@ class Device:
         self._timeout = timeout
         self._clock = clock
         self._closed = False
-        self._values = {name: metric.kind.encode(None) for name, metric in self._metrics.items()}
+        self._values: dict[str, Encoded] = {}
+        self._added = EventBuffer(self._metrics)
         for name, value in (values or {}).items():
             self.set(name, value)
         route = Route(Address.parse(server), None if ca is None else pin(ca), token)
         if not enabled:
             return
         state = StateDir(self._metrics, state_dir, clock)
-        self._reporter = Reporter(self._metrics, self._values, route, state, timeout, clock)
+        self._reporter = Reporter(
+            self._metrics, self._values, self._added, route, state, timeout, clock
+        )
         # A manual clock never advances by itself, so it needs no reporting thread.
         if not do_not_track() and not isinstance(clock, ManualClock):
             self._background = Background(self._reporter, self._metrics, clock)
@@ -68,11 +77,33 @@ class Device:
 
     def set(self, name: str, value: object) -> None:
         """Keep a value in memory for the next report. `None` is no value."""
-        kind = find_metric(self._metrics, name).kind
+        metric = find_metric(self._metrics, name)
         try:
-            self._values[name] = kind.encode(value)
+            if metric.events:
+                raise InputError("it has events, and no state to set; call `add` for each event")
+            self._values[name] = metric.kind.encode(value)
         except InputError as error:
             raise InputError(f'metric "{name}": {error}') from None
+
+    def add(self, name: str, value: object, count: int = 1) -> None:
+        """Record that an event came `count` times. `None` is no event.
+
+        It stays in memory until a flush or the thread writes it to the state, which happens only
+        if this epoch is the metric's turn. After `close`, it is written at once.
+        """
+        metric = find_metric(self._metrics, name)
+        try:
+            if not metric.events:
+                raise InputError("it is a state; call `set`, or declare it with `events = true`")
+            event = metric.kind.encode_event(value)
+            if type(count) is not int or not 0 <= count <= MAX_EVENT_COUNT:
+                count = _checked_count(count)
+        except InputError as error:
+            raise InputError(f'metric "{name}": {error}') from None
+        if self._reporter and count and event is not None:
+            self._added.add(name, metric.epochs.at(self._clock()), {event: count})
+            if self._closed:  # A crash handler runs after the `with` block has closed the device.
+                self._reporter.save_events()
 
     def flush(self) -> dict[str, Outcome]:
         """Report now each metric whose turn it is, and send the outbox."""
@@ -110,5 +141,12 @@ class Device:
         self.close()
 
     def __del__(self) -> None:
-        if self._background:
-            self._background.stop()
+        if self._background and not self._closed:
+            self._background.abandon()
+
+
+def _checked_count(count: int) -> int:
+    with suppress(TypeError):
+        if 0 <= (whole := operator.index(count)) <= MAX_EVENT_COUNT:
+            return int(whole)
+    raise InputError(f"count must be a whole number from 0 to {MAX_EVENT_COUNT:,}")

@@ -103,10 +103,6 @@ class DeviceLedger:
         tariff = Tariff.of(metric)
         return any(run.tariff == tariff and run.first <= epoch <= run.last for run in self.all_runs)
 
-    def fits_under(self, cap: float, metric: Metric) -> bool:
-        """Whether one more report keeps the lifetime's spending within `cap`."""
-        return self._loss is None and self.spent() + metric.report_cost <= exact(cap)
-
     def spent(self) -> "Fraction":
         costs = (
             exact(run.tariff.epsilon) * run.tariff.stride / run.tariff.window * run.reports

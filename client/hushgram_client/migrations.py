@@ -50,6 +50,8 @@ def _state_1_to_2(old: Document, metrics: Mapping[str, Metric]) -> Document:
         "lost_tariffs": {},
         "ledgers": ledgers,
         "inherited": {},
+        "splits": {},
+        "recordings": {},
         "outbox": [report(*each) for each in old["outbox"]],
         "outage": None,
     }

@@ -11,6 +11,7 @@ class OutcomeStatus(StrEnum):
     SENT = "sent"  # The server confirmed this epoch's report.
     QUEUED = "queued"  # The report is in the outbox, and a later flush sends it.
     REFUSED = "refused"  # The server will never take the report.
+    RECORDING = "recording"  # It is a turn of events, which a later epoch's run reports.
     ALREADY_REPORTED = "already reported"
     NOT_ITS_TURN = "not its turn"
     BUDGET_SPENT = "budget spent"  # Of this window, or of the metric's lifetime.
@@ -20,7 +21,7 @@ class OutcomeStatus(StrEnum):
 
 class Outcome(NamedTuple):
     status: OutcomeStatus
-    next_turn: datetime | None = None  # The start of the next epoch in which it will report.
+    next_turn: datetime | None = None  # The start of the next epoch that it will spend on.
     detail: str = ""
     undelivered: int = 0  # Reports, earlier ones included, that are still queued or were refused.
 

@@ -7,6 +7,8 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from hushgram_client.added import EventBuffer
+from hushgram_client.event_turns import end_turns, open_turn, record
 from hushgram_client.forks import no_fork
 from hushgram_client.outbox import Pause, Queued
 from hushgram_client.outcome import Outcome, OutcomeStatus
@@ -15,6 +17,7 @@ from hushgram_client.state_dir import StateDir
 from hushgram_client.turns import take_turn
 from hushgram_common.addresses import Address
 from hushgram_common.clock import Clock
+from hushgram_common.kinds.base import Encoded
 from hushgram_common.metrics import Metric
 
 Fates = dict[Queued, tuple[OutcomeStatus, str]]
@@ -34,24 +37,28 @@ class Reporter:
     def __init__(
         self,
         metrics: Mapping[str, Metric],
-        values: dict[str, float],
+        values: dict[str, Encoded],
+        added: EventBuffer,
         route: Route,
         state_dir: StateDir,
         timeout: float,
         clock: Clock,
     ) -> None:
         self._metrics = metrics
-        self._values = values  # The device goes on changing them.
+        self._values, self._added = values, added  # The device goes on changing them.
         self._route = route
         self._state_dir = state_dir
-        self._timeout = timeout
+        self.timeout = timeout
         self._clock = clock
+        self.of_events = [metric for metric in metrics.values() if metric.events]
+        self.is_recording = False  # Whether the last flush left a turn of events open.
         self.unfinished = False  # Whether the last flush left a report to try again.
 
     def flush(self, due: Collection[Metric]) -> dict[str, Outcome]:
         if do_not_track():
+            self._added.clear()
             return disabled(due, "DO_NOT_TRACK is set")
-        deadline = time.monotonic() + self._timeout
+        deadline = time.monotonic() + self.timeout
         try:
             outcomes, now, outbox, fates = self._queue(due, deadline)
         except Exception as error:  # A guest must not crash its host, whatever the disk does.
@@ -62,24 +69,56 @@ class Reporter:
         self.unfinished = any(status is OutcomeStatus.QUEUED for status, _ in fates.values())
         for report, fate in fates.items():
             if outcome := outcomes.get(report.metric):
-                is_current = report.epoch == self._metrics[report.metric].epochs.at(now)
+                metric = self._metrics[report.metric]
+                is_current = report.epoch == metric.epochs.at(now) - (1 if metric.events else 0)
                 outcomes[report.metric] = outcome.after(*fate, is_current=is_current)
         return outcomes
+
+    def record(self) -> None:
+        """End and open the turns of events, as a flush would, but send nothing."""
+        if not do_not_track():
+            with suppress(Exception):  # The next flush tells what is wrong.
+                self._queue(self.of_events, time.monotonic() + self.timeout)
+
+    def save_events(self) -> None:
+        """Write events into the turns that are open, and change nothing else."""
+        if do_not_track():
+            return
+        transaction = self._state_dir.transaction_if_intact(time.monotonic() + self.timeout)
+        with suppress(Exception), self._added.lending() as take, transaction as state:
+            now, values = self._snapshot()
+            turns = {(name, saved["epoch"]) for name, saved in state.recordings.items()}
+            added = take(lambda name, epoch: (name, epoch) in turns)
+            for metric in self.of_events:
+                record(state, metric, added, now, values)
 
     def _queue(
         self, due: Collection[Metric], deadline: float
     ) -> tuple[dict[str, Outcome], float, list[Queued], Fates]:
         """Commit the spends and their reports together. Nothing is sent before this returns."""
-        with self._state_dir.transaction(deadline) as state:
+        with self._added.lending() as take, self._state_dir.transaction(deadline) as state:
             choices = self._state_dir.choices(deadline)
             now, values = self._snapshot()
             if choices.opted_out:
-                state.outbox = []
+                self._added.clear()
+                state.erase_answers()
                 return disabled(due, "its owner has opted out"), now, [], {}
-            outcomes = {m.name: take_turn(state, choices, m, now, values[m.name]) for m in due}
+            # Events of this epoch stay in memory until their metric has had its chance of a turn.
+            epochs = {metric.name: metric.epochs.at(now) for metric in self.of_events}
+            names = {metric.name for metric in due}
+            added = take(lambda name, e: e < epochs[name] or (e == epochs[name] and name in names))
+            end_turns(state, self._metrics, added, now)
+            outcomes = {}
+            for metric in due:
+                if metric.events:
+                    outcomes[metric.name] = open_turn(state, choices, metric, now)
+                    record(state, metric, added, now, values)
+                else:
+                    outcomes[metric.name] = take_turn(state, choices, metric, now, values)
+            self.is_recording = bool(state.recordings)
             return outcomes, now, *self._sort_outbox(state, now)
 
-    def _snapshot(self) -> tuple[float, dict[str, float]]:
+    def _snapshot(self) -> tuple[float, dict[str, Encoded]]:
         """Return values that were held in the returned second, and so in its epochs."""
         while True:
             before, values, after = self._clock(), self._values.copy(), self._clock()
@@ -111,7 +150,7 @@ class Reporter:
                 from hushgram_client.delivery import deliver, fate, settle
         except Exception as error:
             return dict.fromkeys(outbox, (OutcomeStatus.QUEUED, str(error)))
-        attempt = deliver(outbox, *self._route, deadline=deadline, timeout=self._timeout)
+        attempt = deliver(outbox, *self._route, deadline=deadline, timeout=self.timeout)
         # If this fails, the reports are sent again, and counted once.
         with suppress(Exception), self._state_dir.transaction(deadline) as state:
             settle(state, attempt, self._route.checksum(), self._clock())

@@ -1,13 +1,16 @@
-"""A device's phase, secret, ledgers and outbox, as one transaction sees them."""
+"""A device's phase, secret, ledgers, recordings and outbox, as one transaction sees them."""
 
 import os
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hushgram_client.ledger import DeviceLedger, LostSpending, Run, Tariff
 from hushgram_client.outbox import Pause, Queued, trimmed
 from hushgram_client.sealed import Document
 from hushgram_common.metrics import Metric
+
+if TYPE_CHECKING:
+    from fractions import Fraction
 
 
 class Choices(NamedTuple):
@@ -31,6 +34,7 @@ class State:
         ]
         saved = document["outage"]
         self.outage = Outage(**saved | {"pause": Pause(**saved["pause"])}) if saved else None
+        self.recordings: dict[str, Document] = document["recordings"]
         self.has_spent = False
 
     def save(self) -> None:
@@ -59,11 +63,25 @@ class State:
     def queued(self, name: str) -> list[Queued]:
         return [report for report in self.outbox if report.metric == name]
 
-    def spend(self, ledger: DeviceLedger, report: Queued) -> None:
-        """Save the ledger that paid for a report, and queue the report."""
-        self._document["ledgers"][report.metric] = [_named(run) for run in ledger.runs]
-        self.outbox.append(report)
+    def spend(self, metric: Metric, epoch: int) -> None:
+        ledger = self.ledger(metric.name)
+        ledger.record(metric, epoch)
+        self._document["ledgers"][metric.name] = [_named(run) for run in ledger.runs]
+        if by := metric.by:
+            self._document["splits"][by.name] = sorted({*self.splits(by.name), metric.name})
         self.has_spent = True
+
+    def splits(self, name: str) -> list[str]:
+        return list(self._document["splits"].get(name, ()))
+
+    def spent_on(self, name: str) -> "Fraction":
+        """Return what a metric and all that were split by it have spent."""
+        splits = (self.ledger(split).spent() for split in self.splits(name))
+        return sum(splits, self.ledger(name).spent())
+
+    def erase_answers(self) -> None:
+        self.outbox = []
+        self.recordings.clear()
 
     def forget(self, ids: Collection[str]) -> None:
         self.outbox = [report for report in self.outbox if report.id not in ids]
@@ -93,6 +111,8 @@ def new_state() -> Document:
         "lost_tariffs": {},
         "ledgers": {},
         "inherited": {},  # By metric, then by the draw of the state that spent it.
+        "splits": {},  # For each metric, those that ever spent on it as their group.
+        "recordings": {},  # The open turn of each metric of events. The only raw values on disk.
         "outbox": [],
         "outage": None,
     }

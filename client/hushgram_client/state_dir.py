@@ -1,6 +1,6 @@
 """The files of a device's folder. There are three, so that damage to one leaves the others.
 
-device.db    the ledgers and the outbox, which change with every report
+device.db    the ledgers, the events of open turns and the outbox, which change often
 spare.db     a copy of the phase, the secret and the tariffs, which seldom change
 choices.db   the owner's opt-out and caps
 """
@@ -44,6 +44,12 @@ class StateDir:
             if state.has_spent or (document["ledgers"] and not self._spare.exists()):
                 with self._spare.edit(deadline, lambda _: state.spare()) as spare:
                     spare.update(state.spare())
+
+    @contextmanager
+    def transaction_if_intact(self, deadline: float) -> Iterator[State]:
+        """Raise if the state is damaged. The moment of a repair decides when reports resume."""
+        with self._state.edit(deadline, _refuse_repair) as document:
+            yield State(document)
 
     def choices(self, deadline: float) -> Choices:
         shared = self._shared and self._choices_in(self._shared).exists()
@@ -98,6 +104,10 @@ class StateDir:
 
     def _choices_in(self, folder: str) -> SealedFile:
         return SealedFile(os.path.join(folder, "choices.db"), upgrade_choices)
+
+
+def _refuse_repair(damaged: bool) -> Document:
+    raise DamagedError
 
 
 def _seconds_ahead(path: str) -> float:

@@ -238,7 +238,7 @@ FAULTS = {
     ),
     "noise drawn again after a restart, on a device": (
         f"{CLIENT}/state.py",
-        'self._document["ledgers"][report.metric] = [_named(run) for run in ledger.runs]',
+        'self._document["ledgers"][metric.name] = [_named(run) for run in ledger.runs]',
         "pass",
         DEVICE,
     ),

@@ -16,7 +16,7 @@ from hushgram_server.cli.options import example, state_dir_option
 @click.argument("metrics")
 @state_dir_option
 @click.option(
-    "--opt-out/--opt-in", default=None, help="Stop reporting and empty the outbox, or start again."
+    "--opt-out/--opt-in", default=None, help="Stop and erase what is not yet sent, or start again."
 )
 @click.option(
     "--cap",

@@ -12,21 +12,25 @@ from hushgram_server.cli.options import Server, example, server_options, state_d
 
 @click.command(epilog=example("hushgram report metrics.toml browser=firefox startup_ms="))
 @click.argument("metrics")
-@click.argument("values", metavar="NAME=VALUE...", nargs=-1, required=True)
+@click.argument("values", metavar="[NAME=VALUE]...", nargs=-1)
 @server_options
 @state_dir_option
 def command(metrics: str, values: tuple[str, ...], server: Server, state_dir: str | None) -> None:
     """Report values as one device, if it is this device's turn.
 
-    Name every metric; NAME= is no value. The exit status is 1 if a report was refused, or is
-    still in the outbox, from where the next run sends it.
+    Name every state; NAME= is no value, and commas part the labels of a set. Name a metric of
+    events once for each event, or not at all; a run in a later epoch reports them. The exit status
+    is 1 if a report was refused, or is still in the outbox, from where the next run sends it.
     """
     from hushgram_client.device import Device
     from hushgram_client.outcome import OutcomeStatus
     from hushgram_server.cli.terminal import safe_text
 
     declared = load_metrics(metrics)
-    device = Device(declared, state_dir=state_dir, values=_parse(declared, values), **server)
+    states, events = _parse(declared, values)
+    device = Device(declared, state_dir=state_dir, values=states, **server)
+    for name, event in events:
+        device.add(name, event)
     outcomes = device.close()
     for name, outcome in outcomes.items():
         click.echo(safe_text(f"{name}: {outcome}"))
@@ -36,21 +40,29 @@ def command(metrics: str, values: tuple[str, ...], server: Server, state_dir: st
         raise HushgramError(f"not delivered: {failed[0].detail}")
 
 
-def _parse(metrics: Mapping[str, Metric], pairs: tuple[str, ...]) -> dict[str, object]:
-    """No message quotes a value, nor a word that might be one."""
-    values: dict[str, object] = {}
+def _parse(
+    metrics: Mapping[str, Metric], pairs: tuple[str, ...]
+) -> tuple[dict[str, object], list[tuple[str, object]]]:
+    """Return the states and the events. No message quotes a value, nor a word that might be one."""
+    states: dict[str, object] = {}
+    events: list[tuple[str, object]] = []
     for position, pair in enumerate(pairs, start=1):
         name, equals, text = pair.partition("=")
         if not equals:
             raise InputError(f"value {position} has no name; write NAME=VALUE")
-        if name in values:
+        if name in states:
             raise InputError(f'metric "{name}" is named twice; give it one value')
-        values[name] = _value(find_metric(metrics, name), text) if text else None
-    if missing := [name for name in metrics if name not in values]:
+        metric = find_metric(metrics, name)
+        value = _value(metric, text) if text else None
+        if metric.events:
+            events += [(name, each) for each in (value if isinstance(value, list) else [value])]
+        else:
+            states[name] = value
+    if missing := [name for name, m in metrics.items() if name not in states and not m.events]:
         raise InputError(
             f"a turn reports every metric; add {missing[0]}=VALUE, or {missing[0]}= for no value"
         )
-    return values
+    return states, events
 
 
 def _value(metric: Metric, text: str) -> object:

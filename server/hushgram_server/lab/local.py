@@ -6,7 +6,7 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -20,6 +20,21 @@ from hushgram_server.run.aggregator import Aggregator
 from hushgram_server.run.settings import Settings
 
 T = TypeVar("T")
+
+
+class _LocalDevice(Device):
+    """Its clock is manual, so the server stands in for its thread and for its next run."""
+
+    def keep_running(self) -> None:
+        if self._reporter and not self._closed:
+            self._reporter.record()
+
+    def report_ended_turns(self) -> None:
+        if self._reporter:
+            self._reporter.flush(due=())
+
+    def is_done(self) -> bool:
+        return self._closed and not (self._reporter and self._reporter.is_recording)
 
 
 class LocalServer:
@@ -53,6 +68,8 @@ class LocalServer:
         self._database = database
         self._addresses = Address.parse(listen), Address.parse(http) if http else None
         self._stack = ExitStack()
+        self._event_epochs = {metric.epochs for metric in self.metrics.values() if metric.events}
+        self._devices: list[_LocalDevice] = []
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -73,23 +90,43 @@ class LocalServer:
     def device(self, **options: Any) -> Device:
         """Return a device on this server's clock, by default with a new, temporary state."""
         options.setdefault("state_dir", Path(self._folder, os.urandom(8).hex()))
-        return Device(self.metrics, self.address, clock=self.clock, **options)
+        device = _LocalDevice(self.metrics, self.address, clock=self.clock, **options)
+        if self._event_epochs:
+            self._devices.append(device)
+        return device
 
     def advance(self, epochs: int = 1) -> None:
         """Move on by the shortest epoch, and return once every ended epoch that has reports is
-        released. Grace is skipped: the owner knows that no report is still on its way."""
+        released. Grace is skipped: the owner knows that no report is still on its way.
+
+        The devices that came from `device`, closed ones too, report each turn of events as it ends.
+        """
         shortest = min(metric.epochs.seconds for metric in self.metrics.values())
-        self._move(epochs * shortest, skip_grace=True)
+        self._move(epochs * shortest, skip_grace=True, at_turns_end=self._report_ended_turns)
 
     def elapse(self, seconds: float) -> None:
-        """Let time pass, and return once what a live server would have released is released."""
-        self._move(seconds, skip_grace=False)
+        """Let time pass, and return once what a live server would have released is released.
+        As in life, a device reports its events only when it next flushes."""
+        self._move(seconds, skip_grace=False, at_turns_end=lambda: None)
 
-    def _move(self, seconds: float, skip_grace: bool) -> None:
+    def _move(self, seconds: float, skip_grace: bool, at_turns_end: Callable[[], None]) -> None:
         if seconds < 0:
             raise InputError("time only moves on; to set the clock back, set `server.clock.now`")
-        self.clock.now += seconds
+        now, then = self.clock.now, self.clock.now + seconds
+        ends = {epochs.end(epochs.at(now)) for epochs in self._event_epochs}
+        if passed := sorted(end for end in ends if end <= then):
+            for device in self._devices:
+                device.keep_running()
+        for end in passed:
+            self.clock.now = end
+            at_turns_end()
+        self.clock.now = then
         _run(self._server.settle(skip_grace=skip_grace))
+
+    def _report_ended_turns(self) -> None:
+        for device in self._devices:
+            device.report_ended_turns()
+        self._devices = [device for device in self._devices if not device.is_done()]
 
 
 def _run(work: Coroutine[Any, Any, T]) -> T:

@@ -1,0 +1,65 @@
+"""The turn of a metric of events: running opens it, and the first run after it reports it.
+
+No branch reads an event or a group. They decide a report's bits and nothing else.
+"""
+
+from collections.abc import Mapping
+
+from hushgram_client.added import Added
+from hushgram_client.outcome import Outcome, OutcomeStatus
+from hushgram_client.recording import Recording
+from hushgram_client.state import Choices, State
+from hushgram_client.turns import make_report, outcome_of, why_not
+from hushgram_common.errors import InputError
+from hushgram_common.kinds.base import Encoded
+from hushgram_common.metrics import Metric
+
+
+def end_turns(state: State, metrics: Mapping[str, Metric], added: Added, now: float) -> None:
+    """Randomize and erase every turn that is over, even of a metric that is not declared."""
+    for name, saved in list(state.recordings.items()):
+        try:
+            recording = Recording(name, saved)
+        except InputError:  # A newer hushgram opened it, and this one cannot report it.
+            del state.recordings[name]
+            continue
+        epoch = recording.version.epochs.at(now)
+        if recording.epoch < epoch:
+            if name in metrics:
+                _merge(recording, metrics[name], added)
+            value, group = recording.value, recording.group
+            state.outbox.append(make_report(recording.version, epoch - 1, value, group, state))
+        # A clock is often set back a little. A turn further ahead was opened under a wrong one.
+        if recording.epoch not in (epoch, epoch + 1):
+            del state.recordings[name]
+
+
+def open_turn(state: State, choices: Choices, metric: Metric, now: float) -> Outcome:
+    """Pay for this epoch, if it is the metric's turn."""
+    epoch = metric.epochs.at(now)
+    if metric.name in state.recordings:
+        status = OutcomeStatus.RECORDING
+    elif (refusal := why_not(state, choices, metric, epoch)) is not None:
+        status = refusal
+    else:
+        status = OutcomeStatus.RECORDING
+        state.spend(metric, epoch)
+        state.recordings[metric.name] = Recording.empty(metric, epoch)
+    return outcome_of(status, state, choices, metric, epoch)
+
+
+def record(
+    state: State, metric: Metric, added: Added, now: float, values: Mapping[str, Encoded]
+) -> None:
+    """Write a turn's own events into it and, while it lasts, the group that was set last."""
+    if saved := state.recordings.get(metric.name):
+        recording, by = Recording(metric.name, saved), metric.by
+        _merge(recording, metric, added)
+        is_current = recording.epoch == metric.epochs.at(now)
+        if by and by.name in values and is_current and recording.takes(metric):
+            recording.set_group(by, values[by.name])
+
+
+def _merge(recording: Recording, metric: Metric, added: Added) -> None:
+    if recording.takes(metric):
+        recording.add(metric, added.get(metric.name, {}).get(recording.epoch, {}))

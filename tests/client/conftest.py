@@ -1,0 +1,1 @@
+from tests.privacy.conftest import wiretap  # noqa: F401
