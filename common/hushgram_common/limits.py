@@ -37,6 +37,6 @@ MAX_STREAMS = 10_000
 MAX_STREAMS_PER_CONNECTION = 1_000
 MAX_WATCHERS = 2_000
 MAX_PENDING_QUERIES = 1_000  # Of small ones, and again of large ones.
-MAX_UNREAD_BYTES = 96 * 2**20  # For the replies to all readers together.
+MAX_UNREAD_BYTES = 64 * 2**20  # For the replies to all readers together.
 MAX_PENDING_BYTES = 64 * 2**20
 MAX_UPLOADS_PER_SECOND = 50_000

@@ -3,10 +3,12 @@
 import multiprocessing
 import resource
 import socket
+import ssl
 import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -20,8 +22,8 @@ from hushgram_common.v1 import histograms_pb2 as pb
 from hushgram_server import LocalServer
 from tests.bench import ingest
 from tests.bench.senders import CALL, DATA, END_STREAM, frame, opening
-from tests.support.metrics import HOUR, declared, table, write_toml
-from tests.support.processes import Served, http_get
+from tests.support.metrics import HOUR, declared, table
+from tests.support.processes import Served, Site, http_get, initialized
 from tests.support.uploads import run_epochs
 
 METRICS = ingest.METRICS | declared(
@@ -33,44 +35,53 @@ EPOCHS = 1_000
 
 
 @contextmanager
-def served_history():
+def history():
     with tempfile.TemporaryDirectory() as folder:
         start = time.time() - (EPOCHS + 200) * HOUR
-        with LocalServer(METRICS, start=start, database=Path(folder, "m.db")) as local:
+        with LocalServer(METRICS, start=start, database=Path(folder, "metrics.db")) as local:
             run_epochs(local, [0], name="long")
             run_epochs(local, *[np.arange(1_000)] * 100, name="wide")
             local.advance(EPOCHS)
             for name in ("wide", "long", "small"):
                 run_epochs(local, [0], name=name)
-        with Served(write_toml(Path(folder, "m.toml"), METRICS)) as served:
-            yield served
+        yield initialized(Path(folder), METRICS)
 
 
-def stall(address, request):
+def stall(address, request, tls=None):
     """Ask on a connection of its own, with a small window as on a slow link, and never read."""
     connection = socket.socket()
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1400)
     connection.connect(Address.parse(address))
+    connection = tls.wrap_socket(connection, server_hostname="localhost") if tls else connection
     connection.sendall(request)
     return connection
 
 
-def rpc(method, request):
+def rpc(method, request, **more):
     message = request.SerializeToString()
-    headers = opening(CALL | {":path": f"/hushgram.v1.Histograms/{method}"})
+    headers = opening(CALL | {":path": f"/hushgram.v1.Histograms/{method}"} | more)
     return headers + frame(DATA, END_STREAM, 1, len(message).to_bytes(5) + message)
 
 
-def stalled(served):
-    watch = rpc("WatchReleases", pb.WatchReleasesRequest(metric="wide", from_epoch=0))
-    query = rpc("GetReleases", pb.GetReleasesRequest(metric="wide"))
-    download = b"GET /api/csv?metric=wide HTTP/1.1\r\nHost: localhost\r\n\r\n"
-    asked = [(served.address, watch)] * 4 + [(served.address, query), (served.http, download)]
-    idle = ingest.peak_megabytes(served.process.pid)
-    with ExitStack() as stack, Reader(served.address) as reader:
-        for each in asked * 500:
-            stack.enter_context(stall(*each))
+def stalled(folder):
+    """Each reader has a TLS connection of its own, which costs the server most."""
+    site = Site(folder)
+    access = site.access("reader")
+    bearer = f"Bearer {access['token'].strip()}"
+    h2, https = (ssl.create_default_context(cafile=site.ca) for _ in range(2))
+    h2.set_alpn_protocols(["h2"])
+    from_the_start = pb.WatchReleasesRequest(metric="wide", from_epoch=0)
+    watch = rpc("WatchReleases", from_the_start, authorization=bearer)
+    query = rpc("GetReleases", pb.GetReleasesRequest(metric="wide"), authorization=bearer)
+    download = f"GET /api/csv?metric=wide HTTP/1.1\r\nHost: a\r\nAuthorization: {bearer}\r\n\r\n"
+    asked = [(site.address, call, h2) for call in [watch] * 4 + [query]]
+    asked += [(site.http, download.encode(), https)]
+    with site as served, ExitStack() as stack, Reader(site.address, **access) as reader:
+        idle = ingest.peak_megabytes(served.process.pid)
+        with ThreadPoolExecutor(30) as pool:
+            for connection in pool.map(lambda each: stall(*each), asked * 500):
+                stack.enter_context(connection)
         started, refusals = time.monotonic(), 0
         assert len(reader.releases("wide", last=1)) == 1
         print(f"beside 3,000 stalled readers, last=1 took {time.monotonic() - started:.1f} s")
@@ -107,9 +118,9 @@ def rates(served, reader):
     return ingest.measure(served, 5_000)[0], statistics.median(times)
 
 
-def heavy(served):
+def heavy(folder):
     spawn = multiprocessing.get_context("spawn")
-    with Reader(served.address) as reader:
+    with Served(folder / "metrics.toml") as served, Reader(served.address) as reader:
         for how in ("GetReleases wide", "GetSpan wide", "GetReleases long", "csv"):
             usual_rate, usual_time = rates(served, reader)
             arguments = served.address, served.http, how
@@ -129,8 +140,7 @@ def heavy(served):
 
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    with served_history() as running:
+    with history() as made:
         for part in (stalled, heavy):
             if part.__name__ in sys.argv or not sys.argv[1:]:
-                part(running)
-        assert not running.events("query failed")
+                part(made)

@@ -18,6 +18,7 @@ from hushgram_client import Reader
 from hushgram_client.connection import Connection
 from hushgram_client.fleet import Gateway
 from hushgram_common import InputError, channels, limits
+from hushgram_common.metrics_file import load_metrics
 from hushgram_common.v1.collector_pb2 import Receipt
 from hushgram_common.v1.collector_pb2_grpc import CollectorStub
 from hushgram_common.v1.histograms_pb2 import WatchReleasesRequest
@@ -187,3 +188,11 @@ def test_a_stop_under_load_loses_no_confirmed_report(database):
     with LocalServer(declared(), start=START, database=database) as server:
         again = [upload(BROWSER, EPOCH, id=receipt.id) for receipt in confirmed[-200:]]
         assert set(send(server.address, *again)) == {"DUPLICATE"}
+
+
+def test_the_limit_on_a_metrics_file_counts_bytes(tmp_path):
+    path = write_toml(tmp_path / "m.toml", declared())
+    with path.open("a", encoding="utf-8") as file:
+        file.write("\n# " + "浏" * (limits.MAX_METRICS_FILE_BYTES // 3))
+    with pytest.raises(InputError, match="16 MiB"):
+        load_metrics(path)

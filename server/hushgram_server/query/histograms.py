@@ -21,7 +21,6 @@ from hushgram_server.query.replies import Replies
 from hushgram_server.query.scheduler import Job, Scheduler, Steps
 from hushgram_server.query.selection import Selection
 from hushgram_server.query.spans import check_range, read_span
-from hushgram_server.store import releases
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import DatabaseError
 
@@ -237,10 +236,13 @@ class Histograms:
 
 
 def _job(kind: str, served: Served, epochs: range) -> Job:
-    cells = len(epochs) * (served.versions.most_bins + _CELLS_FOR_AN_EPOCH)
-    return Job((kind, served.id), is_small=len(epochs) <= 1 or cells <= _PAGE_CELLS)
+    return Job((kind, served.id), is_small=len(epochs) <= _page_size(served))
 
 
 def _pages(served: Served, epochs: range) -> Iterator[range]:
-    size = max(1, min(releases.page_size(served), _PAGE_CELLS // served.versions.most_bins))
+    size = _page_size(served)
     return (epochs[start : start + size] for start in range(0, len(epochs), size))
+
+
+def _page_size(served: Served) -> int:
+    return max(1, _PAGE_CELLS // (served.versions.most_bins + _CELLS_FOR_AN_EPOCH))

@@ -9,6 +9,7 @@ import signal
 import sys
 import tempfile
 import time
+from asyncio.sslproto import SSLProtocol
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -94,6 +95,8 @@ def _run(metrics: Mapping[str, Metric] | None, settings: Settings, log_level: st
     # A commit takes the interpreter back after each call into the database. At the default of
     # 5 ms each time, closing a large epoch would stall it.
     sys.setswitchinterval(0.0005)
+    # Each HTTPS connection gets a buffer of this size, by default 256 KiB. Requests are small.
+    SSLProtocol.max_size = 2**12
     _allow_many_connections()
     asyncio.run(_serve_until_stopped(metrics, settings))
 
