@@ -43,10 +43,14 @@ class Case(NamedTuple):
         return min(self.theirs[method] for method in methods) / self.error
 
 
+def read_truths(path):
+    counts = read_stream(path).counts
+    counts = counts[counts.any(axis=1)]  # The baselines know no empty epoch.
+    return counts / counts.sum(axis=1, keepdims=True)
+
+
 def measure(path, runs):
-    stream = read_stream(path)
-    counts = stream.counts[stream.counts.any(axis=1)]  # The baselines know no empty epoch.
-    truths = counts / counts.sum(axis=1, keepdims=True)
+    truths = read_truths(path)
     for setting in SETTINGS:
         if len(truths) <= setting.window:
             continue
@@ -60,14 +64,18 @@ def measure(path, runs):
         yield Case(path.stem, setting, errors.estimate, errors.covered, theirs)
 
 
-def with_reference(cases, path):
-    """Print how well our baselines agree with another implementation's, and use that one's."""
+def read_reference(path):
     reference = {}
     with path.open(newline="") as file:
         for row in csv.DictReader(file):
             numbers = int(row["devices"]), float(row["epsilon"]), int(row["window"])
             key = row["stream"], Setting(*numbers, trusted=row["model"] == "trusted", **AFRESH)
             reference.setdefault(key, {})[row["method"]] = float(row["rmse"])
+    return reference
+
+
+def with_reference(cases, reference):
+    """Print how well our baselines agree with another implementation's, and use that one's."""
     known = [case for case in cases if case[:2] in reference]
     print("\n| method | our error over the reference's | least | most |\n|---|---|---|---|")
     for method in (*baselines.LOCAL, *baselines.TRUSTED):
@@ -157,7 +165,7 @@ def main():
         print(f"Measuring {path.name}", flush=True)
         cases += measure(path, arguments.runs)
     if arguments.reference:
-        cases = with_reference(cases, arguments.reference)
+        cases = with_reference(cases, read_reference(arguments.reference))
     groups = {"all": cases}
     if arguments.held_out:
         groups["tuning"] = [case for case in cases if case.stream not in arguments.held_out]

@@ -13,11 +13,12 @@ import numpy as np
 
 from hushgram_server.lab.evaluate import Setting
 from hushgram_server.lab.replay import replay
-from hushgram_server.lab.streams import read_stream
 from hushgram_server.lab.tables.events import Columns
 from hushgram_server.lab.tables.spelling import Spelling
+from tests.bench.accuracy import read_truths
+from tests.support.kinds_fleet import KINDS, figures_inside, metric_of_kind
 from tests.support.publishing import zipf
-from tests.support.tracking import epochs_inside, inside, mixtures, spans_inside
+from tests.support.tracking import all_inside, in_hindsight, inside, mixtures, spans_inside, track
 
 DEVICES = 50_000
 GRID = [
@@ -26,7 +27,7 @@ GRID = [
         (0, 0.01, 0.1, 1), (1, 2, 4, 6), (1, 7, 28), (0, 0.2)
     )
 ]
-HEAD = "| epochs | spans | quantiles |\n|---|---|---|---|"
+HEAD = "| epochs | in hindsight | spans | quantiles |\n|---|---|---|---|---|"
 
 
 def measure(rows, setting, seed):
@@ -34,7 +35,9 @@ def measure(rows, setting, seed):
     metric, measured = mixtures(rows, setting, seed)
     lengths = 1, setting.window, setting.window * 3 // 2, len(rows) // 2
     spans = [spans_inside(rows, metric, measured, length) for length in set(lengths)]
-    return epochs_inside(rows, measured), *np.mean(spans, axis=0)
+    live = track(measured)
+    revised = in_hindsight(measured[0].bins, live)
+    return all_inside(live, rows), all_inside(revised, rows), *np.mean(spans, axis=0)
 
 
 def print_row(name, values):
@@ -62,14 +65,22 @@ def print_streams(folder, epochs, runs):
     print("\n| stream", HEAD)
     order, table = itertools.cycle(np.random.default_rng(0).permutation(len(GRID))), []
     for path in sorted(folder.glob("*.csv")):
-        counts = read_stream(path).counts
-        counts = counts[counts.any(axis=1)][:epochs]
-        rows = counts / counts.sum(axis=1, keepdims=True)
+        rows = read_truths(path)[:epochs]
         each = [measure(rows, GRID[place], place) for place in itertools.islice(order, runs)]
         print_row(path.stem, np.mean(each, axis=0))
         table += each
     print_row("least in one setting", np.min(table, axis=0))
     print_row("mean", np.mean(table, axis=0))
+
+
+def print_kinds(runs):
+    """Fleets that never change, through the real maps and oracles."""
+    print("\n| kind", HEAD)
+    rng = np.random.default_rng(0)
+    for name in KINDS:
+        settings = itertools.product((1, 3, 6), (1, 7), (0, 0.2))
+        metrics = [metric_of_kind(name, *setting) for setting in settings] * runs
+        print_row(name, np.mean([figures_inside(m, 10_000, 21, rng) for m in metrics], axis=0))
 
 
 def print_log(path, time, device, label, number):
@@ -93,6 +104,7 @@ def print_log(path, time, device, label, number):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--made-up", action="store_true", help="the whole grid, on 16 bins")
+    parser.add_argument("--kinds", action="store_true", help="sets, counts, means and splits")
     parser.add_argument("--streams", type=Path, help="a folder of CSV streams")
     parser.add_argument(
         "--log",
@@ -107,6 +119,8 @@ def main():
     arguments = parser.parse_args()
     if arguments.made_up:
         print_made_up(arguments.epochs, arguments.runs)
+    if arguments.kinds:
+        print_kinds(arguments.runs)
     if arguments.streams:
         print_streams(arguments.streams, arguments.epochs, arguments.runs)
     for log in arguments.log:

@@ -21,9 +21,7 @@ SETTINGS = [
 
 def main(runs=300, *places):
     rng = np.random.default_rng(0)
-    print(
-        "| epsilon, stride, decoys, epochs | 0 | 0.01 | 0.1 | 0.5 | 1 | 4 deviations seen |"
-    )
+    print("| epsilon, stride, decoys, epochs | 0 | 0.01 | 0.1 | 0.5 | 1 | 4 deviations seen |")
     for epsilon, stride, decoys, epochs in [SETTINGS[int(place)] for place in places] or SETTINGS:
         metric = declared(m=table(epsilon=epsilon, window=stride, decoys=decoys))["m"]
         fleet = np.repeat(np.arange(5), (SHARES * 1_000 * stride).astype(int))

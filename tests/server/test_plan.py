@@ -9,11 +9,13 @@ from click.testing import CliRunner
 
 from hushgram_common.reports import randomize
 from hushgram_server.cli import main
+from hushgram_server.lab.evaluate import Setting
 from hushgram_server.lab.plan import Plan, plan_for_error
 from hushgram_server.publish.mixture import Mixture
 from hushgram_server.publish.seeded import SeededLanes
 from hushgram_server.track.span import Span
 from tests.support.publishing import metric_of
+from tests.support.tracking import mixtures, span_of
 
 CATEGORY = {"kind": "category", "labels": list("abcdefghijklmn"), "capacity": 30}
 MEAN = {"kind": "mean", "lower": 10, "upper": 30, "default": 10, "levels": 2}
@@ -30,6 +32,8 @@ kind = "mean"
 lower = 0
 upper = 200
 default = 0
+levels = 2
+decoys = 0
 epsilon = 1.0
 window = 1
 epoch = "1d"
@@ -91,6 +95,16 @@ def test_the_fleet_for_an_error_gives_that_error_over_a_span():
     assert rmse([span.estimate()[0] - truth for span in spans]) == pytest.approx(0.02, rel=0.1)
 
 
+@pytest.mark.parametrize(("turnover", "span"), [(0, 4), (0, 18), (0.1, 18)])
+def test_the_error_of_a_span_is_within_a_tenth_of_a_fleet_that_lasts(turnover, span):
+    rows, errors = np.full((span, 60), 1 / 60), []
+    for seed in range(12):
+        metric, measured = mixtures(rows, Setting(12_000, 6, 4, turnover=turnover), seed)
+        errors.append(span_of(measured)[0] - 1 / 60)
+    assert Plan(metric, 12_000, turnover).error(span) == pytest.approx(rmse(errors), rel=0.1)
+    assert Plan(metric, 12_000, turnover=1).error(span) != pytest.approx(rmse(errors), rel=0.15)
+
+
 def test_the_smallest_share_is_two_deviations_of_its_own_noise():
     metric = metric_of(**CATEGORY, epsilon=4.0, window=2, stride=2, oracle="oue")
     share = Plan(metric, 2_000).smallest_share()
@@ -119,6 +133,8 @@ def test_the_command_describes_each_metric(run):
     assert re.search(r"oracle +grr, 5 bins, epsilon 2 a report", browser)
     assert re.search(r"bytes in a report +1\n +reports in an epoch of 1h +5,000", browser)
     assert re.search(r"error of 10 epochs +0\.\d+%\n +smallest share told from zero", browser)
+    assert re.search(r"lasts +3.04, with decoys 0.2\n +Whoever .* which of 5 ", browser)
+    assert re.search(r"lasts +unbounded\n +Without decoys", battery)
     # Randomized response at epsilon 1 has a deviation of 0.5 / tanh(0.5) for each report.
     assert re.search(r"error of one epoch +0\.967\d \(0\.484% of the range\)", battery)
 
@@ -143,6 +159,7 @@ def test_a_fleet_too_small_to_tell_anything_is_said_to_be(run):
         ("--devices 0", "--devices must be from 1"),
         (f"--devices {10**400}", "--devices must be from 1"),
         *((f"--error {error}", "give 0.01") for error in ("0", "5", "nan", "1e-300")),
+        ("--devices 5 --turnover 2", "--turnover is a part"),
         ("--devices 5 --span 0", "--span must be from 1"),
     ],
     ids=lambda text: text[:24],

@@ -10,6 +10,7 @@ from hushgram_server.publish.measurement import NoiseModel
 from hushgram_server.publish.mixture import Mixture, Part
 from hushgram_server.query.present import Turnout, present
 from hushgram_server.query.quantiles import quantiles
+from hushgram_server.track.hindsight import revise, stretch_of
 from hushgram_server.track.readout import Readout
 from hushgram_server.track.span import Span
 from hushgram_server.track.tracker import Tracker
@@ -22,8 +23,8 @@ def stream_of(rows):
     return Stream(tuple(f"bin {i}" for i in range(rows.shape[1])), rows, None, None)
 
 
-def run(rows, setting, seed=0):
-    return list(evaluate(stream_of(rows), setting, seed))
+def run(rows, setting, seed=0, hindsight=False):
+    return list(evaluate(stream_of(rows), setting, seed, hindsight))
 
 
 def column(releases, name):
@@ -65,28 +66,49 @@ def inside(estimate, truth):
     return (estimate.low <= truth) & (truth <= estimate.high)
 
 
-def epochs_inside(rows, measured):
+def track(measured):
     tracker = Tracker(measured[0].bins, None)
-    estimates = (tracker.update(t, each.bins, each) for t, each in enumerate(measured))
+    return [tracker.update(epoch, each.bins, each) for epoch, each in enumerate(measured)]
+
+
+def in_hindsight(bins, estimates):
+    """They must fit in one stretch."""
+    known = {epoch: (bins, estimate) for epoch, estimate in enumerate(estimates)}
+    return list(revise(stretch_of(0, len(bins)), known).values())
+
+
+def span_of(measured, start=0):
+    span = Span()
+    for epoch, mixture in enumerate(measured, start):
+        span.add(epoch, mixture)
+    return span.estimate()
+
+
+def all_inside(estimates, rows):
     return np.mean([inside(*pair) for pair in zip(estimates, rows, strict=True)])
+
+
+def epochs_inside(rows, measured):
+    return all_inside(track(measured), rows)
+
+
+def quantiles_inside(metric, readout, signed, estimate, truth):
+    """Return whether each is inside, or nothing if there are no quantiles."""
+    edges, turnout = metric.kind.quantile_edges, Turnout.of_one_version(1, 1)
+    release = present(metric, range(1), Status.SPAN, readout, signed, estimate, turnout)
+    if not (edges and sum((release.published or release.estimate)[:-1]) > 0 < truth[:-1].sum()):
+        return []
+    below = np.append(0, truth[:-1].cumsum()) / truth[:-1].sum()
+    found = quantiles(edges, release, FRACTIONS)
+    return [inside(each, np.interp(each.fraction, below, edges)) for each in found]
 
 
 def spans_inside(rows, metric, measured, length):
     """Return the part of the true shares, and of the true quantiles, inside spans' intervals."""
-    shares_inside, quantiles_inside, edges = [], [], metric.kind.quantile_edges
-    readout = Readout.of(metric)
+    of_shares, of_quantiles, readout = [], [], Readout.of(metric)
     for start in range(0, len(rows) - length + 1, length):
-        span, epochs = Span(), range(start, start + length)
-        for epoch in epochs:
-            span.add(epoch, measured[epoch])
-        signed, estimate = span.estimate()
+        signed, estimate = span_of(measured[start : start + length], start)
         truth = np.mean(rows[start : start + length], axis=0)
-        shares_inside.append(inside(estimate, truth))
-        if signed[:-1].sum() > 0 < truth[:-1].sum():
-            release = present(
-                metric, epochs, Status.SPAN, readout, signed, estimate, Turnout.of_one_version(1, 1)
-            )
-            below = np.append(0, truth[:-1].cumsum()) / truth[:-1].sum()
-            for found in quantiles(edges, release, FRACTIONS):
-                quantiles_inside.append(inside(found, np.interp(found.fraction, below, edges)))
-    return np.mean(shares_inside), np.mean(quantiles_inside or [1])
+        of_shares.append(inside(estimate, truth))
+        of_quantiles += quantiles_inside(metric, readout, signed, estimate, truth)
+    return np.mean(of_shares), np.mean(of_quantiles or [1])

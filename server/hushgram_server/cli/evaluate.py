@@ -32,6 +32,7 @@ _SUSPECT_SHARE = 0.99  # A column of times or identifiers dwarfs the real counts
 @click.option("--decoys", metavar="F", default=0.2, show_default=True, help="As in metrics.toml.")
 @turnover_option(default=0.01)
 @click.option("--trusted", is_flag=True, help="Publish exact counts, as a trusted curator would.")
+@click.option("--hindsight", is_flag=True, help="Revise each estimate by the later rows.")
 @click.option("--seed", type=click.IntRange(min=0), help="One seed always gives one result.")
 @click.option("--out", metavar="CSV", type=Path, help="Write every release, with its truth.")
 @click.option("--html", metavar="FILE", type=Path, help="Write a page of charts.")
@@ -46,6 +47,7 @@ def command(
     decoys: float,
     turnover: float,
     trusted: bool,
+    hindsight: bool,
     seed: int | None,
     out: Path | None,
     html: Path | None,
@@ -74,7 +76,7 @@ def command(
 
     stream = read_stream(path, Spelling(**spelling), _names(columns), _names(ignore))
     setting = Setting(devices, epsilon, window, trusted, decoys, turnover)
-    releases = evaluate(stream, setting, seed)
+    releases = evaluate(stream, setting, seed, hindsight)
     first_window, later, kept = Errors(), Errors(), []
     with ExitStack() as stack:
         file = stack.enter_context(out.open("w", encoding="utf-8", newline="")) if out else None
@@ -90,6 +92,7 @@ def command(
 
     sentences = [
         _setting_sentence(setting, *stream.counts.shape),
+        *["Each estimate is revised by the later rows, in hindsight."] * hindsight,
         *_error_sentences(first_window, later),
     ]
     if html:

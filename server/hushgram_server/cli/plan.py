@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hushgram_common.clock import format_duration
-from hushgram_common.decoys import lasting_epsilon, patient_observer
+from hushgram_common.decoys import lasting_promise
 from hushgram_common.errors import InputError
 from hushgram_common.kinds import Reading
 from hushgram_common.limits import MAX_RANGE_EPOCHS
@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 _MAX_DEVICES = 10**12
 _WIDTH = 80
+_EVENTS = (
+    "A device sends its events when it next runs, and they count for the epoch before that. "
+    "So choose an epoch in which most devices return."
+)
 _LEAST_ERROR = 1e-6
 _SPAN_WITHOUT_WINDOW = 10
 
@@ -36,7 +40,7 @@ _SPAN_WITHOUT_WINDOW = 10
     "--error",
     metavar="E",
     type=float,
-    help="The wanted error of a share, such as 0.01. For a mean, a part of its range.",
+    help="The wanted error, such as 0.01: of a share, of a mean's range, or in events.",
 )
 @click.option(
     "--span",
@@ -62,7 +66,7 @@ def command(
             plan = plan_for_error(metric, error, span or 1, turnover)
         shown_span = span or (metric.window if metric.window > 1 else _SPAN_WITHOUT_WINDOW)
         lines = [f"  {name:<36}{value}" for name, value in _rows(plan, shown_span, bool(error))]
-        promise = patient_observer(len(metric.kind.bins), metric.decoys)
+        promise = " ".join([lasting_promise(metric).words, *[_EVENTS] * metric.events])
         lines += textwrap.wrap(promise, _WIDTH, initial_indent="  ", subsequent_indent="  ")
         blocks.append("\n".join([f"{metric.name} ({metric.kind.name})", *lines]))
     click.echo("\n\n".join(blocks))
@@ -88,19 +92,29 @@ def _rows(plan: "Plan", span: int, solved: bool) -> Iterator[tuple[str, str]]:
     yield f"reports in an epoch of {format_duration(metric.epochs.seconds)}", reports
     for epochs in sorted({1, span}):
         length = "one epoch" if epochs == 1 else f"{epochs:,} epochs"
-        error = plan.error(epochs)
-        if metric.kind.reading is Reading.NUMBER:
-            in_units = error * (metric.kind.grid[-1] - metric.kind.grid[0])
-            yield f"error of {length}", f"{in_units:.4g} ({_percent(error)} of the range)"
-        else:
-            share = plan.smallest_share(epochs)
-            yield f"error of {length}", _percent(error)
-            yield "  smallest share told from zero", _percent(share) if share else "none"
-    bound = f"{lasting_epsilon(len(metric.kind.bins), metric.decoys):.3g}"
+        yield f"error of {length}", _figure(plan, plan.error(epochs))
+        if metric.by:
+            in_group = _figure(plan, plan.error(epochs, in_group=True))
+            yield f"  in one of {len(metric.groups):,} equal groups", in_group
+        if metric.kind.reading is not Reading.NUMBER:
+            least = plan.smallest_share(epochs)
+            noun = "rate" if metric.kind.reading is Reading.RATES else "share"
+            yield f"  smallest {noun} told from zero", _figure(plan, least) if least else "none"
+    bound = f"{lasting_promise(metric).epsilon:.3g}"
     yield (
         "epsilon of a value that lasts",
         f"{bound}, with decoys {metric.decoys:g}" if metric.decoys else "unbounded",
     )
+
+
+def _figure(plan: "Plan", value: float) -> str:
+    kind, unit = plan.metric.kind, plan.metric.unit
+    if kind.reading is Reading.RATES:
+        return f"{value:.3g} {unit or 'events'} for each device"
+    if kind.reading is Reading.NUMBER:
+        in_units = f"{value * (kind.grid[-1] - kind.grid[0]):.4g} {unit}".strip()
+        return f"{in_units} ({_percent(value)} of the range)"
+    return _percent(value)
 
 
 def _percent(share: float) -> str:

@@ -1,14 +1,17 @@
 """Runs a stream of true shares through the oracle, the publisher and the tracker."""
 
+import itertools
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
 from hushgram_common.arrays import Floats, Ints
+from hushgram_common.bins import Bins
 from hushgram_common.clock import to_datetime
 from hushgram_common.keys import Table
 from hushgram_common.kinds.base import Cell
@@ -24,6 +27,7 @@ from hushgram_server.publish.mixture import Mixture, Part
 from hushgram_server.publish.seeded import SeededLanes, SeededPublisher
 from hushgram_server.query.present import Turnout, present
 from hushgram_server.track.estimate import Estimate
+from hushgram_server.track.hindsight import revise, stretch_of
 from hushgram_server.track.readout import Readout
 from hushgram_server.track.tracker import Tracker
 
@@ -41,31 +45,66 @@ class Setting:
     turnover: float = TURNOVER
 
 
-def evaluate(stream: Stream, setting: Setting, seed: int | None = None) -> Iterator[Release]:
-    """Check the setting, then yield a release for each row. None depends on a later row."""
+class _Epoch(NamedTuple):
+    reports: int
+    publication: Publication | None
+    estimate: Estimate | None  # If there is a publication.
+
+
+def evaluate(
+    stream: Stream, setting: Setting, seed: int | None = None, hindsight: bool = False
+) -> Iterator[Release]:
+    """Check the setting, then yield a release for each row.
+
+    Without `hindsight`, none depends on a later row.
+    """
     rng = np.random.default_rng(seed)
     model = (_Curator if setting.trusted else Fleet)(len(stream.bins), setting, rng)
-    return _releases(stream, setting.devices, model)
+    epochs = _track(stream, setting.devices, model)
+    return _releases(stream, model.metric, _revised(stream.bins, epochs) if hindsight else epochs)
 
 
-def _releases(stream: Stream, devices: int, model: "Fleet | _Curator") -> Iterator[Release]:
-    bins, size = stream.bins, len(stream.bins)
-    tracker = Tracker(bins, _first_gap(stream))
-    readout = Readout([Cell(name) for name in bins], origin=0.0, order=bins)
-    newest, newest_epoch = Estimate.unknown(size), 0
+def _track(stream: Stream, devices: int, model: "Fleet | _Curator") -> Iterator[_Epoch]:
+    bins, tracker = stream.bins, Tracker(stream.bins, _first_gap(stream))
     for epoch, row in enumerate(stream.counts):
-        truth = row / row.sum() if row.any() else np.empty(0)
-        fleet = apportion(truth, devices) if row.any() else np.zeros(size, np.int64)
-        reports, publication = model.publish(epoch, fleet)
+        fleet = apportion(row / row.sum(), devices) if row.any() else np.zeros(row.size, np.int64)
+        (reports, publication), estimate = model.publish(epoch, fleet), None
         if publication:
             measured = publication.measurement
             mixture = Mixture([Part(1, bins, devices, model.noise, measured)]) if measured else None
-            newest, newest_epoch = tracker.update(epoch, bins, mixture), epoch
-        estimate = newest if publication else newest.after(epoch - newest_epoch)
-        release = _release(model.metric, epoch, readout, reports, publication, estimate)
+            estimate = tracker.update(epoch, bins, mixture)
+        yield _Epoch(reports, publication, estimate)
+
+
+def _revised(bins: Bins, epochs: Iterator[_Epoch]) -> Iterator[_Epoch]:
+    """Keep only the epochs that one stretch reads."""
+    kept: dict[int, _Epoch] = {}
+    numbered, stretch = enumerate(epochs), stretch_of(0, len(bins))
+    while True:
+        kept = {epoch: each for epoch, each in kept.items() if epoch in stretch.read}
+        kept.update(itertools.islice(numbered, stretch.read.stop - max(kept, default=-1) - 1))
+        if stretch.revised.start not in kept:
+            return
+        known = {epoch: (bins, each.estimate) for epoch, each in kept.items() if each.estimate}
+        revised = revise(stretch, known)
+        for epoch in filter(kept.__contains__, stretch.revised):
+            yield kept[epoch]._replace(estimate=revised.get(epoch))
+        stretch = stretch_of(stretch.revised.stop, len(bins))
+
+
+def _releases(stream: Stream, metric: Metric, epochs: Iterator[_Epoch]) -> Iterator[Release]:
+    readout = Readout([Cell(name) for name in stream.bins], origin=0.0, order=stream.bins)
+    newest, newest_epoch = Estimate.unknown(len(stream.bins)), 0
+    for epoch, (reports, publication, estimate) in enumerate(epochs):
+        if estimate:
+            newest, newest_epoch = estimate, epoch
+        estimate = estimate or newest.after(epoch - newest_epoch)
+        release = _release(metric, epoch, readout, reports, publication, estimate)
+        row = stream.counts[epoch]
+        truth = tuple((row / row.sum()).tolist()) if row.any() else ()
         start = stream.starts[epoch] if stream.starts else to_datetime(epoch * _DAY)
         length = min(timedelta(seconds=stream.epoch_seconds or _DAY), _END_OF_TIME - start)
-        yield replace(release, start=start, end=start + length, truth=tuple(truth.tolist()))
+        yield replace(release, start=start, end=start + length, truth=truth)
 
 
 def _first_gap(stream: Stream) -> int | None:

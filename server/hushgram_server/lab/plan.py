@@ -1,19 +1,36 @@
 """What error a metric will have on a fleet, worked out before any device ships.
 
-The figures are for the measured shares, on the least favourable fleet: every bin equally common,
-and shares that move too fast for the publisher to save its budget.
+The figures are for the measured shares, on an unfavourable fleet: every answer and every group
+equally common, and shares that move too fast for the publisher to save its budget.
 """
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from hushgram_common.arrays import Floats
 from hushgram_common.kinds import Reading
 from hushgram_common.metrics import Metric
 from hushgram_server.publish.terms import Terms
 from hushgram_server.track.estimate import Z95
+from hushgram_server.track.readout import Readout
+
+# How often two reports of a device's counts are of the same bin, which is mostly the blank. A third
+# by theory for the blank alone; simulation puts the whole near this.
+_SAME_PLACE = 0.4
+
+
+class _Variances(NamedTuple):
+    """At one report an epoch."""
+
+    devices: float
+    publisher: float
+
+    def deviation(self, reports: float) -> float:
+        return math.sqrt(self.devices / reports + self.publisher / reports**2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,43 +44,75 @@ class Plan:
         """How many arrive in an epoch, on average."""
         return self.devices / self.metric.stride
 
-    def error(self, span: int = 1) -> float:
-        """Return the RMSE of a share over `span` epochs. For a mean, as a part of its range."""
-        return self._deviation(_even_share(self.metric), span)
+    def error(self, span: int = 1, in_group: bool = False) -> float:
+        """Return the RMSE of a figure over `span` epochs. For a mean, as a part of its range."""
+        return self._variances(even_shares(self.metric), span, in_group).deviation(self.reports)
 
     def smallest_share(self, span: int = 1) -> float | None:
-        """Return the share whose 95% interval just reaches zero, if there is one."""
+        """Return the figure whose 95% interval just reaches zero, if there is one."""
         if self.metric.kind.reading is Reading.NUMBER:
             return None
-        share = 0.0
-        # A share's noise depends on the share, but so little that this soon settles.
-        for _ in range(50):
-            share = Z95 * self._deviation(share, span)
-        return share if share <= 1 else None
+        first, even = self.metric.layout.cells[0], even_shares(self.metric)
+        is_first = np.array([cell.shown == first.shown for cell in self.metric.layout.cells])
+        figure = 0.0
+        # A figure's noise depends on the figure, but so little that this soon settles.
+        for _ in range(20):
+            share = min(figure / first.weight, 1)
+            shares = np.where(
+                is_first, share / is_first.sum(), (1 - share) * even / (even @ ~is_first)
+            )
+            figure = Z95 * self._variances(shares, span, figures=slice(1)).deviation(self.reports)
+        return figure if figure <= first.most else None
 
-    def _deviation(self, share: float, span: int) -> float:
-        devices, publisher = _variances(self.metric, share, span, self.turnover)
-        return math.sqrt(devices / self.reports + publisher / self.reports**2)
+    def _variances(
+        self, shares: Floats, span: int, in_group: bool = False, figures: slice = slice(None)
+    ) -> _Variances:
+        metric = self.metric
+        readout = Readout.of(metric, metric.groups[0] if in_group else "")
+        unit = readout.most[0] if metric.kind.reading is Reading.NUMBER else 1.0
+        each = (readout.variances(shares, part) for part in self._of_bins(shares, span, readout))
+        return _Variances(*(float(part[figures].mean() / unit**2) for part in each))
+
+    def _of_bins(self, shares: Floats, span: int, readout: Readout) -> tuple[Floats, Floats]:
+        """Return what the devices and the publisher add to the variance of each bin's share."""
+        metric, terms = self.metric, Terms.of(self.metric)
+        if not readout.group:  # A total does not mind which group a device is sent to.
+            maps = replace(terms.noise.maps, own_group=1.0, stray_group=0.0)
+            terms = replace(terms, noise=replace(terms.noise, maps=maps))
+        lane, lasting = terms.noise.lane(shares, 1), terms.noise.lasting(shares, 1)
+        if metric.events:  # A device has other events in each turn. Only its map lasts.
+            lasting *= _SAME_PLACE if metric.kind.reading is Reading.RATES else 1
+            lane = lasting * (metric.stride - 1)
+        fresh = np.maximum(terms.noise.variance(shares, 1) - lane - lasting, 0)
+        if metric.by and not readout.group:
+            # The readout spreads each error over all bins, but a decoy stays in its own group.
+            within = (1 - 1 / shares.size) / (1 - 1 / len(metric.kind.bins))
+            lane, lasting = lane + (within - 1) * lasting * (metric.stride - 1), within * lasting
+        of_lane, of_fleet = _mean_correlations(metric.stride, span, self.turnover)
+        devices = fresh / span + lane * of_lane + lasting * of_fleet
+        publisher = np.full(shares.size, terms.plain_variance(1) / span)
+        if not (readout.is_direct or terms.noise.mirrored):
+            publisher *= 1 - 1 / shares.size  # The readout takes off what the sum has too much.
+        return devices, publisher
 
 
 def plan_for_error(metric: Metric, error: float, span: int = 1, turnover: float = 0.0) -> Plan:
     """Return the smallest fleet whose error over `span` epochs is at most `error`."""
-    devices, publisher = _variances(metric, _even_share(metric), span, turnover)
+    devices, publisher = Plan(metric, 1, turnover)._variances(even_shares(metric), span)
     # This solves devices / reports + publisher / reports**2 = error**2.
     reports = (devices + math.sqrt(devices**2 + 4 * error**2 * publisher)) / (2 * error**2)
     return Plan(metric, math.ceil(max(reports, 1) * metric.stride), turnover)
 
 
-def _variances(metric: Metric, share: float, span: int, turnover: float) -> tuple[float, float]:
-    """Return what the devices and the publisher add to a span's share, at one report an epoch."""
-    terms, shares = Terms.of(metric), np.array([share])
-    of_lane, of_fleet = _mean_correlations(metric.stride, span, turnover)
-    devices = (
-        terms.noise.fresh(shares, 1) / span
-        + terms.noise.lane(shares, 1) * of_lane
-        + terms.noise.lasting(shares, 1) * of_fleet
-    )
-    return devices.item(), terms.plain_variance(1) / span
+def even_shares(metric: Metric) -> Floats:
+    """A mean's values are spread over its range, and counts fill half of their cap."""
+    kind, shares = metric.kind, np.ones(len(metric.kind.bins))
+    if kind.grid:
+        shares[[0, -1]] = 0.5
+    elif kind.reading is Reading.RATES:
+        shares[-2:] = 0, shares.size - 2  # `over`, and the blank.
+    shares = np.tile(shares, max(len(metric.groups), 1))
+    return np.asarray(shares / shares.sum())
 
 
 @functools.lru_cache(maxsize=4)
@@ -74,7 +123,3 @@ def _mean_correlations(stride: int, span: int, turnover: float) -> tuple[float, 
     # The lanes' errors sum to zero, so two different lanes oppose each other.
     alike = np.where(lags % stride, -1 / max(stride - 1, 1), 1)
     return max(float(staying @ alike), 0.0), float(staying.sum())
-
-
-def _even_share(metric: Metric) -> float:
-    return 1 / len(metric.kind.bins)

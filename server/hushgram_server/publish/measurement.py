@@ -10,6 +10,7 @@ from hushgram_common.metrics import Metric
 from hushgram_server.publish.maps import Maps
 
 _NO_DECOYS = Maps()
+_MOST_ROUNDING = 0.25  # Its variance, in levels squared, for a value halfway between two.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -41,12 +42,14 @@ class NoiseModel:
     rounds: bool = False  # A value goes to one of several bins by chance.
     dithers: bool = False  # A device keeps that draw for life.
     mirrored: bool = False  # The publisher's noise on two shares is one draw and its opposite.
+    on_grid: bool = False  # It rounds only to one of two neighbouring bins.
 
     @classmethod
     def of(cls, metric: Metric) -> Self:
         oracle, kind = metric.oracle, metric.kind
         rounding = kind.rounds, bool(kind.grid and metric.decoys)
-        return cls(oracle.p, oracle.q, metric.stride, Maps.of(metric), *rounding, oracle.mirrored)
+        shape = oracle.mirrored, bool(kind.grid)
+        return cls(oracle.p, oracle.q, metric.stride, Maps.of(metric), *rounding, *shape)
 
     @classmethod
     def exact(cls) -> Self:
@@ -63,9 +66,8 @@ class NoiseModel:
 
     def variance(self, shares: Floats, reports: float) -> Floats:
         """Return all that the devices add to each share in one epoch."""
-        # Rounding is a draw too. With it, a mean reaches the whole multinomial variance when all
-        # devices hold one value, and never exceeds it.
-        sampled = self._spread(shares) * (1 if self.rounds else 1 - 1 / self.stride)
+        # Rounding is a draw too, which stays even if every device reports.
+        sampled = self._spread(shares) * (1 - (1 - self._rounded(shares)) / self.stride)
         return (self._randomized(shares, self.oracle_q, self._gap) + sampled) / reports
 
     def lane(self, shares: Floats, reports: float) -> Floats:
@@ -74,7 +76,7 @@ class NoiseModel:
 
     def lasting(self, shares: Floats, reports: float) -> Floats:
         """Return the variance of the whole fleet's decoys, and of the rounding that they fix."""
-        rounded = self._spread(shares) if self.dithers else 0.0
+        rounded = self._spread(shares) * self._rounded(shares) if self.dithers else 0.0
         return (self._mapped(shares) + rounded) / (reports * self.stride)
 
     def fresh(self, shares: Floats, reports: float) -> Floats:
@@ -84,6 +86,16 @@ class NoiseModel:
     @property
     def _gap(self) -> float:
         return self.oracle_p - self.oracle_q
+
+    def _rounded(self, shares: Floats) -> float:
+        """Return the most of the spread among the devices' bins that rounding can have made."""
+        if not self.on_grid or self.maps.bins <= 2:
+            return float(self.rounds)
+        held = self._held(shares).reshape(self.maps.groups, -1)
+        levels = np.arange(self.maps.bins)
+        means = held @ levels / np.maximum(held.sum(axis=1), 1e-9)
+        within = np.sum(held * (levels - means[:, None]) ** 2) / max(held.sum(), 1e-9)
+        return _MOST_ROUNDING / max(float(within), _MOST_ROUNDING)
 
     def _mapped(self, shares: Floats) -> Floats:
         return self._randomized(shares, floor=0.0, gap=1.0)

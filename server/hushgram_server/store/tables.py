@@ -48,7 +48,8 @@ TABLES = {
     # `signed` and `variance` are kept only where readers get sums or ratios of the shares.
     "estimates": """(
         metric BIGINT, epoch BIGINT, shares BLOB NOT NULL, low BLOB NOT NULL, high BLOB NOT NULL,
-        drift BLOB NOT NULL, signed BLOB, variance BLOB, PRIMARY KEY (metric, epoch))""",
+        drift BLOB NOT NULL, signed BLOB, variance BLOB, trail BLOB,
+        PRIMARY KEY (metric, epoch))""",
     # `version` is the first of those that share the lane.
     "lanes": """(
         metric BIGINT, version BIGINT, lane BIGINT, epoch BIGINT NOT NULL, state BLOB NOT NULL,

@@ -12,7 +12,9 @@ TINY = 1e-30  # Keeps a division finite.
 # The measurement.
 RULED_OUT = 4.0  # Standard deviations from a measurement. A normal error is further once in 16,000.
 NEARLY_NORMAL = 2.0  # Standard deviations of a tally. Widening nearer ones would bias small bins.
-LONE_SPIKE = 1.0  # Of the variance that Laplace's own likelihood gives a far error.
+# Of the variance that Laplace's own likelihood gives a far error. Noise then passes for a jump
+# once in three million times; with all of it, a curator's real jumps are followed later.
+LONE_SPIKE = 0.75
 
 
 class Dynamics(NamedTuple):
@@ -86,3 +88,13 @@ PROJECTION_POWER = 0.7
 CAUTION = 0.4
 HIDDEN_SCATTER = 0.5  # Of a bin's grain: halfway between devices that all stay and all change.
 HORIZON = 10  # Epochs without a measurement, over which a steady drift covers what a trend does.
+
+# Hindsight. Chosen on the first 500 epochs of all ten streams, where half or twice these windows
+# change the error by under 1%.
+SHORT_WINDOW, LONG_WINDOW = 128, 512  # In epochs.
+HINDSIGHT_JUMP = 2.0  # In standard deviations of the level's forecast. It gains 0.6%.
+PILOT_POWER = 1.4  # A pilot is shrunk, so the true waves are this much stronger.
+HINDSIGHT_TRUST = 0.6  # Of the variance that theory removes. All of it left one stream 77% covered.
+# These bound the time and the memory of a query.
+BINS_TOGETHER = 64
+LONGEST_STRETCH, MOST_STRETCH_CELLS = 2048, 2**19

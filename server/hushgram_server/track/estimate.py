@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from hushgram_common.arrays import Floats
+from hushgram_server.track.trail import Packed
 
 Z95 = 1.959964
 """A normal error stays within this many standard deviations 95% of the time."""
@@ -23,6 +24,7 @@ class Estimate:
     drift: Floats  # The variance that each share gains in an epoch without a measurement.
     signed: Floats | None = None  # The centre that the intervals came from,
     variance: Floats | None = None  # and the variance of its error.
+    trail: Packed | None = None  # For hindsight.
 
     @classmethod
     def unknown(cls, size: int) -> Self:
@@ -51,13 +53,14 @@ class Estimate:
 
 
 def project(signed: Floats, variance: Floats) -> Floats:
-    """Return the nearest histogram, where a share moves in proportion to its variance."""
+    """Return each row's nearest histogram, where a share moves in proportion to its variance."""
     variance = np.maximum(variance, LEAST_VARIANCE)
     order = np.argsort(-signed / variance, kind="stable")
+    shares, variances = (np.take_along_axis(a, order, -1).cumsum(-1) for a in (signed, variance))
     # The pull that makes the first k shares sum to one. The right k has the largest.
-    pull = np.max((np.cumsum(signed[order]) - 1) / np.cumsum(variance[order]))
+    pull = np.max((shares - 1) / variances, axis=-1, keepdims=True)
     shares = np.maximum(signed - pull * variance, 0)
-    return np.asarray(shares / shares.sum())
+    return np.asarray(shares / shares.sum(-1, keepdims=True))
 
 
 def hedge(shares: Floats, reports: float) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 from hushgram_common.arrays import Floats
 from hushgram_server.track import constants as c
 from hushgram_server.track.blocks import blocks
-from hushgram_server.track.models import GRAINY, LOG_PRIOR, SCATTER, transition
+from hushgram_server.track.models import GRAINY, LOG_PRIOR, SCATTER, Transition, transition
 from hushgram_server.track.state import Stateful
 
 
@@ -22,6 +22,17 @@ class Belief(NamedTuple):
     mean: Floats
     variance: Floats
     drift: Floats  # A variance for each epoch to come, which covers the changes to be expected.
+    level: Floats  # The share without this epoch's scatter,
+    level_variance: Floats
+    covariance: Floats  # and how its error goes with the share's.
+
+
+class Forecast(NamedTuple):
+    """The level before this epoch's measurement."""
+
+    level: Floats
+    variance: Floats
+    covariance: Floats  # With the level in the last release.
 
 
 class Innovation(NamedTuple):
@@ -61,14 +72,9 @@ class Filters(Stateful):
         self.scale, self.grain = np.zeros((2, size))
         self.pooled_log_likelihood = np.zeros_like(LOG_PRIOR)
 
-    def advance(self, epochs: int, scale: Floats, grain: Floats) -> None:
-        self.scale[:], self.grain[:], step = scale, grain, transition(epochs)
-        for bins in blocks(scale.size):
-            f = self._block(bins)
-            f.level[:] += step.push * f.motion
-            f.motion[:] *= step.fade
-            variances = step.carry(f.level_variance, f.covariance, f.motion_variance, f.scale)
-            f.level_variance[:], f.covariance[:], f.motion_variance[:] = variances
+    def advance(self, epochs: int, scale: Floats, grain: Floats) -> Forecast:
+        self.scale[:], self.grain[:] = scale, grain
+        return Forecast(*self._by_blocks(partial(self._advance, transition(epochs))))
 
     def forecast(self) -> Belief:
         """Return the belief in an epoch that has no measurement."""
@@ -84,8 +90,16 @@ class Filters(Stateful):
         belief = self._by_blocks(self._update, measured, noise, laplace)
         return Innovation(*innovation), Belief(*belief)
 
+    def _advance(self, step: Transition, f: _Block) -> Forecast:
+        weights, with_last = self._weights(f), f.level_variance + step.push * f.covariance
+        f.level[:] += step.push * f.motion
+        f.motion[:] *= step.fade
+        variances = step.carry(f.level_variance, f.covariance, f.motion_variance, f.scale)
+        f.level_variance[:], f.covariance[:], f.motion_variance[:] = variances
+        return Forecast(*(_average(weights, a) for a in (f.level, f.level_variance, with_last)))
+
     def _forecast(self, f: _Block) -> Belief:
-        return self._belief(f, f.level, f.level_variance + f.scatter())
+        return self._belief(f, f.level, f.level_variance + f.scatter(), f.level_variance)
 
     def _score(self, pooled: Floats, f: _Block, measured: Floats, noise: Floats) -> Innovation:
         """Add each filter's log-likelihood to its own, and to `pooled`."""
@@ -118,13 +132,15 @@ class Filters(Stateful):
         f.covariance[:] *= kept
         # After a very long gap, rounding could leave a covariance that makes variances negative.
         np.maximum(f.motion_variance, f.covariance**2 / f.level_variance, out=f.motion_variance)
-        return self._belief(f, measured - noise / total * innovation, variance)
+        covariance = f.level_variance * noise / (fleeting + noise)
+        return self._belief(f, measured - noise / total * innovation, variance, covariance)
 
-    def _belief(self, f: _Block, means: Floats, variances: Floats) -> Belief:
+    def _belief(self, f: _Block, means: Floats, variances: Floats, covariances: Floats) -> Belief:
         weights, ahead = self._weights(f), transition(c.HORIZON)
         moves = ahead.push**2 * (f.motion**2 + f.motion_variance) + ahead.level_variance * f.scale
         drift = moves / c.HORIZON + 2 * f.scatter()  # This epoch's scatter, and a later one's.
-        return Belief(*_mix(weights, means, variances), _average(weights, drift))
+        rest = drift, f.level, f.level_variance, covariances
+        return Belief(*_mix(weights, means, variances), *(_average(weights, a) for a in rest))
 
     def _weights(self, f: _Block) -> Floats:
         logs = f.log_likelihood + (self.pooled_log_likelihood + LOG_PRIOR)

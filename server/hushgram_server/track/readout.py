@@ -108,6 +108,14 @@ class Readout:
         moments = self.moments(estimate.signed, estimate.variance)
         return min(max(moments.size, 0.0), 1.0), moments.of_size
 
+    def variances(self, shares: Floats, variance: Floats) -> Floats:
+        """Return the variance of each published figure, where errors are small."""
+        if self.is_direct:
+            return self._sums(variance, power=2)
+        m = self.moments(shares, variance)
+        ratio = m.sums / m.size
+        return (m.of_sums - 2 * ratio * m.of_both + ratio**2 * m.of_size) / m.size**2
+
     def moments(self, signed: Floats, variance: Floats) -> Moments:
         """The errors are taken as independent ones, less the part that would change their sum."""
         free = before_fixing_the_sum(variance)

@@ -5,7 +5,7 @@ It reads only measurements that are already private, and draws nothing at random
 
 import hashlib
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,12 +16,13 @@ from hushgram_server.publish.mixture import Mixture
 from hushgram_server.publish.packing import pack, unpack
 from hushgram_server.track import constants as c
 from hushgram_server.track.estimate import Estimate, project
-from hushgram_server.track.filters import Belief, Filters
+from hushgram_server.track.filters import Belief, Filters, Forecast
 from hushgram_server.track.lanes import Lanes, Offset
 from hushgram_server.track.observation import Observation, observe
 from hushgram_server.track.prior import shrink
 from hushgram_server.track.seasons import Seasons
 from hushgram_server.track.state import Stateful
+from hushgram_server.track.trail import Trail
 
 _FORMAT = 2
 
@@ -65,20 +66,21 @@ class Tracker:
         age, latest = epoch - progress.first_epoch, self._latest
         devices = mixture.devices if mixture else progress.devices
         grain = latest.shares * (1 - latest.shares) / devices
-        self._filters.advance(epoch - progress.last_epoch, self._scale(), grain)
+        forecast = self._filters.advance(epoch - progress.last_epoch, self._scale(), grain)
         if mixture:
             # If the number of devices changes, then so do the devices, and the shares with them.
             changed = 1 - min(devices, progress.devices) / max(devices, progress.devices)
-            belief = self._correct(age, mixture)
+            belief, measured, noise = self._correct(age, mixture)
             estimate = self._estimate(belief, changed * grain)
         else:
             belief = self._filters.forecast()
             belief = belief._replace(mean=belief.mean + self._seasons.at(age))
             estimate = self._estimate(belief).no_narrower_than(latest.widths)
+            measured, noise = belief.mean, np.full(len(bins), np.inf)
         progress.last_epoch, progress.devices = epoch, devices
         latest.shares[:], latest.variance[:] = estimate.shares, belief.variance
         latest.widths[:] = estimate.high - estimate.low
-        return estimate
+        return replace(estimate, trail=_trail(estimate, forecast, belief, measured, noise).pack())
 
     def _scale(self) -> Floats:
         """Return how prone each bin is to move, which grows with its share."""
@@ -86,13 +88,12 @@ class Tracker:
         spread = shares * (1 - shares) + deviation + c.SCALE_FLOOR / shares.size
         return np.asarray(spread**c.SCALE_POWER)
 
-    def _correct(self, age: int, mixture: Mixture) -> Belief:
-        """The filters follow what is left without the season and the lane's offset."""
+    def _correct(self, age: int, mixture: Mixture) -> tuple[Belief, Floats, Floats]:
+        """Return the belief, and the measurement without its lane's offset, and its variance."""
         seen, season = observe(mixture, self.bins, self._latest.shares), self._seasons.at(age)
         offset = self._offset(age, mixture, seen, season)
-        innovation, belief = self._filters.correct(
-            seen.shares - season - offset.mean, seen.variance - offset.explained, seen.laplace
-        )
+        measured, noise = seen.shares - offset.mean, seen.variance - offset.explained
+        innovation, belief = self._filters.correct(measured - season, noise, seen.laplace)
         # What passes for an offset may be a season that is not yet believed, so those see it too.
         whole = innovation._replace(
             size=innovation.size + offset.mean, variance=innovation.variance + offset.explained
@@ -105,7 +106,7 @@ class Tracker:
             seen.lasting + offset.doubt + self._seasons.lane_error,
             _hidden_scatter(self._filters.grain, noise=seen.variance - seen.laplace),
         )
-        return belief._replace(mean=belief.mean + season)
+        return belief._replace(mean=belief.mean + season), measured, noise
 
     def _offset(self, age: int, mixture: Mixture, seen: Observation, season: Floats) -> Offset:
         """Follow the lanes of one stride, until another has twice its devices."""
@@ -169,6 +170,24 @@ class Tracker:
 
     def _arrays(self) -> dict[str, Floats]:
         return {name: array for part in self._parts() for name, array in part.arrays().items()}
+
+
+def _trail(
+    estimate: Estimate, forecast: Forecast, belief: Belief, measured: Floats, noise: Floats
+) -> Trail:
+    step = belief.level - forecast.level
+    # A step too long for the forecast is a jump, which says nothing of the time before it.
+    jump = np.maximum(step**2 - c.HINDSIGHT_JUMP**2 * forecast.variance, 0)
+    return Trail(
+        centre=belief.mean - estimate.shares,
+        variance=belief.variance if estimate.variance is None else estimate.variance,
+        residual=measured - belief.mean,
+        noise=noise,
+        step=step,
+        learned=np.maximum(forecast.variance + jump - belief.level_variance, 0),
+        gain=np.clip(forecast.covariance / (forecast.variance + jump), 0, 1),
+        loading=belief.covariance / belief.level_variance,
+    )
 
 
 def _hidden_scatter(grain: Floats, noise: Floats) -> Floats:

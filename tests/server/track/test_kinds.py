@@ -1,0 +1,51 @@
+"""Sets, counts, means and splits on fleets that last: `plan`'s errors, and the intervals."""
+
+import os
+
+import numpy as np
+import pytest
+
+from hushgram_server.lab.plan import Plan
+from tests.support.kinds_fleet import (
+    KINDS,
+    even_fleet,
+    figures_inside,
+    measure,
+    metric_of_kind,
+    readouts,
+    true_shares,
+)
+from tests.support.tracking import span_of
+
+
+@pytest.fixture
+def rng(monkeypatch):
+    monkeypatch.setattr(os, "urandom", np.random.default_rng(1).bytes)
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    ("name", "runs"), [("mean", 400), ("set", 40), ("counts", 40), ("buckets by", 80)]
+)
+def test_plan_is_within_a_tenth_of_a_fleet_that_keeps_its_values(rng, name, runs):
+    metric, squares = metric_of_kind(name, epsilon=4, window=1, decoys=0.2), []
+    for _ in range(runs):
+        fleet = even_fleet(metric, 1_500, rng)
+        signed, truth = span_of(measure(metric, *fleet, 3, rng))[0], true_shares(metric, *fleet)
+        squares.append(
+            [np.mean((r.published(signed) - r.published(truth)) ** 2) for r in readouts(metric)]
+        )
+    total, *groups = np.mean(squares, axis=0)
+    assert Plan(metric, 1_500).error(3) == pytest.approx(np.sqrt(total), rel=0.1)
+    assert Plan(metric, 1_500, turnover=1).error(3) < 0.95 * np.sqrt(total)
+    if groups:
+        in_group = Plan(metric, 1_500).error(3, in_group=True)
+        assert in_group == pytest.approx(np.sqrt(np.mean(groups)), rel=0.1)
+
+
+@pytest.mark.parametrize("name", [name for name in KINDS if name != "mean"])
+def test_the_intervals_of_the_total_and_of_each_group_are_honest(rng, name):
+    metric = metric_of_kind(name, epsilon=4, window=2, decoys=0.2)
+    assert np.all(
+        np.mean([figures_inside(metric, 4_000, 6, rng) for _ in range(12)], axis=0) > 0.92
+    )
