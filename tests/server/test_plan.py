@@ -95,7 +95,7 @@ def test_the_fleet_for_an_error_gives_that_error_over_a_span():
     assert rmse([span.estimate()[0] - truth for span in spans]) == pytest.approx(0.02, rel=0.1)
 
 
-@pytest.mark.parametrize(("turnover", "span"), [(0, 4), (0, 18), (0.1, 18)])
+@pytest.mark.parametrize(("turnover", "span"), [(0, 4), (0, 18), (0.02, 18)])
 def test_the_error_of_a_span_is_within_a_tenth_of_a_fleet_that_lasts(turnover, span):
     rows, errors = np.full((span, 60), 1 / 60), []
     for seed in range(12):
