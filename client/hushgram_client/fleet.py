@@ -119,7 +119,7 @@ class Gateway:
 
 
 def _uploads(metric: Metric, epochs: Iterable[Batch], secret: bytes) -> Iterator[Upload]:
-    most = MAX_PAYLOAD_BYTES // metric.oracle.report_bytes
+    most = MAX_PAYLOAD_BYTES // metric.report_bytes
     definition = fingerprint(metric)
     for epoch, encoded, *more in epochs:
         devices, groups, *_ = *more, None, None

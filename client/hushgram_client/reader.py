@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from typing import Self, TypedDict, Unpack
@@ -43,6 +43,7 @@ class Reader:
         frame = pandas.DataFrame(reader.releases("browser", last=24).rows())
 
     For a metric with `by`, every way of reading takes a `group`. Without one, it reads the total.
+    For a `text` metric, `strings` asks for the shares of those, in place of the ones it has found.
     """
 
     def __init__(
@@ -67,26 +68,49 @@ class Reader:
         return find_metric({info.name: info for info in self.metrics()}, name)
 
     def releases(
-        self, metric: str, *, group: str | None = None, **epochs: Unpack[Range]
+        self,
+        metric: str,
+        *,
+        group: str | None = None,
+        strings: Sequence[str] = (),
+        **epochs: Unpack[Range],
     ) -> Releases:
         """Return one release for each epoch of a `Range`, oldest first."""
-        return Releases(self.stream(metric, group=group, **epochs))
+        return Releases(self.stream(metric, group=group, strings=strings, **epochs))
 
     def stream(
-        self, metric: str, *, group: str | None = None, **epochs: Unpack[Range]
+        self,
+        metric: str,
+        *,
+        group: str | None = None,
+        strings: Sequence[str] = (),
+        **epochs: Unpack[Range],
     ) -> Iterator[Release]:
         """Yield the same releases as they arrive, without holding them all."""
         request = pb.GetReleasesRequest(
-            metric=metric, selection=self._select(metric, **epochs), group=_group(group)
+            metric=metric,
+            selection=self._select(metric, **epochs),
+            group=_group(group),
+            strings=_strings(strings),
         )
         with self._explained():
             for page in self._stub.GetReleases(request, **self._options):
                 yield from wire.page_from_wire(metric, page)
 
-    def span(self, metric: str, *, group: str | None = None, **epochs: Unpack[Range]) -> Release:
+    def span(
+        self,
+        metric: str,
+        *,
+        group: str | None = None,
+        strings: Sequence[str] = (),
+        **epochs: Unpack[Range],
+    ) -> Release:
         """Return one histogram of a `Range`. `last=24` slides along with the newest epoch."""
         request = pb.GetSpanRequest(
-            metric=metric, selection=self._select(metric, **epochs), group=_group(group)
+            metric=metric,
+            selection=self._select(metric, **epochs),
+            group=_group(group),
+            strings=_strings(strings),
         )
         with self._explained():
             return wire.release_from_wire(metric, self._stub.GetSpan(request, **self._options))
@@ -109,7 +133,13 @@ class Reader:
         return [Quantile(q.fraction, q.estimate, q.low, q.high) for q in response.quantiles]
 
     def spans(
-        self, metric: str, per: str, *, group: str | None = None, **epochs: Unpack[Range]
+        self,
+        metric: str,
+        per: str,
+        *,
+        group: str | None = None,
+        strings: Sequence[str] = (),
+        **epochs: Unpack[Range],
     ) -> Releases:
         """Return one histogram for each "day", "week" or "month" of a `Range`, in UTC."""
         info, selection = self.metric(metric), self._select(metric, **epochs)
@@ -118,7 +148,9 @@ class Reader:
         last = min(info.last_epoch, given.get("last_epoch", info.last_epoch))
         chosen = range(first, last + 1)[-max(given.get("last", 0), 0) :]
         return Releases(
-            self.span(metric, group=group, first_epoch=period[0], last_epoch=period[-1])
+            self.span(
+                metric, group=group, strings=strings, first_epoch=period[0], last_epoch=period[-1]
+            )
             for period in periods.cut(Epochs(info.epoch_seconds), chosen, per)
         )
 
@@ -149,7 +181,12 @@ class Reader:
         return wire.comparison_from_wire(metric, response)
 
     def watch(
-        self, metric: str, from_epoch: int | None = None, *, group: str | None = None
+        self,
+        metric: str,
+        from_epoch: int | None = None,
+        *,
+        group: str | None = None,
+        strings: Sequence[str] = (),
     ) -> Iterator[Release]:
         """Yield each release from an epoch on (by default the next), once and in order.
 
@@ -158,7 +195,8 @@ class Reader:
         # Asking now fixes where to resume, and makes a wrong name or address fail at once.
         following = self.metric(metric).last_epoch + 1
         self._select(metric, first_epoch=from_epoch)
-        return self._follow(metric, following if from_epoch is None else from_epoch, _group(group))
+        first = following if from_epoch is None else from_epoch
+        return self._follow(metric, first, _group(group), _strings(strings))
 
     def close(self) -> None:
         self._closed = True
@@ -170,10 +208,12 @@ class Reader:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _follow(self, metric: str, epoch: int, group: str) -> Iterator[Release]:
+    def _follow(self, metric: str, epoch: int, group: str, strings: list[str]) -> Iterator[Release]:
         failures = 0
         while not self._closed:
-            request = pb.WatchReleasesRequest(metric=metric, from_epoch=epoch, group=group)
+            request = pb.WatchReleasesRequest(
+                metric=metric, from_epoch=epoch, group=group, strings=strings
+            )
             try:
                 with self._explained():
                     pages = self._stub.WatchReleases(request, metadata=self._connection.metadata)
@@ -234,3 +274,10 @@ def _add_fractions(
 def _group(group: object) -> str:
     """The groups of a flag are named "false" and "true"."""
     return "" if group is None else str(group).lower() if isinstance(group, bool) else str(group)
+
+
+def _strings(strings: Iterable[str]) -> list[str]:
+    listed = list(strings) if isinstance(strings, Iterable) else [strings]
+    if isinstance(strings, str) or not all(isinstance(each, str) for each in listed):
+        raise InputError('strings must be a list of text, like ["KeyError"]')
+    return [each.encode(errors="replace").decode() for each in listed]

@@ -21,15 +21,27 @@ SECRET_BYTES = 32
 
 
 class Lifelong:
-    """The draws that one device keeps for one metric. Without decoys, it keeps none."""
+    """The draws that one device keeps for one metric. Without decoys, only its row."""
 
     def __init__(self, metric: Metric, secret: bytes) -> None:
-        if metric.decoys:
+        if metric.decoys or metric.kind.code:
             check_secret(secret)
         self._metric, self._secret = metric, secret
 
     def mapped(self, own: int) -> int:
         return lifelong_bin(self._metric, own, self._secret) if self._metric.decoys else own
+
+    def mapped_cell(self, own: int) -> int:
+        """The same for a code's cells. No version has others, so the decoy is drawn by number."""
+        key = keyed(self._secret, map_context(self._metric) + own.to_bytes(2))
+        decoy = int.from_bytes(keyed(key, b"cell")) % self._metric.kind.size
+        return (own, decoy)[_fraction(keyed(key, b"")) < self._metric.decoys]
+
+    def row(self) -> int:
+        """One row for all versions and values, so that no device ever spells out a string."""
+        code = self._metric.kind.code
+        draw = int.from_bytes(keyed(self._secret, row_context(self._metric)))
+        return draw % code.rows if code else 0
 
     def dither(self) -> float:
         return lifelong_dither(self._metric, self._secret) if self._metric.decoys else fraction()
@@ -113,6 +125,10 @@ def map_context(metric: Metric) -> bytes:
 
 def dither_context(metric: Metric) -> bytes:
     return encode_field("dither") + encode_field(metric.name)
+
+
+def row_context(metric: Metric) -> bytes:
+    return encode_field("row") + encode_field(metric.name)
 
 
 def rank_context(metric: Metric) -> bytes:

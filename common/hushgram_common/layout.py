@@ -19,6 +19,8 @@ class Layout(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def lay_out(kind: Kind, groups: Bins) -> Layout:
+    if kind.code:  # The strings that the server finds come before these.
+        return Layout(tuple(cell.shown or "" for cell in kind.cells), kind.cells, slots=())
     if not groups and all(map(_is_plain, kind.bins, kind.cells)):
         return Layout(kind.bins, kind.cells, kind.slots)
     groups = groups or ("",)

@@ -10,6 +10,8 @@ MAX_EVENT_COUNT = 10**9  # In one call.
 MAX_NAME_LENGTH = 100
 MAX_UNIT_LENGTH = 20
 MAX_LABEL_LENGTH = 200
+MAX_TEXT_BYTES = 128
+MAX_FOUND_STRINGS = 1_000  # That a text metric lists at once.
 MAX_METRICS_FILE_BYTES = 16 * 2**20
 MAX_WINDOW = 100_000
 MAX_DURATION_SECONDS = 100 * 366 * 86_400
@@ -30,7 +32,9 @@ MAX_REPLY_BYTES = 64 * 2**20
 MAX_RANGE_EPOCHS = 1_000_000
 MAX_RANGE_CELLS = 100_000_000
 MAX_QUANTILES = 1_000
-MAX_QUESTION_BYTES = 2**14  # A reader's request. The most quantiles take half of it.
+MAX_NAMED_STRINGS = 1_000
+MAX_TEXT_SPAN_EPOCHS = 10_000
+MAX_QUESTION_BYTES = 2**17  # A reader's request. The most and longest named strings fit.
 
 # For each server process.
 MAX_STREAMS = 10_000

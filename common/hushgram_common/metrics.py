@@ -58,6 +58,11 @@ class Metric(NamedTuple):
         return _oracle(self.oracle_name, self.size, self.epsilon, self.turns, self.k, members)
 
     @property
+    def report_bytes(self) -> int:
+        """A report of a kind with a code starts with the device's row."""
+        return bool(self.kind.code) + self.oracle.report_bytes
+
+    @property
     def groups(self) -> Bins:
         return self.by.kind.bins if self.by else ()
 

@@ -12,12 +12,14 @@ def randomize_one(metric: Metric, encoded: Encoded, secret: bytes, group: Encode
 
     A metric with `by` also takes the encoded value of the metric that it names, as its `group`.
     """
-    slots = metric.kind.slots_of(encoded, Lifelong(metric, secret))
+    lifelong = Lifelong(metric, secret)
+    slots = metric.kind.slots_of(encoded, lifelong)
     if by := metric.by:
         # With the other metric's own map, a split tells nothing new of a group that lasts.
         mapped = Lifelong(by, secret).mapped(by.groups_kind.bin_of(group, dither=0))
         slots = [slot + metric.kind.size * mapped for slot in slots]
-    return metric.oracle.perturb_set(slots)
+    report = metric.oracle.perturb_set(slots)
+    return bytes([lifelong.row()]) + report if metric.kind.code else report
 
 
 def randomize(

@@ -15,6 +15,7 @@ _KINDS = {
     "mean": {"lower": 0, "upper": 100, "default": 50, "levels": 2},
     "set": {"labels": ["git", "lint", "docs", "spell", "zip"], "max_labels": 3},
     "counts": {"labels": ["sync", "push", "undo"], "max_events": 6},
+    "text": {},
 }
 
 

@@ -36,6 +36,17 @@ def fleet_secret(given: bytes | None) -> bytes:
 
 
 class Fleet(ABC):
+    _metric: Metric
+
+    @functools.cached_property
+    def rows(self) -> Ints:
+        """Return each device's `Lifelong.row`."""
+        code = self._metric.kind.code
+        return (self._row_draws() * (code.rows if code else 1)).astype(np.int64)
+
+    @abstractmethod
+    def _row_draws(self) -> Floats: ...
+
     @abstractmethod
     def dithers(self) -> Floats: ...
 
@@ -49,7 +60,7 @@ class Fleet(ABC):
 
 
 def fleet_of(metric: Metric, count: int, ids: Words | None, secret: bytes) -> Fleet:
-    if ids is None or not metric.decoys:
+    if ids is None or not (metric.decoys or metric.kind.code):
         return _NewDevices(metric, count)
     # Another grid gets another map, so nothing need carry over to it.
     bins_can_change = metric.kind.keys != metric.kind.fixed_keys and not metric.kind.grid
@@ -61,6 +72,9 @@ class _NewDevices(Fleet):
 
     def __init__(self, metric: Metric, count: int) -> None:
         self._metric, self._count = metric, count
+
+    def _row_draws(self) -> Floats:
+        return uniform_fractions(self._count)
 
     def dithers(self) -> Floats:
         return uniform_fractions(self._count)
@@ -86,8 +100,13 @@ class _LastingDevices(Fleet):
         self._threshold = math.ceil(metric.decoys * 2**PRECISION) << (64 - PRECISION)
 
     def dithers(self) -> Floats:
-        cipher = self._cipher(decoys.dither_context(self._metric))
-        return to_fractions(cipher.encrypt_pairs(self._ids, 0)[:, 0])
+        return self._draws(decoys.dither_context(self._metric))
+
+    def _row_draws(self) -> Floats:
+        return self._draws(decoys.row_context(self._metric))
+
+    def _draws(self, purpose: bytes) -> Floats:
+        return to_fractions(self._cipher(purpose).encrypt_pairs(self._ids, 0)[:, 0])
 
     def ranks(self, bins: Ints, some: Some) -> Floats:
         cipher = self._cipher(decoys.rank_context(self._metric))

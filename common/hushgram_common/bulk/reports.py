@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from hushgram_common.bulk.base import FindBins, Some
 from hushgram_common.bulk.decoys import fleet_of
 from hushgram_common.bulk.ids import Words, device_numbers
+from hushgram_common.bulk.rows import with_rows
 from hushgram_common.errors import InputError
 from hushgram_common.kinds.base import Batch
 from hushgram_common.metrics import Metric
@@ -45,10 +46,12 @@ def checked_rows(metric: Metric, encoded: Any, devices: Any, groups: Any, secret
 
 def randomize_many(metric: Metric, rows: Rows, secret: bytes) -> bytes:
     count = len(rows.values)
-    slots_of = metric.kind.slots_of_many(rows.values, fleet_of(metric, count, rows.ids, secret))
+    fleet = fleet_of(metric, count, rows.ids, secret)
+    slots_of = metric.kind.slots_of_many(rows.values, fleet)
     if metric.by:
         slots_of = _in_groups(slots_of, metric.kind.size, metric.by, rows, secret)
-    return metric.oracle.bulk.perturb_lazily(count, slots_of)
+    payload = metric.oracle.bulk.perturb_lazily(count, slots_of)
+    return with_rows(metric, fleet.rows, payload) if metric.kind.code else payload
 
 
 def _in_groups(slots_of: FindBins, size: int, by: Metric, rows: Rows, secret: bytes) -> FindBins:

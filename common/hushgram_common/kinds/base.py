@@ -20,15 +20,16 @@ if TYPE_CHECKING:
     from hushgram_common.bulk.base import FindBins
     from hushgram_common.bulk.decoys import Fleet
     from hushgram_common.decoys import Lifelong
+    from hushgram_common.text.code import Code
 
 Encoded = Any
-"""What `encode` makes of a value: a number, unless the kind holds several labels."""
+"""What `encode` makes of a value: a number, unless the kind holds several labels, or text."""
 
 Batch = Any
 """Many encoded values. It has a length, and takes NumPy's slices, masks and lists of rows."""
 
-Events = dict[float, int]
-"""How often each event came, by the number that `encode_event` gave it."""
+Events = dict[Any, int]
+"""How often each event came, by the number or the text that `encode_event` gave it."""
 
 
 class Reading(StrEnum):
@@ -70,6 +71,7 @@ class Kind(ABC):
     slots: Sequence[int]  # and which of them each bin is.
     grid: tuple[float, ...]  # The values that it rounds to. Another grid gets another map.
     quantile_edges: tuple[float, ...]  # Of its first bins; none if it has no quantiles.
+    code: Code | None  # By which the server finds what readers get, where that is not declared.
 
     @classmethod
     @abstractmethod
@@ -98,7 +100,7 @@ class Kind(ABC):
         """Return the value that a command line means."""
 
     @abstractmethod
-    def encode_event(self, value: object) -> float | None:
+    def encode_event(self, value: object) -> float | str | None:
         """Return None for an event with no value, which is not recorded."""
 
     @abstractmethod

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 class OneBin(Kind):
     members = 1
+    code = None
 
     @abstractmethod
     def bin_of(self, encoded: Encoded, dither: float) -> int:
@@ -33,8 +34,7 @@ class OneBin(Kind):
         return [self.slots[lifelong.mapped(self.bin_of(encoded, lifelong.dither()))]]
 
     def map_chances(self, decoys: float) -> tuple[float, float]:
-        stray = decoys / len(self.bins)
-        return 1 - decoys + stray, stray
+        return uniform_map_chances(len(self.bins), decoys)
 
     def slots_of_many(self, batch: Batch, fleet: Fleet) -> FindBins:
         import numpy as np
@@ -54,8 +54,7 @@ class OneValue(OneBin):
         return None if is_missing(value) else float(self.encode(value))
 
     def thin(self, events: Events) -> Events:
-        """The event that is kept stands for them all, so that later ones get their fair chance."""
-        return {one_event(events): sum(events.values())} if events else {}
+        return thin_to_one(events)
 
     def from_events(self, events: Events) -> Encoded:
         return one_event(events) if events else self.encode(None)
@@ -95,7 +94,17 @@ class Histogram(OneValue):
         return np.zeros(len(self.bins))
 
 
-def one_event(events: Events) -> float:
+def uniform_map_chances(bins: int, decoys: float) -> tuple[float, float]:
+    stray = decoys / bins
+    return 1 - decoys + stray, stray
+
+
+def thin_to_one(events: Events) -> Events:
+    """The event that is kept stands for them all, so that later ones get their fair chance."""
+    return {one_event(events): sum(events.values())} if events else {}
+
+
+def one_event(events: Events) -> Encoded:
     """Return one of the events, all alike."""
     from hushgram_common.draws import weighted_choice
 

@@ -24,17 +24,17 @@ def to_number(value: object, expected: str = "a number or None") -> float:
     raise _wrong_type(value, expected)
 
 
-def to_label(value: object) -> str | None:
+def to_label(value: object, expected: str = "a label or None") -> str | None:
     """Take text, a number, or an object that says how it is spelled, such as a version."""
     if isinstance(value, Enum):
-        return to_label(value.value)
+        return to_label(value.value, expected)
     if isinstance(value, str):
         return value
     if is_missing(value):
         return None
     spells_itself = isinstance(value, Number) or type(value).__str__ is not object.__str__
     if isinstance(value, Collection) or not spells_itself:
-        raise _wrong_type(value, "a label or None")
+        raise _wrong_type(value, expected)
     return str(value)
 
 

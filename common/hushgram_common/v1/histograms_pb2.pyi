@@ -100,24 +100,28 @@ class Selection(_message.Message):
     def __init__(self, first_epoch: _Optional[int] = ..., last_epoch: _Optional[int] = ..., last: _Optional[int] = ...) -> None: ...
 
 class GetReleasesRequest(_message.Message):
-    __slots__ = ("metric", "selection", "group")
+    __slots__ = ("metric", "selection", "group", "strings")
     METRIC_FIELD_NUMBER: _ClassVar[int]
     SELECTION_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
+    STRINGS_FIELD_NUMBER: _ClassVar[int]
     metric: str
     selection: Selection
     group: str
-    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., group: _Optional[str] = ...) -> None: ...
+    strings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., group: _Optional[str] = ..., strings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GetSpanRequest(_message.Message):
-    __slots__ = ("metric", "selection", "group")
+    __slots__ = ("metric", "selection", "group", "strings")
     METRIC_FIELD_NUMBER: _ClassVar[int]
     SELECTION_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
+    STRINGS_FIELD_NUMBER: _ClassVar[int]
     metric: str
     selection: Selection
     group: str
-    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., group: _Optional[str] = ...) -> None: ...
+    strings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., group: _Optional[str] = ..., strings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GetQuantilesRequest(_message.Message):
     __slots__ = ("metric", "selection", "fractions", "group")
@@ -201,14 +205,16 @@ class Comparison(_message.Message):
     def __init__(self, group: _Optional[str] = ..., before_period: _Optional[_Union[Comparison.Period, _Mapping]] = ..., after_period: _Optional[_Union[Comparison.Period, _Mapping]] = ..., bins: _Optional[_Iterable[str]] = ..., before: _Optional[_Iterable[float]] = ..., after: _Optional[_Iterable[float]] = ..., change: _Optional[_Iterable[float]] = ..., low: _Optional[_Iterable[float]] = ..., high: _Optional[_Iterable[float]] = ..., of_quantiles: _Optional[bool] = ..., clear: _Optional[_Iterable[str]] = ..., sentence: _Optional[str] = ...) -> None: ...
 
 class WatchReleasesRequest(_message.Message):
-    __slots__ = ("metric", "from_epoch", "group")
+    __slots__ = ("metric", "from_epoch", "group", "strings")
     METRIC_FIELD_NUMBER: _ClassVar[int]
     FROM_EPOCH_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
+    STRINGS_FIELD_NUMBER: _ClassVar[int]
     metric: str
     from_epoch: int
     group: str
-    def __init__(self, metric: _Optional[str] = ..., from_epoch: _Optional[int] = ..., group: _Optional[str] = ...) -> None: ...
+    strings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, metric: _Optional[str] = ..., from_epoch: _Optional[int] = ..., group: _Optional[str] = ..., strings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Page(_message.Message):
     __slots__ = ("releases",)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 import click
 
@@ -15,6 +15,11 @@ from hushgram_server.cli.options import Server, example, server_options
 if TYPE_CHECKING:
     from hushgram_client.reader import Range, Reader
     from hushgram_common.releases import MetricInfo, Quantile, Release
+
+
+class _View(TypedDict):
+    group: str | None
+    strings: tuple[str, ...]
 
 
 def _span(_: object, __: object, text: str | None) -> int | str | None:
@@ -50,6 +55,7 @@ layout_option = click.option(
         "hushgram query browser --span 24 --follow",
         "hushgram query browser --from 2027-01-01 --to 2027-02-01 > january.csv",
         "hushgram query startup_ms --span all --quantiles 0.5,0.9",
+        "hushgram query crash --span 28 --string KeyError",
         "hushgram query browser --versions --span 7",
     )
 )
@@ -66,6 +72,9 @@ layout_option = click.option(
 @click.option("--per", type=click.Choice(PERIODS), help="Sum up each calendar period, in UTC.")
 @fractions_option
 @click.option("--group", metavar="LABEL", help="One group of a split metric.  [default: the total]")
+@click.option(
+    "--string", "strings", metavar="TEXT", multiple=True, help="Show its share in a text metric."
+)
 @click.option("--versions", is_flag=True, help="Show how the fleet divides among the versions.")
 @click.option("--follow", is_flag=True, help="Go on with each new release.")
 @layout_option
@@ -79,6 +88,7 @@ def command(
     per: str | None,
     quantiles: list[float],
     group: str | None,
+    strings: tuple[str, ...],
     versions: bool,
     follow: bool,
     layout: str | None,
@@ -97,7 +107,7 @@ def command(
     if follow and end:
         raise InputError("--follow has no end; leave out --to")
     if metric is None and (
-        last or start or end or span or per or quantiles or group or versions or follow
+        last or start or end or span or per or quantiles or group or strings or versions or follow
     ):
         raise InputError("name a metric; `hushgram query` alone lists them")
     if quantiles and versions:
@@ -113,10 +123,11 @@ def command(
         chosen: Range = {"last": last, "start": start, "end": end}
         if not (last or start or end or per or span == "all"):
             chosen["last"] = 1
+        view: _View = {"group": group, "strings": strings}
         if per:
-            releases: Iterator[Release] = iter(reader.spans(metric, per, group=group, **chosen))
+            releases: Iterator[Release] = iter(reader.spans(metric, per, **view, **chosen))
         else:
-            releases = _releases(reader, info, chosen, span, follow, group)
+            releases = _releases(reader, info, chosen, span, follow, view)
         # A refusal should come before any output, such as a header.
         releases = chain([] if follow else list(islice(releases, 1)), releases)
         if info.last_epoch < info.first_epoch:
@@ -146,21 +157,21 @@ def _releases(
     chosen: "Range",
     span: int | str | None,
     follow: bool,
-    group: str | None,
+    view: _View,
 ) -> Iterator["Release"]:
     # Pinned, so that a release that arrives meanwhile is neither missed nor shown twice.
     name, known = info.name, chosen | {"last_epoch": info.last_epoch}
-    releases = reader.stream(name, group=group, **known)
+    releases = reader.stream(name, **view, **known)
     if span == "all":
         if info.last_epoch >= info.first_epoch:
-            yield reader.span(name, group=group, **known)
+            yield reader.span(name, **view, **known)
         releases = iter(())
     if follow:
-        releases = chain(releases, reader.watch(name, info.last_epoch + 1, group=group))
+        releases = chain(releases, reader.watch(name, info.last_epoch + 1, **view))
     for release in releases:
         if span is None:
             yield release
         elif isinstance(span, int):
-            yield reader.span(name, group=group, last=span, last_epoch=release.epoch)
+            yield reader.span(name, **view, last=span, last_epoch=release.epoch)
         else:
-            yield reader.span(name, group=group, **(chosen | {"last_epoch": release.epoch}))
+            yield reader.span(name, **view, **(chosen | {"last_epoch": release.epoch}))

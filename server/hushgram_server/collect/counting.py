@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from itertools import compress
 from operator import not_
 
+from hushgram_common.bulk.rows import by_row
 from hushgram_common.errors import InputError
 from hushgram_common.limits import MAX_PAYLOAD_BYTES, UPLOAD_ID_BYTES
-from hushgram_common.oracles import Oracle
+from hushgram_common.metrics import Metric
 from hushgram_common.uploads import Upload
 from hushgram_server.collect import verdicts
 from hushgram_server.collect.verdicts import Verdict
@@ -66,7 +67,7 @@ class _Commit:
     def well_formed(self, version: Version, group: Group) -> Group:
         """Check all at once. Only where that fails, look closer."""
         try:
-            _check(version.metric.oracle, self._of(group))
+            _check(version.metric, self._of(group))
         except InputError as error:
             if len(group) == 1:
                 self.give(verdicts.malformed(version.metric.name, str(error)), group)
@@ -85,16 +86,17 @@ class _Commit:
         is_new = tallies.claim_ids(session, served.id, epoch, ids)
         self.give(verdicts.DUPLICATE, list(compress(group, map(not_, is_new))))
         if new := list(compress(group, is_new)):
-            payload, reports = _joined(self._of(new))
-            tally = served.versions.by_number[version].metric.oracle.tally(payload, reports)
-            tallies.add(session, served.id, epoch, version, tallies.OpenTally(reports, tally))
+            metric = served.versions.by_number[version].metric
+            for row, payload, reports in by_row(metric, *_joined(self._of(new))):
+                more = tallies.OpenTally(reports, metric.oracle.tally(payload, reports))
+                tallies.add(session, served.id, epoch, version, row, more)
 
     def _of(self, group: Group) -> list[Upload]:
         return [self._uploads[position] for position in group]
 
 
-def _check(oracle: Oracle, uploads: list[Upload]) -> None:
-    width = oracle.report_bytes
+def _check(metric: Metric, uploads: list[Upload]) -> None:
+    width = metric.report_bytes
     for upload in uploads:
         if len(upload.id) != UPLOAD_ID_BYTES:
             raise InputError(f"the id has {len(upload.id)} bytes; use {UPLOAD_ID_BYTES}")
@@ -103,7 +105,8 @@ def _check(oracle: Oracle, uploads: list[Upload]) -> None:
                 f"a count of {upload.reports} came with {len(upload.payload)} bytes; "
                 f"send {width} for each report, from one report up to 1 MiB"
             )
-    oracle.check(*_joined(uploads))
+    for _, payload, reports in by_row(metric, *_joined(uploads)):
+        metric.oracle.check(payload, reports)
 
 
 def _joined(uploads: list[Upload]) -> tuple[bytes, int]:

@@ -28,7 +28,18 @@ RELEASED_UNTIL = Gauge(
     registry=_REGISTRY,
 )
 
-_STEPS = ("commit", "refresh", "query", "heartbeat", "sweep", "close", "erase", "track", "expire")
+_STEPS = (
+    "commit",
+    "refresh",
+    "query",
+    "heartbeat",
+    "sweep",
+    "close",
+    "erase",
+    "decode",
+    "track",
+    "expire",
+)
 
 # Prometheus sees no increase in a counter that first appears at 1, so each starts at zero.
 for _status in ReceiptStatus:

@@ -1,6 +1,6 @@
 """The five steps, for one lane of epochs. The only code in the publisher that reads a tally.
 
-A tally is read in two places, `_dissimilarity` and `_measure`. Each pays the ledger and adds
+A tally is read in two places, `_dissimilarity` and `_noised`. Each pays the ledger and adds
 integer noise to integers before anything else sees them. The lane remembers only what is noised.
 
 Versions with one budget share a lane. A device is in one of their tallies, so together they are one
@@ -25,6 +25,7 @@ from hushgram_server.publish.policy import make_offer
 from hushgram_server.publish.terms import Terms
 
 _WIDEST_VARIANCE = 0.25  # Of anything that lies from 0 to 1.
+_UNDECODED = np.full(2, 0.5)  # The shares of `other` and `none`, until a table is decoded.
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -44,6 +45,7 @@ class Publication:
     window_spent: Fraction  # In this lane, over the window that ends here.
     # On a repeat: the last measurement, for merging with versions in other lanes that did measure.
     stand_in: Measurement | None = None
+    table: Ints | None = None  # A code's noised tally. Its shares come from decoding that.
 
 
 @dataclass(slots=True, eq=False)
@@ -93,6 +95,22 @@ class Lane:
             for version, each in tallies.items()
         }
 
+    def publish_tables(
+        self, turn: int, tallies: Mapping[int, Tally], source: Source
+    ) -> dict[int, Publication]:
+        """Noise a code's tallies in every turn. A test would miss what they are read for."""
+        tallies = _at_one_sensitivity(tallies)
+        ledger, terms = self.ledger, next(iter(tallies.values())).terms
+        ledger.advance(turn, terms.window)
+        epsilon, tables = terms.epsilon / terms.window, {}
+        if ledger.free(terms.epsilon) >= epsilon:
+            tables = self._noised(tallies, epsilon, source)
+        spent = epsilon if tables else Fraction(0)
+        return {
+            version: Publication(_UNDECODED, None, spent, ledger.spent, table=tables.get(version))
+            for version in tallies
+        }
+
     def _dissimilarity(
         self, tally: Tally, epsilon: Fraction, shares: Floats, source: Source
     ) -> int:
@@ -106,15 +124,20 @@ class Lane:
     def _measure(
         self, tallies: Mapping[int, Tally], epsilon: Fraction, source: Source
     ) -> dict[int, Measurement]:
+        measured = {}
+        for version, noisy in self._noised(tallies, epsilon, source).items():
+            terms, reports = tallies[version].terms, tallies[version].reports
+            variance = np.full(noisy.size, terms.added_variance(epsilon, reports))
+            measured[version] = Measurement(reports, terms.recover(noisy, reports), variance)
+        return measured
+
+    def _noised(
+        self, tallies: Mapping[int, Tally], epsilon: Fraction, source: Source
+    ) -> dict[int, Ints]:
         together = np.concatenate([tally.cells for tally in tallies.values()])
         noisy = self._add_noise(next(iter(tallies.values())).terms, epsilon, together, source)
-        measured = {}
-        for version, tally in tallies.items():
-            terms, reports, size = tally.terms, tally.reports, tally.cells.size
-            own, noisy = noisy[:size], noisy[size:]
-            variance = np.full(size, terms.added_variance(epsilon, reports))
-            measured[version] = Measurement(reports, terms.recover(own, reports), variance)
-        return measured
+        ends = np.cumsum([tally.cells.size for tally in tallies.values()])
+        return dict(zip(tallies, np.split(noisy, ends[:-1]), strict=True))
 
     def _add_noise(self, terms: Terms, epsilon: Fraction, values: Ints, source: Source) -> Ints:
         self.ledger.spend(epsilon, terms.epsilon)

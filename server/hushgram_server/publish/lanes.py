@@ -48,6 +48,8 @@ def publish_in_lane(
 ) -> dict[int, Publication]:
     (stride,) = {each.version.stride for each in counted.values()}
     tallies = {number: _tally(each) for number, each in counted.items()}
+    if any(each.version.kind.code for each in counted.values()):
+        return lane.publish_tables(int(epoch) // stride, tallies, source)
     return {
         number: _mirrored(made) if counted[number].version.oracle.mirrored else made
         for number, made in lane.publish(int(epoch) // stride, tallies, source).items()
@@ -57,7 +59,11 @@ def publish_in_lane(
 def _tally(counted: Counted) -> Tally:
     """Of a mirrored tally only the second cell is published, as it gives the first."""
     version = counted.version
-    cells = np.asarray(counted.tally, np.int64)[np.asarray(version.layout.slots)]
+    cells = np.asarray(counted.tally, np.int64)
+    if code := version.kind.code:  # Its last rows may have had no report.
+        cells = np.pad(cells, (0, code.rows * version.size - cells.size))
+    else:
+        cells = cells[np.asarray(version.layout.slots)]
     published = cells[1:] if version.oracle.mirrored else cells
     return Tally(Terms.of(version), published, int(counted.reports))
 

@@ -24,6 +24,7 @@ class Measurement:
     reports: int
     shares: Floats
     added_variance: Floats  # Of the publisher's own noise, in shares squared.
+    collisions: Floats | None = None  # For a code: the lasting variance from strings not found.
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,7 +47,7 @@ def read_comparison(
         check_range(served, sum(releases.count(session, served.id, each) for each in periods))
     contrast, reports, versions = Contrast(), [0, 0], (set[int](), set[int]())
     for period, epochs in sorted(enumerate(periods), key=lambda each: each[1].start):
-        for epoch, turnout, mixture in measured_in(database, served, epochs):
+        for epoch, turnout, _, mixture in measured_in(database, served, epochs):
             reports[period] += sum(turnout.values())
             versions[period].update(turnout)
             if mixture:

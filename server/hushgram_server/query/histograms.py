@@ -21,6 +21,7 @@ from hushgram_server.query.replies import Replies
 from hushgram_server.query.scheduler import Job, Scheduler, Steps
 from hushgram_server.query.selection import Selection
 from hushgram_server.query.spans import check_range, read_span
+from hushgram_server.query.strings import check_strings, restate
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import DatabaseError
 
@@ -61,7 +62,7 @@ class Histograms:
         for page in _pages(served, epochs):
             with self._asking(job):
                 reply = await self._scheduler.call(
-                    job, partial(self._read, served, page, selection.group, encode)
+                    job, partial(self._read, served, page, selection, encode)
                 )
             if reply is not None:
                 yield reply
@@ -79,7 +80,7 @@ class Histograms:
 
         def steps() -> Steps[T]:
             for page in _pages(served, epochs):
-                self._read(served, page, selection.group, add)
+                self._read(served, page, selection, add)
                 yield
             return encode()
 
@@ -91,6 +92,7 @@ class Histograms:
         """Watchers with the same `encode` share the work on a new release."""
         served = await self._find(name)
         check_group(served, selection.group)
+        check_strings(served, selection.strings)
         epoch = served.readable + 1 if selection.first_epoch is None else selection.first_epoch
         with self._watching(), self._without_details():
             while True:
@@ -98,10 +100,10 @@ class Histograms:
                 served = self._context.progress.served[name]
                 page = next(_pages(served, readable))
                 job = _job("pages", served, readable)._replace(
-                    answer=(name, page, selection.group, encode)
+                    answer=(name, page, selection.group, selection.strings, encode)
                 )
                 reply = await self._scheduler.call(
-                    job, partial(self._read, served, page, selection.group, encode)
+                    job, partial(self._read, served, page, selection, encode)
                 )
                 if reply is not None:
                     yield reply
@@ -113,9 +115,8 @@ class Histograms:
         epochs = selection.epochs(served)
 
         def steps() -> Steps[T]:
-            return encode(
-                (yield from read_span(self._context.database, served, epochs, selection.group))
-            )
+            database, group, named = self._context.database, selection.group, selection.strings
+            return encode((yield from read_span(database, served, epochs, group, named)))
 
         return await self._run(_job("span", served, epochs), steps())
 
@@ -189,13 +190,18 @@ class Histograms:
         return self._context.health.uptime.held_until(now, served.metric.grace)
 
     def _read(
-        self, served: Served, page: range, group: str, encode: Callable[[list[Release]], T]
+        self,
+        served: Served,
+        page: range,
+        selection: Selection,
+        encode: Callable[[list[Release]], T],
     ) -> T | None:
         """Return None if retention has taken the whole page meanwhile."""
         with self._context.database.read() as session:
             current = self._context.catalog.one(session, served.id)
             kept = range(max(page.start, current.first_epoch), page.stop)
-            found = read_page(session, current, kept, group)
+            found = read_page(session, current, kept, selection.group)
+            found = [restate(session, current, each, selection.strings) for each in found]
         return encode(found) if found else None
 
     async def _run(self, job: Job, steps: Steps[T]) -> T:

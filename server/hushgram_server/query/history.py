@@ -43,8 +43,9 @@ def known_in(session: Session, served: Served, epochs: range) -> dict[int, Known
     """An epoch without reports keeps the bins and the shares of the last release before it."""
     since = range(estimates.newest_up_to(session, served.id, epochs.start), epochs.stop)
     turnouts = releases.turnouts(session, served.id, since)
+    bins = releases.bins_of(session, served, turnouts)
     stored = {
-        epoch: Known(estimate, served.versions.bins_of(turnouts[epoch]), turnouts[epoch])
+        epoch: Known(estimate, bins[epoch], turnouts[epoch])
         for epoch, estimate in estimates.of(session, served.id, since).items()
     }
     first_bins = served.versions.bins_of([1])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from hushgram_common.errors import InputError
 from hushgram_server.query.present import check_group
+from hushgram_server.query.strings import check_strings
 from hushgram_server.store.catalog import Served
 
 
@@ -15,9 +16,11 @@ class Selection:
     first_epoch: int | None = None
     last_epoch: int | None = None
     group: str = ""  # Empty for the total.
+    strings: tuple[str, ...] = ()  # To be read in place of those that a text metric has found.
 
     def epochs(self, served: Served) -> range:
         check_group(served, self.group)
+        check_strings(served, self.strings)
         if self.last is not None and self.last < 1:
             raise InputError(f"the number of epochs must be at least 1, not {self.last}")
         first, last = served.first_epoch, served.readable

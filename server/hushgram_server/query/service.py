@@ -1,6 +1,6 @@
 """The `Histograms` RPC."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from functools import partial
 from typing import Any
@@ -52,17 +52,18 @@ class HistogramsService:
         yield await self._histograms.metrics(_encode_metrics)
 
     def _get_releases(self, request: pb.GetReleasesRequest) -> _Replies:
-        return self._histograms.pages(
-            request.metric, _selection(request.selection, request.group), _encode_page
-        )
+        selection = _selection(request.selection, request.group, request.strings)
+        return self._histograms.pages(request.metric, selection, _encode_page)
 
     def _watch_releases(self, request: pb.WatchReleasesRequest) -> _Replies:
         from_epoch = request.from_epoch if request.HasField("from_epoch") else None
-        selection = Selection(first_epoch=from_epoch, group=request.group)
+        selection = Selection(
+            first_epoch=from_epoch, group=request.group, strings=(*request.strings,)
+        )
         return self._histograms.watch(request.metric, selection, _encode_page)
 
     async def _get_span(self, request: pb.GetSpanRequest) -> _Replies:
-        selection = _selection(request.selection, request.group)
+        selection = _selection(request.selection, request.group, request.strings)
         yield await self._histograms.span(request.metric, selection, _encode_span)
 
     async def _get_quantiles(self, request: pb.GetQuantilesRequest) -> _Replies:
@@ -116,15 +117,17 @@ class HistogramsService:
 def _parse(request_type: type[Message], request: bytes) -> Message | str:
     """Return the request, or what is wrong with it."""
     if len(request) > MAX_QUESTION_BYTES:
-        return f"the request is too large; name one metric, and 1 to {MAX_QUANTILES:,} fractions"
+        most = f"1 to {MAX_QUANTILES:,} fractions or strings"
+        return f"the request is too large; name one metric, and {most}"
     try:
         return request_type.FromString(request)
     except DecodeError:
         return f"the request is not a {request_type.__name__}; see histograms.proto"
 
 
-def _selection(message: pb.Selection, group: str) -> Selection:
-    return Selection(**{field.name: value for field, value in message.ListFields()}, group=group)
+def _selection(message: pb.Selection, group: str, strings: Sequence[str] = ()) -> Selection:
+    chosen = {field.name: value for field, value in message.ListFields()}
+    return Selection(**chosen, group=group, strings=tuple(strings))
 
 
 def _encode_comparison(comparison: Comparison) -> bytes:

@@ -1,11 +1,12 @@
 """The histogram of a span of epochs."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.limits import MAX_RANGE_CELLS, MAX_RANGE_EPOCHS
 from hushgram_common.releases import Release, Status
+from hushgram_server.query import strings
 from hushgram_server.query.history import known_in
 from hushgram_server.query.present import Turnout, present
 from hushgram_server.query.scheduler import Steps
@@ -16,15 +17,19 @@ from hushgram_server.store.releases import Measured
 from hushgram_server.track.span import Span
 
 
-def read_span(database: Database, served: Served, epochs: range, group: str) -> Steps[Release]:
+def read_span(
+    database: Database, served: Served, epochs: range, group: str, named: Sequence[str] = ()
+) -> Steps[Release]:
     metric = served.metric
     if not epochs:
         raise NotFoundError(f'metric "{metric.name}" has no release in that range yet')
+    if code := metric.kind.code:
+        return (yield from strings.read_span(database, served, code, epochs, named))
     with database.read() as session:
         check_range(served, releases.count(session, served.id, epochs))
         (newest,) = known_in(session, served, epochs[-1:]).values()
     span, reports = Span(), Counter[int]()
-    for epoch, own, mixture in measured_in(database, served, epochs):
+    for epoch, own, _, mixture in measured_in(database, served, epochs):
         reports.update(own)
         if mixture:
             span.add(epoch, mixture)
@@ -46,6 +51,9 @@ def check_range(served: Served, epochs: int) -> None:
 
 
 def measured_in(database: Database, served: Served, epochs: range) -> Iterator[Measured]:
+    if code := served.metric.kind.code:
+        yield from strings.measured_alike(database, served, code, epochs)
+        return
     while epochs:
         with database.read() as session:  # One for each page: a long one would pin the log.
             page = releases.first_page(session, served, epochs)

@@ -86,6 +86,7 @@ class Aggregator:
         if self._metrics is not None:
             declare(context.database, self._metrics, self._clock())
         self._keeper = Keeper(context)
+        stack.callback(self._keeper.close)
         self._upkeep = stack.enter_context(ThreadPoolExecutor(1, "hushgram-upkeep"))
         histograms = Histograms(context)
         stack.callback(histograms.close)

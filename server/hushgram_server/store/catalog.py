@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hushgram_common.bins import Bins, union
+from hushgram_common.kinds.base import Cell
+from hushgram_common.limits import MAX_FOUND_STRINGS
 from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import parse_resolved
 from hushgram_server.store.database import Session
@@ -18,7 +20,7 @@ SETTINGS = ("description", "unit", "publish_epsilon", "grace", "retention")
 _READOUTS_KEPT = 16
 _PROGRESS = (
     *("first_epoch", "mark", "readable", "erased", "expired"),
-    *("checkpoint", "checkpoint_epoch"),
+    *("checkpoint", "checkpoint_epoch", "decoded"),
 )
 _SELECT = f"SELECT id, revision, name, {', '.join(_PROGRESS)} FROM metrics"
 
@@ -68,6 +70,12 @@ class Served:
     expired: int  # No release is left of this epoch or an earlier one.
     checkpoint: int  # Names the tracker's saved state; 0 if there is none.
     checkpoint_epoch: int
+    decoded: int  # For a kind with a code: its strings are found up to here.
+
+    @property
+    def measured(self) -> int:
+        """The last epoch whose release is whole, so that the tracker can take it."""
+        return max(self.decoded, self.readable) if self.metric.kind.code else self.mark
 
     @property
     def metric(self) -> Metric:
@@ -142,14 +150,14 @@ def _versions(
     shown = {number: shown_bins(version.metric) for number, version in by_number.items()}
     live = [number for number in by_number if not by_number[number].retired] or [current.number]
     live_shown, ever_shown = union(*(shown[number] for number in live)), union(*shown.values())
-    metrics = [version.metric for version in by_number.values()]
+    metrics, kind = [version.metric for version in by_number.values()], current.metric.kind
     cells = {n: c for m in metrics for n, c in zip(m.layout.bins, m.layout.cells, strict=True)}
 
     @functools.lru_cache(maxsize=_READOUTS_KEPT)
     def readout(bins: Bins, group: str) -> Readout:
-        return Readout(
-            [cells[name] for name in bins], current.metric.kind.origin, ever_shown, group
-        )
+        if kind.code:
+            return Readout([Cell(name) for name in bins], kind.origin, bins, group)
+        return Readout([cells[name] for name in bins], kind.origin, ever_shown, group)
 
     def lacking(own: set[str]) -> Bins:
         return tuple(name for name in live_shown if name not in own)
@@ -161,6 +169,6 @@ def _versions(
         shown_bins=live_shown,
         lacking={number: lacking(set(own)) for number, own in shown.items()},
         groups=union(*(metric.groups for metric in metrics)),
-        most_bins=len(cells),
+        most_bins=len(cells) + (MAX_FOUND_STRINGS if kind.code else 0),
         readout=readout,
     )

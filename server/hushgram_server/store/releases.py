@@ -5,9 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from hushgram_common.arrays import Floats
+from hushgram_common.bins import Bins
 from hushgram_server.publish.measurement import Measurement, NoiseModel
 from hushgram_server.publish.mixture import Mixture, Part
+from hushgram_server.store import sketches
 from hushgram_server.store.arrays import from_blob, to_blob
 from hushgram_server.store.catalog import Served, Version
 from hushgram_server.store.database import Session
@@ -40,6 +44,7 @@ class Measured(NamedTuple):
 
     epoch: int
     turnout: Reports
+    bins: Bins
     mixture: Mixture | None
 
 
@@ -63,6 +68,47 @@ def add(session: Session, metric_id: int, release: Stored, parts: Mapping[int, S
             measured and to_blob(measured.shares),
             measured and to_blob(measured.added_variance),
         )
+
+
+def fill_in(
+    session: Session, served: Served, epoch: int, bins: Bins, measured: Mapping[int, Measurement]
+) -> None:
+    """Complete a release of a kind with a code, once it is decoded and before anyone reads it."""
+    if measured:
+        weights = served.versions.fleet_shares({n: each.reports for n, each in measured.items()})
+        published = np.sum([weights[n] * each.shares for n, each in measured.items()], axis=0)
+    else:
+        sql = "SELECT published FROM releases WHERE metric = ? AND epoch < ? ORDER BY epoch DESC"
+        before = session.rows(f"{sql} LIMIT 1", served.id, epoch)
+        published = from_blob(before[0][0]) if before else np.full(len(bins), 1 / len(bins))
+    session.rows(
+        "UPDATE releases SET is_fresh = ?, published = ? WHERE metric = ? AND epoch = ?",
+        *(int(bool(measured)), to_blob(published), served.id, epoch),
+    )
+    for version, each in measured.items():
+        arrays = each.shares, each.added_variance, each.collisions
+        session.rows(
+            """UPDATE parts SET shares = ?, added_variance = ?, collisions = ?
+                WHERE metric = ? AND epoch = ? AND version = ?""",
+            *(None if array is None else to_blob(array) for array in arrays),
+            *(served.id, epoch, version),
+        )
+
+
+def bins_of(session: Session, served: Served, turnouts: Mapping[int, Reports]) -> dict[int, Bins]:
+    """Return each release's bins: the strings that it lists, or else those of its versions."""
+    epochs = range(min(turnouts, default=0), max(turnouts, default=0) + 1)
+    listed = sketches.listings(session, served, epochs)
+    return {
+        epoch: listed[epoch].bins if epoch in listed else served.versions.bins_of(turnout)
+        for epoch, turnout in turnouts.items()
+    }
+
+
+def first_epoch(session: Session, metric_id: int, epochs: range) -> int | None:
+    sql = f"SELECT MIN(epoch) FROM releases WHERE {_IN_RANGE}"
+    ((epoch,),) = session.rows(sql, metric_id, epochs.start, epochs.stop)
+    return None if epoch is None else int(epoch)
 
 
 def of(session: Session, metric_id: int, epochs: range) -> dict[int, Stored]:
@@ -93,21 +139,27 @@ def first_page(session: Session, served: Served, epochs: range) -> range:
 
 def measured(session: Session, served: Served, epochs: range) -> list[Measured]:
     rows = session.rows(
-        f"""SELECT epoch, version, reports, shares, added_variance FROM parts
+        f"""SELECT epoch, version, reports, shares, added_variance, collisions FROM parts
             WHERE {_IN_RANGE} ORDER BY epoch, version""",
         *(served.id, epochs.start, epochs.stop),
     )
     versions = {number: served.versions.by_number[number].metric for _, number, *_ in rows}
     noises = {number: NoiseModel.of(version) for number, version in versions.items()}
     turnout: dict[int, Reports] = defaultdict(dict)
-    parts: dict[int, list[Part]] = defaultdict(list)
-    for epoch, number, reports, shares, added_variance in rows:
+    for epoch, number, reports, *_ in rows:
         turnout[epoch][number] = reports
-        if shares is not None:
-            measurement = Measurement(reports, from_blob(shares), from_blob(added_variance))
-            bins, devices = versions[number].layout.bins, reports * versions[number].stride
-            parts[epoch].append(Part(number, bins, devices, noises[number], measurement))
-    return [Measured(e, turnout[e], Mixture(parts[e]) if e in parts else None) for e in turnout]
+    bins = bins_of(session, served, turnout)
+    parts: dict[int, list[Part]] = defaultdict(list)
+    for epoch, number, reports, *blobs in rows:
+        if blobs[0] is not None:
+            version = versions[number]
+            measurement = Measurement(reports, *(blob and from_blob(blob) for blob in blobs))
+            own = bins[epoch] if version.kind.code else version.layout.bins
+            devices = reports * version.stride
+            parts[epoch].append(Part(number, own, devices, noises[number], measurement))
+    return [
+        Measured(e, turnout[e], bins[e], Mixture(parts[e]) if e in parts else None) for e in turnout
+    ]
 
 
 def count(session: Session, metric_id: int, epochs: range) -> int:

@@ -29,15 +29,17 @@ def delete_some(session: Session, served: Served) -> None:
     if not needless:
         return
     page = releases.first_page(session, served, needless)
-    session.rows("DELETE FROM releases WHERE metric = ? AND epoch < ?", served.id, page.stop)
+    for table in ("releases", "sketches"):
+        session.rows(f"DELETE FROM {table} WHERE metric = ? AND epoch < ?", served.id, page.stop)
     session.rows(
-        """UPDATE parts SET shares = NULL, added_variance = NULL
+        """UPDATE parts SET shares = NULL, added_variance = NULL, collisions = NULL
             WHERE metric = ? AND epoch >= ? AND epoch < ?""",
         *(served.id, page.start, page.stop),
     )
     # An empty epoch shows the estimate before it, and what its window has spent.
     shown = estimates.newest_up_to(session, served.id, page.stop)
-    session.rows("DELETE FROM estimates WHERE metric = ? AND epoch < ?", served.id, shown)
+    for table in ("estimates", "listings"):
+        session.rows(f"DELETE FROM {table} WHERE metric = ? AND epoch < ?", served.id, shown)
     versions = [version.metric for version in served.versions.by_number.values()]
     window = max(each.window - each.stride for each in versions)
     sql = "DELETE FROM parts WHERE metric = ? AND epoch < ?"

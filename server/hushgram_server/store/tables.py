@@ -12,7 +12,7 @@ TABLES = {
         first_epoch BIGINT NOT NULL DEFAULT 0, mark BIGINT NOT NULL DEFAULT 0,
         readable BIGINT NOT NULL DEFAULT 0, erased BIGINT NOT NULL DEFAULT 0,
         expired BIGINT NOT NULL DEFAULT 0, checkpoint BIGINT NOT NULL DEFAULT 0,
-        checkpoint_epoch BIGINT NOT NULL DEFAULT 0)""",
+        checkpoint_epoch BIGINT NOT NULL DEFAULT 0, decoded BIGINT NOT NULL DEFAULT 0)""",
     # `resolved` is `Metric.resolved`, as JSON.
     "versions": """(
         metric BIGINT, version BIGINT, fingerprint BLOB NOT NULL, retired BIGINT NOT NULL,
@@ -23,8 +23,9 @@ TABLES = {
         PRIMARY KEY (metric, fingerprint))""",
     # What follows a `padding` can be erased without a trace; see `Session.padding`.
     "tallies": """(
-        metric BIGINT, epoch BIGINT, version BIGINT, shard BIGINT, reports BIGINT NOT NULL,
-        padding BLOB NOT NULL, tally BLOB NOT NULL, PRIMARY KEY (metric, epoch, version, shard))""",
+        metric BIGINT, epoch BIGINT, version BIGINT, code_row BIGINT, shard BIGINT,
+        reports BIGINT NOT NULL, padding BLOB NOT NULL, tally BLOB NOT NULL,
+        PRIMARY KEY (metric, epoch, version, code_row, shard))""",
     "id_keys": """(
         metric BIGINT, epoch BIGINT, padding BLOB NOT NULL, secret BLOB NOT NULL,
         PRIMARY KEY (metric, epoch))""",
@@ -43,8 +44,16 @@ TABLES = {
     # One version's part in a release. A repeated release has no measurement.
     "parts": """(
         metric BIGINT, epoch BIGINT, version BIGINT, reports BIGINT NOT NULL,
-        spent DOUBLE PRECISION NOT NULL, shares BLOB, added_variance BLOB,
+        spent DOUBLE PRECISION NOT NULL, shares BLOB, added_variance BLOB, collisions BLOB,
         PRIMARY KEY (metric, epoch, version))""",
+    # Only for a kind with a code. See `discover.sketch.Sketch` and `discover.listing.Listing`.
+    "sketches": """(
+        metric BIGINT, epoch BIGINT, version BIGINT, unit DOUBLE PRECISION NOT NULL,
+        added_variance DOUBLE PRECISION NOT NULL, steps BLOB NOT NULL,
+        PRIMARY KEY (metric, epoch, version))""",
+    "listings": """(
+        metric BIGINT, epoch BIGINT, number BIGINT NOT NULL, found BLOB NOT NULL,
+        PRIMARY KEY (metric, epoch))""",
     # `signed` and `variance` are kept only where readers get sums or ratios of the shares.
     "estimates": """(
         metric BIGINT, epoch BIGINT, shares BLOB NOT NULL, low BLOB NOT NULL, high BLOB NOT NULL,

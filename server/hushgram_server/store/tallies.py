@@ -40,14 +40,17 @@ def claim_ids(session: Session, metric_id: int, epoch: int, ids: Sequence[bytes]
     return new
 
 
-def add(session: Session, metric_id: int, epoch: int, version: int, more: OpenTally) -> None:
-    key = (metric_id, epoch, version, session.shard)
-    where = "metric = ? AND epoch = ? AND version = ? AND shard = ?"
+def add(
+    session: Session, metric_id: int, epoch: int, version: int, row: int, more: OpenTally
+) -> None:
+    """Each row of a code is stored apart, so that a report rewrites only its own."""
+    key = (metric_id, epoch, version, row, session.shard)
+    where = "metric = ? AND epoch = ? AND version = ? AND code_row = ? AND shard = ?"
     before = session.rows(f"SELECT reports, tally FROM tallies WHERE {where}", *key)
     total = _sum([*before, (more.reports, more.tally.astype("<i8").tobytes())])
     session.rows(
-        """INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?)
-            ON CONFLICT (metric, epoch, version, shard)
+        """INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+            ON CONFLICT (metric, epoch, version, code_row, shard)
             DO UPDATE SET reports = excluded.reports, tally = excluded.tally""",
         *(*key, total.reports, session.padding, total.tally.astype("<i8").tobytes()),
     )
@@ -65,11 +68,17 @@ def oldest_epoch(session: Session, metric_id: int) -> int | None:
 
 def of(session: Session, metric_id: int, epoch: int) -> dict[int, OpenTally]:
     """Return the tally of each version with reports, in the order of their numbers."""
-    sql = "SELECT version, reports, tally FROM tallies WHERE metric = ? AND epoch = ? ORDER BY 1"
-    shards = defaultdict(list)
-    for version, reports, tally in session.rows(sql, metric_id, epoch):
-        shards[version].append((reports, tally))
-    return {version: _sum(parts) for version, parts in shards.items()}
+    shards: dict[int, dict[int, list[tuple[int, bytes]]]] = defaultdict(lambda: defaultdict(list))
+    for version, row, reports, tally in session.rows(
+        """SELECT version, code_row, reports, tally FROM tallies
+            WHERE metric = ? AND epoch = ? ORDER BY version""",
+        *(metric_id, epoch),
+    ):
+        shards[version][row].append((reports, tally))
+    return {
+        version: _end_to_end({row: _sum(parts) for row, parts in rows.items()})
+        for version, rows in shards.items()
+    }
 
 
 def postpone(
@@ -119,3 +128,9 @@ def _id_key(session: Session, metric_id: int, epoch: int) -> bytes:
 def _sum(parts: Sequence[tuple[int, bytes]]) -> OpenTally:
     tally = np.sum([np.frombuffer(tally, "<i8") for _, tally in parts], axis=0)
     return OpenTally(sum(reports for reports, _ in parts), tally)
+
+
+def _end_to_end(rows: dict[int, OpenTally]) -> OpenTally:
+    table = np.zeros((max(rows) + 1, rows[max(rows)].tally.size), np.int64)
+    table[list(rows)] = [each.tally for each in rows.values()]
+    return OpenTally(sum(each.reports for each in rows.values()), table.ravel())

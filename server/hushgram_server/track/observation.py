@@ -31,6 +31,9 @@ def observe(mixture: Mixture, bins: Bins, expected: Floats) -> Observation:
         laplace[own] += weight**2 * part.measurement.added_variance
         lasting[own] += weight**2 * noise.lasting(likely, reports)
         lane[own] += weight**2 * noise.lane(likely, reports)
+        if (collisions := part.measurement.collisions) is not None:
+            variance[own] += weight**2 * collisions
+            lasting[own] += weight**2 * collisions
         if len(mixture.parts) > 1:  # A weight is a count of one lane, so the mix has an error too.
             apart = -np.clip(shares, 0, 1)
             apart[own] += np.clip(part.measurement.shares, 0, 1)

@@ -4,11 +4,12 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping
 
+from hushgram_server.discover.sketch import Sketch
 from hushgram_server.observe import monitoring
 from hushgram_server.publish.lane import Publication
 from hushgram_server.publish.lanes import Counted, charge_lost, publish_tallies
 from hushgram_server.publish.mixture import sum_by_name
-from hushgram_server.store import catalog, lanes, losses, releases, tallies
+from hushgram_server.store import catalog, lanes, losses, releases, sketches, tallies
 from hushgram_server.store.catalog import Catalog, Served, Version
 from hushgram_server.store.database import Database, Session
 from hushgram_server.store.releases import Stored, StoredPart
@@ -28,7 +29,8 @@ def close_oldest(database: Database, metrics: Catalog, metric_id: int, due: int)
     with database.write() as session:
         served = metrics.locked(session, metric_id)
         # After an outage, a backlog of small epochs shares a commit.
-        for _ in range(max(1, _BINS_IN_A_COMMIT // (served.versions.most_bins + 100))):
+        cells = max(served.versions.most_bins, served.metric.size)
+        for _ in range(max(1, _BINS_IN_A_COMMIT // (cells + 100))):
             epoch = tallies.oldest_epoch(session, metric_id)
             if epoch is None or epoch > due:
                 break
@@ -63,6 +65,11 @@ def _close(session: Session, served: Served, epoch: int) -> int:
         lanes.save(session, served.id, versions[first], epoch, lane)
         made |= publications
     releases.add(session, served.id, *_merged(served, epoch, counted, made))
+    for number, publication in made.items():
+        if publication.table is not None:
+            version, reports = counted[number].version, counted[number].reports
+            sketch = Sketch.of(version, reports, publication.epsilon_spent, publication.table)
+            sketches.add(session, served.id, epoch, number, sketch)
     tallies.remove(session, served.id, epoch)
     return sum(each.reports for each in counted.values())
 

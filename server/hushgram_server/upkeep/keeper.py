@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 
+from hushgram_common.clock import ManualClock
 from hushgram_server.process.context import Context
 from hushgram_server.store import retention, tallies
 from hushgram_server.store.catalog import Served
 from hushgram_server.upkeep.closing import close_oldest
+from hushgram_server.upkeep.decoding import Decoding
 from hushgram_server.upkeep.heartbeat import Heartbeat
 from hushgram_server.upkeep.tracking import Tracking
 
@@ -22,6 +24,7 @@ class Keeper:
         self._context = context
         self._database = context.database
         self._tracking = Tracking(context.database, context.catalog)
+        self._decoding = Decoding(context)
         self._heartbeat = Heartbeat(context)
         self._needs_scrub = True  # The last run may have died before its own.
         self._postponed_at: dict[int, float] = {}
@@ -39,7 +42,11 @@ class Keeper:
             worked |= self._erase([each for each in served if each.erased < each.mark])
             worked |= self._track([each for each in served if Tracking.is_due(each)])
             worked |= self._expire([each for each in served if retention.is_due(each)])
+            worked |= self._decode(served, is_idle=not worked)
         return worked and self.failure is None and not self._context.health.stopping
+
+    def close(self) -> None:
+        self._decoding.close()
 
     def beat(self) -> None:
         health = self._context.health
@@ -88,6 +95,16 @@ class Keeper:
             with self._guard("erase"):
                 self._needs_scrub = not self._database.scrub()
         return bool(behind)
+
+    def _decode(self, served: list[Served], is_idle: bool) -> bool:
+        """Only the owner of a manual clock waits for a decode, once all else is done."""
+        self._decoding.start(served)
+        patiently = is_idle and isinstance(self._context.clock, ManualClock)
+        turns = self._decoding.finished(patiently=patiently)
+        for turn in turns:
+            with self._guard("decode"):
+                turn.result()
+        return bool(turns)
 
     def _track(self, behind: list[Served]) -> bool:
         for served in self._until_stopped(behind):

@@ -39,7 +39,7 @@ class Tracking:
 
     @staticmethod
     def is_due(served: Served) -> bool:
-        return served.readable < served.mark or _holds_up_retention(served)
+        return served.readable < served.measured or _holds_up_retention(served)
 
     def step(self, metric_id: int) -> None:
         """Track one page of releases."""
@@ -49,14 +49,15 @@ class Tracking:
             served = self._metrics.one(session, metric_id)
             if running is None or running.is_behind(served):
                 running = _resume(session, served)
-            epochs = releases.first_page(session, served, range(running.epoch + 1, served.mark + 1))
+            waiting = range(running.epoch + 1, served.measured + 1)
+            epochs = releases.first_page(session, served, waiting)
             page = releases.measured(session, served, epochs)
         found = {release.epoch: _estimate(running.tracker, served, release) for release in page}
         running.epoch, running.unsaved = epochs.stop - 1, running.unsaved + len(page)
         if running.epoch > served.readable:
             served = self._commit(metric_id, found, running.epoch)
         is_time = running.unsaved >= _RELEASES_BETWEEN_CHECKPOINTS or _holds_up_retention(served)
-        if running.epoch == served.mark and is_time:
+        if running.epoch == served.measured and is_time:
             state = running.tracker.to_bytes()
             checkpoints.save(self._database, self._metrics, metric_id, running.epoch, state)
             running.unsaved = 0
@@ -75,9 +76,8 @@ class Tracking:
 
 
 def _estimate(tracker: Tracker, served: Served, release: Measured) -> Estimate:
-    bins = served.versions.bins_of(release.turnout)
-    estimate = tracker.update(release.epoch, bins, release.mixture)
-    is_direct = served.versions.readout(bins, "").is_direct
+    estimate = tracker.update(release.epoch, release.bins, release.mixture)
+    is_direct = served.versions.readout(release.bins, "").is_direct
     return replace(estimate, signed=None, variance=None) if is_direct else estimate
 
 

@@ -33,6 +33,8 @@ BEFORE = {
         window_spent DOUBLE PRECISION NOT NULL, measurement BLOB, published BLOB NOT NULL,
         PRIMARY KEY (metric, epoch))""",
     "parts": None,
+    "sketches": None,
+    "listings": None,
     "heartbeat": None,
     "outages": None,
     "estimates": """(
@@ -65,7 +67,8 @@ def fill(session: Session) -> None:
         _fill_aliases(session, metric_id, metric, sizes)
         _fill_lanes(session, metric_id, metric, sizes)
     session.rows(
-        """INSERT INTO tallies SELECT metric, epoch, current_version, shard, reports, padding, tally
+        """INSERT INTO tallies
+            SELECT metric, epoch, current_version, 0, shard, reports, padding, tally
             FROM old_tallies JOIN metrics ON id = metric"""
     )
     session.rows(
@@ -99,7 +102,7 @@ def _fill_metric(session: Session, metric_id: int, metric: Metric, current_versi
         """INSERT INTO metrics SELECT id, name, revision, ?, ?, first_epoch, mark, readable, erased,
                 COALESCE((SELECT MIN(epoch) FROM old_releases
                     WHERE metric = id AND epoch < first_epoch), first_epoch) - 1,
-                checkpoint, checkpoint_epoch
+                checkpoint, checkpoint_epoch, 0
             FROM old_metrics WHERE id = ?""",
         *(current_version, settings, metric_id),
     )
@@ -114,7 +117,8 @@ def _fill_version(
     )
     halves = ", ".join(_slice("measurement", place, of=2) for place in range(2))
     session.rows(
-        f"""INSERT INTO parts SELECT metric, epoch, ?, reports, spent, {halves}
+        f"""INSERT INTO parts (metric, epoch, version, reports, spent, shares, added_variance)
+            SELECT metric, epoch, ?, reports, spent, {halves}
             FROM old_releases WHERE metric = ? AND length(published) = ?""",
         *(number, metric_id, 8 * len(version.kind.bins)),
     )

@@ -1,0 +1,138 @@
+"""Any string. A device reports one cell of a code, and the server finds the frequent strings."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from hushgram_common import keys, limits
+from hushgram_common.bins import NONE, OTHER, Bins
+from hushgram_common.errors import InputError
+from hushgram_common.keys import Table
+from hushgram_common.kinds.base import Batch, Cell, Events, Kind, Reading
+from hushgram_common.kinds.one_bin import one_event, thin_to_one, uniform_map_chances
+from hushgram_common.kinds.values import to_label
+from hushgram_common.text.code import CELLS, Code, checksum
+from hushgram_common.text.spelling import NO_TEXT, to_bytes
+
+if TYPE_CHECKING:
+    from hushgram_common.arrays import Floats
+    from hushgram_common.bulk.base import FindBins
+    from hushgram_common.bulk.decoys import Fleet
+    from hushgram_common.decoys import Lifelong
+
+DEFAULT_MAX_BYTES = 32
+
+
+class Text(Kind):
+    """Its `bins` are the cells of the device's row. Readers get the strings found, and `cells`."""
+
+    name = "text"
+    keys = fixed_keys = ("max_bytes",)
+    oracles = ("oue",)
+    reading = Reading.LABELS
+    takes_numbers = rounds = needs_events = names_groups = False
+    members = 1
+    cells = (Cell(OTHER), Cell(NONE))
+    origin = 0.0
+    size = CELLS
+    slots = range(CELLS)
+    grid = quantile_edges = ()
+    code: Code
+
+    def __init__(self, max_bytes: int) -> None:
+        self.code = Code(max_bytes)
+
+    @property
+    def bins(self) -> Bins:  # type: ignore[override]
+        return _cell_names()
+
+    @classmethod
+    def parse(cls, table: Table, epsilon: float, decoys: float) -> Self:
+        if "by" in table:
+            raise InputError("a text metric cannot be split; remove `by`")
+        allowed = keys.whole(1, limits.MAX_TEXT_BYTES)
+        return cls(keys.optional(table, "max_bytes", allowed, DEFAULT_MAX_BYTES))
+
+    def resolved(self) -> Table:
+        return {"max_bytes": self.code.max_bytes}
+
+    def fingerprint_fields(self) -> Sequence[str | float]:
+        return (self.code.max_bytes,)
+
+    def question(self) -> str:
+        return f"a text of up to {self.code.max_bytes} bytes, or none"
+
+    def encode(self, value: object) -> str | None:
+        text = to_label(value, "text or None")
+        return None if text is None else to_bytes(text, self.code.max_bytes).decode()
+
+    def from_text(self, text: str) -> object:
+        return text
+
+    def encode_event(self, value: object) -> str | None:
+        return self.encode(value)
+
+    def thin(self, events: Events) -> Events:
+        return thin_to_one(events)
+
+    def from_events(self, events: Events) -> object:
+        return one_event(events) if events else None
+
+    def slots_of(self, encoded: str | None, lifelong: Lifelong) -> Sequence[int]:
+        return [lifelong.mapped_cell(self.code.cell(self._spelled(encoded), lifelong.row()))]
+
+    def map_chances(self, decoys: float) -> tuple[float, float]:
+        return uniform_map_chances(CELLS, decoys)
+
+    def batch(self, encoded: Any) -> Batch:
+        import numpy as np
+
+        values = np.asarray(encoded, object)
+        if values.ndim != 1 or not all(issubclass(t, str | None) for t in {*map(type, values)}):
+            raise InputError("encoded must be a flat list, with a string or None for each device")
+        return values
+
+    def slots_of_many(self, batch: Batch, fleet: Fleet) -> FindBins:
+        import numpy as np
+
+        from hushgram_common.text.bulk import cells_in_rows
+
+        places: dict[str | None, int] = {}
+        which = np.array([places.setdefault(text, len(places)) for text in batch.tolist()], int)
+        own = cells_in_rows(self.code, [*map(self._spelled, places)], which, fleet.rows)
+        return lambda some: fleet.mapped(own[some], some).astype(np.uint16, copy=False)
+
+    def true_counts(self, batch: Batch) -> Floats:
+        import numpy as np
+
+        missing = batch.tolist().count(None)
+        return np.array([len(batch) - missing, missing], np.float64)
+
+    def true_sums(self, batch: Batch) -> Floats:
+        return self.true_counts(batch)
+
+    def rounding_variance(self, batch: Batch) -> Floats:
+        import numpy as np
+
+        return np.zeros(len(self.cells))
+
+    def made_up(self, levels: Floats) -> Batch:
+        """The names of Python's own errors, by Zipf's law."""
+        import numpy as np
+
+        errors = [name for name in dir(builtins) if name.endswith("Error")]
+        errors.sort(key=lambda name: (len(name), checksum(name.encode())))
+        zipf = np.cumsum(1 / np.arange(1, len(errors) + 1))
+        names = np.array([*map(self.encode, errors)], object)
+        return names[np.searchsorted(zipf[:-1] / zipf[-1], levels)]
+
+    def _spelled(self, text: str | None) -> bytes:
+        return NO_TEXT if text is None else to_bytes(text, self.code.max_bytes)
+
+
+@functools.cache
+def _cell_names() -> Bins:
+    return tuple(f"cell {number}" for number in range(CELLS))

@@ -1,0 +1,64 @@
+"""The tree code: a string's cell in each row, in plain Python. docs/wire.md has the recipe.
+
+A string is spelled as two bytes of checksum and then its own bytes. Each row hashes a longer start
+of that spelling than the row above, so the server can read a frequent string off the rows, byte by
+byte. The checksum comes first to part strings that begin alike, and it proves the last bytes.
+"""
+
+from binascii import crc_hqx
+from itertools import accumulate
+from typing import NamedTuple
+
+CELL_BITS = 12
+CELLS = 1 << CELL_BITS  # In a row. A quarter as many loses a third of the strings; more adds none.
+CHECKSUM_BYTES = 2
+CHECKSUM_START = 0xFFFF
+HEAD = 3  # The checksum and the length are as hard to find as this many bytes.
+_LEAST_ROWS = 19  # So that no one row, and so no one device, counts for much.
+
+# SplitMix64's constants.
+GAMMA = 0x9E3779B97F4A7C15
+MIXERS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+LAST_SHIFT = 31
+_WORD = 1 << 64
+
+
+class Code(NamedTuple):
+    max_bytes: int
+
+    @property
+    def rows(self) -> int:
+        return max(self.max_bytes + HEAD, _LEAST_ROWS)
+
+    def shown(self, length: int, row: int) -> int:
+        """Return how many of a string's bytes a row hashes. Any length is stretched over all."""
+        return max(row * (length + HEAD) // self.rows + 1 - HEAD, 0)
+
+    def cell(self, text: bytes, row: int) -> int:
+        """The last byte shown is added and not hashed, so that its 256 cells lie side by side."""
+        spelling = spell(text, self.max_bytes)  # So a short string is as much work as a long one.
+        states = list(accumulate(spelling, absorb, initial=absorb(0, len(text))))
+        last = CHECKSUM_BYTES + self.shown(len(text), row) - 1
+        start = states[last] * multiplier(row) % _WORD >> (64 - CELL_BITS)
+        return (start + spelling[last]) % CELLS
+
+
+def spell(text: bytes, padded_to: int) -> bytes:
+    return checksum(text).to_bytes(CHECKSUM_BYTES) + text.ljust(padded_to, b"\0")
+
+
+def checksum(text: bytes) -> int:
+    """A CRC differs for any two strings that differ only in two neighbouring bytes."""
+    return crc_hqx(text, CHECKSUM_START)
+
+
+def absorb(state: int, byte: int) -> int:
+    state = (state + byte + GAMMA) % _WORD
+    for shift, factor in MIXERS:
+        state = (state ^ state >> shift) * factor % _WORD
+    return state ^ state >> LAST_SHIFT
+
+
+def multiplier(row: int) -> int:
+    """Each row has its own multiply-shift hash."""
+    return absorb(1 << 32, row) | 1

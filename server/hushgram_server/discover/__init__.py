@@ -1,0 +1,1 @@
+"""Finds the strings that nobody declared, and their shares. It reads only noised tallies."""

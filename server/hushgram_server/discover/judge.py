@@ -1,0 +1,63 @@
+"""Decides which candidates are real. This alone bounds the false strings."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushgram_common.arrays import Ints
+from hushgram_common.text.bulk import cells_of, shown_table
+from hushgram_common.text.code import CHECKSUM_BYTES, Code, checksum
+from hushgram_common.text.spelling import is_text
+from hushgram_server.discover.evidence import Evidence
+from hushgram_server.discover.prior import Prior
+
+_CHECKSUM_NATS = CHECKSUM_BYTES * math.log(256)
+# In nats. Each is set so that about one decode in a thousand gives a false string of its sort.
+_MARGIN = 1.0
+_ENDING_MARGIN = 5.0
+_BEST_ROW = 3.0  # About what leaving out the best row costs.
+
+
+def accepted(
+    code: Code, evidence: Evidence, prior: Prior, candidates: Iterable[bytes], caution: float
+) -> list[bytes]:
+    """Return the clearest first. `caution` raises both margins, in nats."""
+    texts = sorted(filter(is_text, candidates))
+    odds = {
+        text: _odds(code, evidence, prior, text, cells, caution)
+        for text, cells in zip(texts, cells_of(code, texts).T, strict=True)
+    }
+    # Strings of one root share cells. The next is judged once the first has been taken off.
+    by_root: dict[tuple[int, int], bytes] = {}
+    for text in sorted(texts, key=lambda text: -odds[text]):
+        if odds[text] >= _MARGIN + caution:
+            by_root.setdefault((len(text), checksum(text)), text)
+    return list(by_root.values())
+
+
+def _odds(
+    code: Code, evidence: Evidence, prior: Prior, text: bytes, cells: Ints, caution: float
+) -> float:
+    """Return the log of the odds that devices hold this string, and not just one like it."""
+    of_length, of_bytes = prior.surprises(text)
+    surprise = of_length + of_bytes.sum()
+    level = evidence.level_for(surprise + _MARGIN + caution + _BEST_ROW)
+    ratios = evidence.at(level)[np.arange(code.rows), cells]
+
+    # A real string with the same root and the same start would explain the rows down to where the
+    # two part. So each ending must stand on the rows that show it, with the checksum's help.
+    # The checksum alone proves the last bytes.
+    first_rows = np.searchsorted(shown_table(code)[:, len(text)], np.arange(len(text)) + 1)
+    endings = _from_each(ratios)[first_rows] + _CHECKSUM_NATS - _from_each(of_bytes)
+    if np.any(endings[:-CHECKSUM_BYTES] < _ENDING_MARGIN + caution):
+        return -math.inf
+    # A device keeps one row for life. Without the best row, its string is as if nobody held it.
+    return float(ratios.sum() - ratios.max() - surprise)
+
+
+def _from_each(terms: NDArray[Any]) -> NDArray[Any]:
+    """Return the sum from each term to the last."""
+    return np.cumsum(terms[::-1])[::-1]

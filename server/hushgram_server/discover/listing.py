@@ -1,0 +1,123 @@
+"""The strings that a release lists, and how each new release revises the list.
+
+Every release is decoded alone, so that a new frequent string is found at once. The sums of ever
+longer runs of releases are decoded ever less often, so that a rare one is found in the end.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from hushgram_common.arrays import Floats
+from hushgram_common.bins import NONE, OTHER, Bins
+from hushgram_common.limits import MAX_FOUND_STRINGS
+from hushgram_common.text.code import CELLS, Code
+from hushgram_common.text.spelling import NO_TEXT, bin_name
+from hushgram_server.discover.decode import MOST_EFFORT, decode
+from hushgram_server.discover.fit import Fit
+from hushgram_server.discover.sketch import Sketched
+
+LONGEST_RUN = 512  # In releases.
+_LOOKS_AT_A_RUN = 4  # A run of each length is decoded this often while its releases are replaced.
+_THOROUGH_EVERY = 8
+_QUICK = 16  # Any other decode makes this much less effort.
+_EFFORT_FOR_A_REPORT = 16  # So the work of decoding follows that of collecting.
+_LEAST_EFFORT = 2**15
+_LEAST_RUN_TO_DROP = 32
+_STILL_THERE = 2.0  # In standard deviations. It took about six to be found.
+
+
+class Found(NamedTuple):
+    text: bytes
+    release: int  # The number of the first that listed it.
+    run: int  # How many were summed to find it.
+
+
+class Listing(NamedTuple):
+    release: int = 0  # Counts the metric's releases with a sketch, from 1.
+    found: tuple[Found, ...] = ()
+
+    @property
+    def texts(self) -> list[bytes]:
+        return [each.text for each in self.found]
+
+    @property
+    def bins(self) -> Bins:
+        return bins_of(self.texts)
+
+
+def bins_of(texts: Iterable[bytes]) -> Bins:
+    return (*map(bin_name, texts), OTHER, NONE)
+
+
+def revised(
+    listing: Listing,
+    code: Code,
+    newest_first: Iterator[Sequence[Sketched]],
+    pause: Callable[[], None] = lambda: None,
+) -> Listing:
+    """Return the listing of the next release. `newest_first` has it, and the earlier ones."""
+    number, found, pool = listing.release + 1, listing.found, _Pool(code)
+    runs = sorted({1, run_length(number)})
+    for run in runs:
+        for release in islice(newest_first, run - pool.releases):
+            pause()
+            pool.add(release)
+        effort = min(_EFFORT_FOR_A_REPORT * pool.reports, MOST_EFFORT)
+        if run < runs[-1] or (number > _LOOKS_AT_A_RUN and number % _THOROUGH_EVERY):
+            effort //= _QUICK
+        known = [each.text for each in found]
+        new = decode(code, pool.table, known, max(effort, _LEAST_EFFORT), caution(number), pause)
+        found += tuple(Found(text, number, run) for text in new)
+        if len(found) > MAX_FOUND_STRINGS or run >= _LEAST_RUN_TO_DROP:
+            found = _still_there(found, code, pool.table, since=number - run, run=run)
+    return Listing(number, found)
+
+
+def run_length(number: int) -> int:
+    """Return how many releases are summed at this one. The rounder its number, the more."""
+    if number % 2 and number > _THOROUGH_EVERY:
+        return 1
+    return min(_LOOKS_AT_A_RUN * (number & -number), number, LONGEST_RUN)
+
+
+def caution(number: int) -> float:
+    """Each decode is another chance of a false string, so the nth takes an nth of the risk."""
+    return math.log(min(number, LONGEST_RUN))
+
+
+class _Pool:
+    """A sum of sketches in which each counts by its precision."""
+
+    def __init__(self, code: Code) -> None:
+        self.releases = self.reports = 0
+        self._sum, self._weight = np.zeros((code.rows, CELLS)), 0.0
+
+    def add(self, release: Sequence[Sketched]) -> None:
+        self.releases += 1
+        for part in release:
+            self._sum += part.sketch.steps * (part.sketch.unit / part.variance)
+            self._weight += 1 / part.variance
+            self.reports += part.reports
+
+    @property
+    def table(self) -> Floats:
+        return self._sum / self._weight
+
+
+def _still_there(
+    found: Sequence[Found], code: Code, table: Floats, since: int, run: int
+) -> tuple[Found, ...]:
+    """Drop what later releases show no more, though they could, and the rarest past the limit."""
+    fit = Fit(code, table, [*(each.text for each in found), NO_TEXT])
+    is_clear = fit.totals > _STILL_THERE * np.sqrt(fit.variances)
+    kept = [
+        place
+        for place, each in enumerate(found)
+        if is_clear[place] or each.release > since or run < max(each.run, _LEAST_RUN_TO_DROP)
+    ]
+    most_frequent = sorted(kept, key=lambda place: -fit.totals[place])[:MAX_FOUND_STRINGS]
+    return tuple(found[place] for place in sorted(most_frequent))

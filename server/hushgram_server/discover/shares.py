@@ -1,0 +1,79 @@
+"""The shares of strings, found or only named, with all that makes them uncertain."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hushgram_common.arrays import Floats
+from hushgram_common.text.code import CELLS, Code
+from hushgram_common.text.spelling import NO_TEXT
+from hushgram_server.discover.fit import Fit
+from hushgram_server.discover.listing import bins_of
+from hushgram_server.discover.sketch import Sketched
+from hushgram_server.publish.measurement import Measurement, NoiseModel
+from hushgram_server.publish.mixture import Mixture, Part
+from hushgram_server.track.span import Span
+
+
+def measure(code: Code, part: Sketched, texts: Sequence[bytes]) -> Measurement:
+    """Return what the tracker gets of one version in one epoch: `texts`, `other` and `none`."""
+    fit, noise = Fit(code, part.sketch.shares, [*texts, NO_TEXT]), part.noise
+    added = np.full(fit.totals.size, part.sketch.added_variance)
+    # What the noise does not explain comes from other strings in the same cells, and they stay.
+    collisions = np.maximum(fit.variances - part.variance, 0)
+    # `other` is what the rest leave, so it has all their errors.
+    fresh_of_all = np.sum(added + noise.fresh(fit.totals, part.reports))
+    lasting_of_all = np.sum(collisions + noise.lasting(fit.totals, part.reports))
+    return Measurement(
+        part.reports,
+        with_other(fit.totals, 1 - fit.totals.sum()),
+        with_other(added, fresh_of_all),
+        with_other(collisions, lasting_of_all),
+    )
+
+
+def as_part(code: Code, part: Sketched, texts: Sequence[bytes]) -> Part:
+    """For a comparison, in which collisions cancel if the devices last, and else are fresh."""
+    measured = measure(code, part, texts)
+    added = measured.added_variance + (0 if measured.collisions is None else measured.collisions)
+    as_fresh = Measurement(part.reports, measured.shares, added)
+    return Part(part.version, bins_of(texts), part.devices, part.noise, as_fresh)
+
+
+def with_other(of_strings_and_none: Floats, other: float) -> Floats:
+    return np.insert(of_strings_and_none, -1, other)
+
+
+class SketchSpan:
+    """The sum of several epochs' sketches, each weighted by its devices.
+
+    Whatever repeats from epoch to epoch is in the sum, so one fit of it shows how much there is.
+    """
+
+    def __init__(self, code: Code) -> None:
+        self._code, self._sum = code, np.zeros((code.rows, CELLS))
+        self._parts: list[tuple[int, int, NoiseModel, int]] = []
+        self.devices = 0
+
+    def add(self, epoch: int, part: Sketched) -> None:
+        self._sum += part.sketch.steps * (part.sketch.unit * part.devices)
+        self.devices += part.devices
+        self._parts.append((epoch, part.version, part.noise, part.reports))
+
+    def shares(self, texts: Sequence[bytes]) -> tuple[Floats, Floats]:
+        """Return the unbiased signed shares of these different strings, and their variances."""
+        fit = Fit(self._code, self._sum / self.devices, texts)
+        modelled = self._as_labels(np.append(fit.totals, 0.0))
+        of_own_devices, of_an_empty_bin = modelled[:-1] - modelled[-1], modelled[-1]
+        return fit.totals, np.maximum(fit.variances, of_an_empty_bin) + np.maximum(
+            of_own_devices, 0
+        )
+
+    def _as_labels(self, shares: Floats) -> Floats:
+        """Return the variances that declared labels with these shares would have."""
+        span, bins, none = Span(), tuple(map(str, range(shares.size))), np.zeros(shares.size)
+        for epoch, version, noise, reports in self._parts:
+            measured = Measurement(reports, shares, none)
+            span.add(epoch, Mixture([Part(version, bins, reports * noise.stride, noise, measured)]))
+        _, estimate = span.estimate() or (None, None)
+        return none if estimate is None or estimate.variance is None else estimate.variance

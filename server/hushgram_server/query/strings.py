@@ -1,0 +1,129 @@
+"""Shares from the sketches of a metric with a code: of the strings found, or of any named."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hushgram_common import limits
+from hushgram_common.arrays import Floats
+from hushgram_common.bins import Bins
+from hushgram_common.errors import InputError
+from hushgram_common.releases import Release, Status
+from hushgram_common.text.code import Code
+from hushgram_common.text.spelling import NO_TEXT, to_bytes
+from hushgram_server.discover.listing import bins_of
+from hushgram_server.discover.shares import SketchSpan, as_part, with_other
+from hushgram_server.publish.mixture import Mixture
+from hushgram_server.query.present import Turnout, present
+from hushgram_server.query.scheduler import Steps
+from hushgram_server.store import releases, sketches
+from hushgram_server.store.catalog import Served
+from hushgram_server.store.database import Database, Session
+from hushgram_server.store.releases import Measured, Reports
+from hushgram_server.track.estimate import Estimate, project
+
+_MOST_FITTED = 2 * limits.MAX_FOUND_STRINGS
+
+
+def check_strings(served: Served, strings: Sequence[str]) -> None:
+    metric = served.metric
+    if strings and not metric.kind.code:
+        raise InputError(
+            f'metric "{metric.name}" is a {metric.kind.name}, and knows only its own bins; '
+            "name strings only for a text metric"
+        )
+    if len(strings) > limits.MAX_NAMED_STRINGS:
+        raise InputError(f"name at most {limits.MAX_NAMED_STRINGS:,} strings in one query")
+
+
+def read_span(
+    database: Database, served: Served, code: Code, epochs: range, named: Sequence[str]
+) -> Steps[Release]:
+    """Without `named` strings, it has those listed in the span or now, whenever they were found."""
+    with database.read() as session:
+        turnouts = _turnouts(session, served, epochs)
+        listed = dict.fromkeys(sketches.listing_at(session, served.id, served.readable).texts)
+    span, reports = SketchSpan(code), Counter[int]()
+    for epoch, own in reversed(turnouts.items()):
+        reports.update(own)
+        with database.read() as session:  # One for each epoch: a long one would pin the log.
+            listed |= dict.fromkeys(_add(span, session, served, epoch))
+        yield
+    texts = list(listed)[:_MOST_FITTED]
+    turnout = Turnout.of(served.versions, dict(sorted(reports.items())), len(epochs))
+    bins, published, estimate = _figures(span, code, texts, named)
+    readout = served.versions.readout(bins, "")
+    release = present(served.metric, epochs, Status.SPAN, readout, published, estimate, turnout)
+    return replace(release, bins=tuple(named) or release.bins)
+
+
+def restate(session: Session, served: Served, release: Release, named: Sequence[str]) -> Release:
+    """Return a release with the named strings for its bins, from its own sketches alone."""
+    if not (named and (code := served.metric.kind.code)):
+        return release
+    span = SketchSpan(code)
+    newest = sketches.listing_at(session, served.id, served.readable).texts
+    texts = list(dict.fromkeys([*newest, *_add(span, session, served, release.epoch)]))
+    _, published, estimate = _figures(span, code, texts, named)
+    return replace(
+        release,
+        bins=tuple(named),
+        published=() if published is None else tuple(published.tolist()),
+        estimate=tuple(estimate.shares.tolist()),
+        low=tuple(estimate.low.tolist()),
+        high=tuple(estimate.high.tolist()),
+    )
+
+
+def measured_alike(
+    database: Database, served: Served, code: Code, epochs: range
+) -> Iterator[Measured]:
+    """Measure each epoch for the strings that are listed now, so that any two can be compared."""
+    with database.read() as session:
+        turnouts = _turnouts(session, served, epochs)
+        listing = sketches.listing_at(session, served.id, served.readable)
+    bins = listing.bins
+    for epoch, turnout in turnouts.items():
+        with database.read() as session:
+            sketched = sketches.of(session, served, epoch)
+        parts = [as_part(code, each, listing.texts) for each in sketched]
+        yield Measured(epoch, turnout, bins, Mixture(parts) if parts else None)
+
+
+def _turnouts(session: Session, served: Served, epochs: range) -> dict[int, Reports]:
+    if releases.count(session, served.id, epochs) > limits.MAX_TEXT_SPAN_EPOCHS:
+        raise InputError(
+            f'metric "{served.metric.name}": that range has too many epochs; '
+            f"ask for {limits.MAX_TEXT_SPAN_EPOCHS:,} at most"
+        )
+    return releases.turnouts(session, served.id, epochs)
+
+
+def _add(span: SketchSpan, session: Session, served: Served, epoch: int) -> list[bytes]:
+    """Add an epoch's sketches, and return the strings that it lists."""
+    for part in sketches.of(session, served, epoch):
+        span.add(epoch, part)
+    return sketches.listing_at(session, served.id, epoch).texts
+
+
+def _figures(
+    span: SketchSpan, code: Code, listed: list[bytes], named: Sequence[str]
+) -> tuple[Bins, Floats | None, Estimate]:
+    """Named strings are fitted beside the listed ones, which may share their cells."""
+    bins = tuple(map(str, range(len(named)))) or bins_of(listed)
+    nothing = np.zeros(len(bins))
+    if not span.devices:
+        return bins, None, Estimate(nothing, nothing, nothing + 1, nothing)
+    if not named:
+        signed, variance = span.shares([*listed, NO_TEXT])
+        signed, variance = (
+            with_other(signed, 1 - signed.sum()),
+            with_other(variance, variance.sum()),
+        )
+        return bins, signed, Estimate.of(project(signed, variance), signed, variance, nothing)
+    spelled = [to_bytes(text, code.max_bytes) for text in named]
+    places = {text: n for n, text in enumerate(dict.fromkeys([NO_TEXT, *listed, *spelled]))}
+    signed, variance = (each[[places[t] for t in spelled]] for each in span.shares(list(places)))
+    return bins, signed, Estimate.of(np.clip(signed, 0, 1), signed, variance, nothing)

@@ -1,0 +1,91 @@
+"""Finds the strings of each closed epoch, for metrics with a code. Then the tracker can go on.
+
+A decode takes seconds, so it runs in a thread of its own and outside any transaction. Its result
+is committed once, by the first replica to finish, so all replicas give the same strings.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+
+from hushgram_common.text.code import Code
+from hushgram_server.discover.listing import LONGEST_RUN, revised
+from hushgram_server.discover.shares import measure
+from hushgram_server.discover.sketch import Sketched
+from hushgram_server.process.context import Context
+from hushgram_server.store import catalog, releases, sketches
+from hushgram_server.store.catalog import Served
+
+_THREADS = 2  # So that one metric's long decode does not hold up another's.
+_TURN_SECONDS = 1.0  # Then a metric with a backlog lets the others have their turn.
+
+
+class _Stopping(Exception):
+    pass
+
+
+class Decoding:
+    def __init__(self, context: Context) -> None:
+        self._context, self._database = context, context.database
+        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="hushgram-decode")
+        self._running: dict[int, Future[None]] = {}
+
+    def start(self, metrics: Sequence[Served]) -> None:
+        for served in metrics:
+            code = served.metric.kind.code
+            if code and served.measured < served.mark and served.id not in self._running:
+                self._running[served.id] = self._threads.submit(self._turn, served.id, code)
+
+    def finished(self, *, patiently: bool) -> list[Future[None]]:
+        """Return the turns that have ended since the last call."""
+        if patiently and self._running:
+            wait(self._running.values(), return_when=FIRST_COMPLETED)
+        ended = [metric_id for metric_id, turn in self._running.items() if turn.done()]
+        return [self._running.pop(metric_id) for metric_id in ended]
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+    def _turn(self, metric_id: int, code: Code) -> None:
+        deadline = time.monotonic() + _TURN_SECONDS
+        with suppress(_Stopping):
+            while self._decode_next(metric_id, code) and time.monotonic() < deadline:
+                self._pause()
+
+    def _decode_next(self, metric_id: int, code: Code) -> bool:
+        """Return whether there is more to do."""
+        with self._database.read() as session:
+            served = self._context.catalog.one(session, metric_id)
+            waiting = range(served.measured + 1, served.mark + 1)
+            epoch = releases.first_epoch(session, metric_id, waiting)
+            parts = [] if epoch is None else sketches.of(session, served, epoch)
+            listing = sketches.listing_at(session, metric_id, served.measured)
+        if epoch is not None and parts:
+            listing = revised(listing, code, self._newest_first(served, epoch, parts), self._pause)
+        measured = {part.version: measure(code, part, listing.texts) for part in parts}
+
+        with self._database.write() as session:
+            if self._context.catalog.locked(session, metric_id).measured != served.measured:
+                return True
+            if epoch is not None:
+                sketches.add_listing(session, metric_id, epoch, listing)
+                releases.fill_in(session, served, epoch, listing.bins, measured)
+            catalog.update(session, metric_id, decoded=served.mark if epoch is None else epoch)
+        return epoch is not None and epoch < served.mark
+
+    def _newest_first(
+        self, served: Served, epoch: int, own: list[Sketched]
+    ) -> Iterator[list[Sketched]]:
+        yield own
+        with self._database.read() as session:
+            kept = range(served.first_epoch, epoch)
+            earlier = sketches.newest_epochs(session, served.id, kept, LONGEST_RUN)
+        for each in earlier:
+            with self._database.read() as session:
+                parts = sketches.of(session, served, each)
+            yield parts
+
+    def _pause(self) -> None:
+        if self._context.health.stopping:
+            raise _Stopping

@@ -1,0 +1,53 @@
+"""Simulated fleets of a text metric, whose noised tables have the law of the real ones."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from hushgram_common.text.bulk import cells_in_rows
+from hushgram_common.text.code import CELLS
+from hushgram_common.text.spelling import NO_TEXT, to_bytes
+from hushgram_server.discover.sketch import Sketch, Sketched
+from hushgram_server.publish.measurement import NoiseModel
+from tests.support.metrics import declared, table
+
+
+def text_metric(**keys):
+    return declared(crash=table("text", **{"epsilon": 4.0, **keys}))["crash"]
+
+
+def zipf_tail(count, share):
+    """Made-up names with this share in all, none of them frequent."""
+    weights = 1 / (np.arange(count) + 30)
+    return {f"mod{n % 97}.f{n}": each for n, each in enumerate(share * weights / weights.sum())}
+
+
+class TextFleet:
+    """Devices that keep their strings, lanes, rows and decoys. What `shares` leave has no value."""
+
+    def __init__(self, metric, shares, devices, seed):
+        self.metric, self.code, self.rng = metric, metric.kind.code, np.random.default_rng(seed)
+        self.texts = [*(to_bytes(text, self.code.max_bytes) for text in shares), NO_TEXT]
+        chances = np.append(list(shares.values()), max(1 - sum(shares.values()), 0))
+        held = self.rng.choice(len(self.texts), devices, p=chances / chances.sum())
+        self.truth = np.bincount(held, minlength=len(self.texts)) / devices
+        rows = self.rng.integers(self.code.rows, size=devices)
+        cells = cells_in_rows(self.code, self.texts, held, rows)
+        decoys = self.rng.integers(CELLS, size=devices)
+        cells = np.where(self.rng.random(devices) < metric.decoys, decoys, cells)
+        lanes = self.rng.integers(metric.stride, size=devices)
+        shape = (metric.stride, self.code.rows, CELLS)
+        places = np.ravel_multi_index((lanes, rows, cells), shape)
+        self.holders = np.bincount(places, minlength=math.prod(shape)).reshape(shape)
+
+    def sketched(self, epoch=0, times=1):
+        """Return what the server keeps of an epoch, or of the sum of `times` turns of its lane."""
+        metric, rng, own = self.metric, self.rng, self.holders[epoch % self.metric.stride] * times
+        others = own.sum(axis=1, keepdims=True) - own
+        tally = rng.binomial(own, metric.oracle.p) + rng.binomial(others, metric.oracle.q)
+        epsilon = metric.publish_epsilon / metric.turns
+        up, down = rng.geometric(-math.expm1(-epsilon), (2, *tally.shape))
+        reports = int(own.sum())
+        sketch = Sketch.of(metric, reports, Fraction(epsilon), tally + up - down)
+        return Sketched(1, NoiseModel.of(metric), reports, sketch)
