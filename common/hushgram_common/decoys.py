@@ -89,6 +89,8 @@ def lasting_promise(metric: Metric) -> LastingPromise:
             f"{_percent(1 / (1 + math.exp(-one_bin)))} sure between two lasting answers that "
             "differ in one label, within the cap."
         ]
+    if kind.code:
+        words.append("Each answer is a hash that many strings share: it can only confirm a guess.")
     if decoys and metric.events:
         words.append("How often its events come is not hidden from them.")
     if decoys and kind.grid:

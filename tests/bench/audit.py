@@ -21,6 +21,7 @@ from hushgram_common.clock import ManualClock
 from hushgram_common.decoys import lasting_epsilon
 from hushgram_common.oracles import set_oracle
 from hushgram_server import Publisher
+from tests.bench import audit_text
 from tests.privacy.bounds import Audit, both_tails, each_value
 from tests.privacy.wiretap import Wiretap
 from tests.support.metrics import HOUR, START, declared, table
@@ -281,6 +282,7 @@ def long_audits():
         for stride in (4, 2, 1):
             yield lane_audit(kind, 2.0, window=4, stride=stride, trials=10_000)
     yield lane_audit("category", 2.0, window=4, stride=1, trials=10_000, at_the_edge=True)
+    yield from audit_text.long_audits()
 
 
 def main(word=""):

@@ -27,6 +27,7 @@ STORE = ["tests/privacy/test_server_ledger.py", "-k", "not postgres"]
 VERSIONS = ["tests/privacy/test_version_changes.py"]
 LASTING = ["tests/privacy/test_lasting_values.py"]
 KINDS = ["tests/common/test_decoys_of_kinds.py"]
+TEXT = ["tests/common/test_text_code.py", "tests/privacy/test_text_promises.py"]
 MAPS = ["tests/common/test_decoys.py", "tests/client/test_gateway.py"]
 
 SEEDED_ONCE = (
@@ -138,6 +139,18 @@ FAULTS = {
         "to_fractions(cipher.encrypt_pairs(self._ids[some], names)[:, 0])",
         "uniform_fractions(len(names))",
         KINDS,
+    ),
+    "a text's row drawn for each version": (
+        f"{COMMON}/decoys.py",
+        "row_context(self._metric)))",
+        "row_context(self._metric) + encode_field(self._metric.epsilon)))",
+        TEXT,
+    ),
+    "a text's table noised for a whole window in each turn": (
+        f"{SERVER}/publish/lane.py",
+        "epsilon, tables = terms.epsilon / terms.window, {}",
+        "epsilon, tables, self.ledger = terms.epsilon, {}, Ledger(turn)",
+        TEXT,
     ),
     "a group with a map of its own": (
         f"{COMMON}/reports.py",

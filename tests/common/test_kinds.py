@@ -108,8 +108,8 @@ def test_a_kinds_made_up_values_are_counted_and_shown(name):
     kind = parse_metric("m", table(name)).kind
     fleet = kind.batch(kind.made_up(np.linspace(0.001, 0.999, 500)))
     counts = kind.true_counts(fleet)
-    assert (len(counts), counts.sum()) == (len(kind.bins), pytest.approx(500))
-    assert np.count_nonzero(counts) > 1
+    assert (len(counts), counts.sum()) == (len(kind.cells), pytest.approx(500))
+    assert (len(set(fleet)) if kind.code else np.count_nonzero(counts)) > 1
     assert len(kind.true_sums(fleet)) == len({cell.shown for cell in kind.cells} - {None})
 
 

@@ -1,5 +1,7 @@
 """Deployed devices depend on these bytes, so a failure here means that the wire has changed."""
 
+import binascii
+import functools
 import hashlib
 import hmac
 import json
@@ -11,10 +13,11 @@ import pytest
 
 from hushgram_common import InputError, oracle
 from hushgram_common.decoys import Lifelong, lifelong_bin, lifelong_dither, map_context
-from hushgram_common.fingerprint import fingerprint
+from hushgram_common.fingerprint import encode_field, fingerprint
 from hushgram_common.kinds import KINDS
 from hushgram_common.metrics_file import parse_metric, parse_metrics
 from hushgram_common.oracles import set_oracle
+from hushgram_common.reports import randomize_one
 from tests.support.report_laws import packed
 
 VECTORS = json.loads((Path(__file__).parents[2] / "protos" / "vectors.json").read_bytes())
@@ -63,9 +66,44 @@ def test_the_manuals_recipe_gives_the_same_map(case):
         assert mapped == (max(ranks, key=ranks.get) if draw < case["metric"]["decoys"] else name)
 
 
-@pytest.mark.parametrize("listed", ["fingerprints", "maps"])
-def test_the_vectors_cover_every_kind(listed):
-    assert {case["metric"]["kind"] for case in VECTORS[listed]} == set(KINDS)
+@pytest.mark.parametrize("case", VECTORS["texts"])
+def test_a_device_reports_a_texts_published_cell(case):
+    metric = parse_metric(case["name"], case["metric"] | {"epsilon": 1000.0})
+    encoded, secret = metric.kind.encode(case["value"]), bytes.fromhex(case["secret"])
+    reports = {randomize_one(metric, encoded, secret) for _ in range(40)}
+    bits = (each.to_bytes(512, "little") for each in (0, 1 << case["mapped"]))
+    assert reports == {bytes([case["row"]]) + each for each in bits}
+
+
+@pytest.mark.parametrize("case", VECTORS["texts"])
+def test_the_manuals_recipe_gives_the_same_cells(case):
+    def absorb(state, byte):
+        x = (state + byte + 0x9E3779B97F4A7C15) % 2**64
+        x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
+        return x ^ x >> 31
+
+    text, rows = bytes.fromhex(case["bytes"]), max(case["metric"]["max_bytes"] + 3, 19)
+    assert binascii.crc_hqx(text, 0xFFFF) == case["checksum"]
+    assert len(case["cells"]) == rows
+    for row, cell in enumerate(case["cells"]):
+        shown = text[: max(row * (len(text) + 3) // rows - 2, 0)]
+        *start, last = len(text), *case["checksum"].to_bytes(2), *shown
+        hashed = functools.reduce(absorb, start, 0) * (absorb(2**32, row) | 1) % 2**64
+        assert cell == (hashed // 2**52 + last) % 4096
+    secret, name = bytes.fromhex(case["secret"]), encode_field(case["name"])
+    row = int.from_bytes(hmac.digest(secret, encode_field("row") + name, "sha256")) % rows
+    own, decoys = case["cells"][row], case["metric"]["decoys"]
+    context = encode_field("map") + name + encode_field(decoys) + encode_field(0)
+    key = hmac.digest(secret, context + own.to_bytes(2), "sha256")
+    decoy = int.from_bytes(hmac.digest(key, b"cell", "sha256")) % 4096
+    draw = (int.from_bytes(hmac.digest(key, b"", "sha256")) >> 256 - 53) / 2**53
+    assert (case["row"], case["mapped"]) == (row, decoy if draw < decoys else own)
+
+
+@pytest.mark.parametrize("lists", [["fingerprints"], ["maps", "texts"]])
+def test_the_vectors_cover_every_kind(lists):
+    assert {case["metric"]["kind"] for each in lists for case in VECTORS[each]} == set(KINDS)
 
 
 @pytest.mark.parametrize("case", VECTORS["parameters"])
