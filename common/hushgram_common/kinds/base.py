@@ -62,6 +62,7 @@ class Kind(ABC):
     rounds: ClassVar[bool]  # A value goes to one of several bins by chance, which adds noise.
     needs_events: ClassVar[bool]  # It has no meaning for a state.
     names_groups: ClassVar[bool]  # Another metric may be split by it.
+    finds_bins: ClassVar[bool]  # The server finds what readers get, by the kind's `code`.
 
     bins: Bins  # The answers that a device can give.
     members: int  # How many of them it gives at once.
@@ -71,7 +72,7 @@ class Kind(ABC):
     slots: Sequence[int]  # and which of them each bin is.
     grid: tuple[float, ...]  # The values that it rounds to. Another grid gets another map.
     quantile_edges: tuple[float, ...]  # Of its first bins; none if it has no quantiles.
-    code: Code | None  # By which the server finds what readers get, where that is not declared.
+    code: Code | None
 
     @classmethod
     @abstractmethod

@@ -39,7 +39,7 @@ class LabelSet(Kind):
     reading = Reading.HOLDERS
     takes_numbers = rounds = needs_events = names_groups = False
     origin = 0.0
-    code = None
+    finds_bins, code = False, None
     grid = quantile_edges = ()
 
     def __init__(self, labels: Labels, cap: int, has_blanks: bool) -> None:

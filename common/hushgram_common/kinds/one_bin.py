@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 class OneBin(Kind):
     members = 1
-    code = None
+    finds_bins, code = False, None
 
     @abstractmethod
     def bin_of(self, encoded: Encoded, dither: float) -> int:

@@ -34,6 +34,7 @@ class Text(Kind):
     oracles = ("oue",)
     reading = Reading.LABELS
     takes_numbers = rounds = needs_events = names_groups = False
+    finds_bins = True
     members = 1
     cells = (Cell(OTHER), Cell(NONE))
     origin = 0.0
