@@ -80,7 +80,7 @@ def found(tables):
 
 
 def named(tables):
-    """Strings that were not found, against labels of a category with as many and the same oracle."""
+    """Strings that were not found, against the labels of a category with the same oracle."""
     row("table", "epsilon", "decoys", "error over a label's", "held", "held over 28 epochs")
     for epsilon, decoys, (name, shares) in product(EPSILONS, DECOYS, tables.items()):
         keys, errors, held = {"epsilon": epsilon, "decoys": decoys}, [], {1: [], 28: []}

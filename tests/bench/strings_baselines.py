@@ -47,7 +47,7 @@ class Trial:
 
 
 def pem_plus(trial, max_bytes, step, most_kept=4_096):
-    """Prefix extending (Wang, Li and Jha). A string that has ended is judged on all later groups."""
+    """Prefix extending (Wang, Li and Jha). An ended string is judged on all later groups."""
     groups, fan = math.ceil(max_bytes / step), trial.alphabet**step
     devices, keep = trial.reports // groups, min(most_kept, BUDGET // fan)
     held = [trial.holders(devices) for _ in range(groups)]
