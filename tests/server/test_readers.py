@@ -15,6 +15,7 @@ from hushgram_common.v1 import histograms_pb2 as pb
 from hushgram_server import LocalServer
 from hushgram_server.process.activity import Activity
 from hushgram_server.query import replies, scheduler
+from hushgram_server.query.pager import Pager
 from hushgram_server.query.scheduler import Job, Scheduler
 from tests.bench.readers import rpc, stall
 from tests.support.metrics import START, declared, table
@@ -148,3 +149,10 @@ def test_a_kind_of_job_that_only_looks_small_leaves_the_small_queue():
         return [await shared.call(Job("decode", True), is_counted_as_small) for _ in range(2)]
 
     assert scheduled(scenario) == [True, False]
+
+
+def test_pages_that_are_slow_to_encode_shrink_and_miss_no_epoch():
+    pager = Pager(8, lambda page: burn(0.006) or list(page))
+    pages = [pager.encode(page) for page in pager.pages(range(16))]
+    assert [len(page) for page in pages] == [8, 4, 2, 1, 1]
+    assert [epoch for page in pages for epoch in page] == list(range(16))

@@ -15,6 +15,7 @@ from hushgram_server.observe import monitoring
 from hushgram_server.process.context import Context
 from hushgram_server.query.comparing import periods_of, read_comparison
 from hushgram_server.query.history import read_page
+from hushgram_server.query.pager import Pager
 from hushgram_server.query.present import check_group, describe
 from hushgram_server.query.quantiles import bucket_edges, quantiles
 from hushgram_server.query.replies import Replies
@@ -58,8 +59,9 @@ class Histograms:
         self, name: str, selection: Selection, encode: Callable[[list[Release]], T]
     ) -> AsyncGenerator[T, None]:
         served, epochs = await self._select(name, selection)
-        job = _job("pages", served, epochs)
-        for page in _pages(served, epochs):
+        job, pager = _job("pages", served, epochs), Pager(_page_size(served), encode)
+        encode = pager.encode
+        for page in pager.pages(epochs):
             with self._asking(job):
                 reply = await self._scheduler.call(
                     job, partial(self._read, served, page, selection, encode)

@@ -1,0 +1,31 @@
+"""Cuts a range of epochs into pages that each take a few milliseconds to encode."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Generic, TypeVar
+
+from hushgram_common.releases import Release
+
+T = TypeVar("T")
+
+_ENCODING_SECONDS = 0.005
+
+
+class Pager(Generic[T]):
+    """Text takes twenty times as long as protobuf, so pages shrink to suit their `encode`."""
+
+    def __init__(self, size: int, encode: Callable[[list[Release]], T]) -> None:
+        self._size, self._encode = size, encode
+
+    def pages(self, epochs: range) -> Iterator[range]:
+        while page := epochs[: self._size]:
+            epochs = epochs[len(page) :]
+            yield page
+
+    def encode(self, page: list[Release]) -> T:
+        started = time.thread_time()
+        encoded = self._encode(page)
+        # By halves, so that one pause for garbage collection does not make all pages tiny.
+        if time.thread_time() - started > _ENCODING_SECONDS:
+            self._size = max(1, self._size // 2)
+        return encoded
