@@ -41,7 +41,7 @@ def fill(path, bins, epochs):
 def visit(browser, url):
     """Return the seconds until each step is on the screen."""
     with watched_page(browser) as page:
-        page.goto(url, wait_until="commit")
+        page.goto(f"{url}#metric=m", wait_until="commit")
         histogram = painted(page, "document.querySelector('.row')")
         charts = painted(page, "document.querySelector('#budget canvas')")
         page.get_by_label("Period").select_option(index=page.locator("#period option").count() - 1)

@@ -145,7 +145,9 @@ def _write(result: "Replay", title: str, out: Path | None, html: Path | None) ->
                     writer.write(release)
     if html:
         summary = f"{_reports_sentence(result)} {_error_sentences(result, ' ')}"
-        write_report(html, title, result.releases, result.metric.kind.name, summary)
+        write_report(
+            html, title, result.releases, result.metric.kind, summary, groups=result.groups
+        )
 
 
 def _rows_sentence(result: "Replay") -> str:

@@ -9,6 +9,7 @@ from typing import TypeVar
 from hushgram_common import limits
 from hushgram_common.comparisons import Comparison
 from hushgram_common.errors import UnavailableError
+from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import find_metric
 from hushgram_common.releases import MetricInfo, Quantile, Release
 from hushgram_server.observe import monitoring
@@ -152,6 +153,9 @@ class Histograms:
         job = Job(kind, is_small=True)
         with self._asking(job):
             return await self._scheduler.call(job, work)
+
+    def declared(self, name: str) -> Metric:
+        return find_metric(self._context.progress.served, name).metric
 
     def now(self) -> float:
         return self._context.clock()

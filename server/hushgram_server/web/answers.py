@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from collections.abc import Callable
 
 from aiohttp import web
 
@@ -34,3 +35,7 @@ class Answer:
 
     async def send(self, body: bytes) -> web.StreamResponse:
         return await send(self._histograms.replies, self._request, body, self._headers)
+
+    async def send_json(self, kind: str, make: Callable[[], object]) -> web.StreamResponse:
+        """For an answer that was gathered from the digests of several queries."""
+        return await self.send(await self._histograms.call(kind, lambda: self.json(make())))

@@ -1,23 +1,25 @@
 """The routes for programs, which docs/http.md describes."""
 
-import io
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from aiohttp import web
 
-from hushgram_common import limits
+from hushgram_common import limits, periods
 from hushgram_common.clock import Epochs, to_datetime
+from hushgram_common.comparisons import Comparison
 from hushgram_common.errors import HushgramError
 from hushgram_common.metrics_file import find_metric
-from hushgram_common.releases import CsvWriter, MetricInfo, Release
+from hushgram_common.releases import MetricInfo, Release
 from hushgram_server.query.histograms import Histograms, Selection
-from hushgram_server.web.answers import Answer, to_json
+from hushgram_server.web import changes
+from hushgram_server.web.answers import Answer
 from hushgram_server.web.gauges import CONTENT_TYPE, Gauges
-from hushgram_server.web.parameters import RANGE, Parameters
+from hushgram_server.web.parameters import SELECTION, Parameters, epochs_of
 from hushgram_server.web.sending import hang_up, send_part
+from hushgram_server.web.tables import CsvTable, JsonTable, Table
 
 _QUARTILES = (0.25, 0.5, 0.75)
 
@@ -27,6 +29,8 @@ def add_api(app: web.Application, histograms: Histograms) -> None:
     app.router.add_get("/api/metrics", routes.metrics)
     app.router.add_get("/api/csv", routes.csv, allow_head=False)
     app.router.add_get("/api/json", routes.json, allow_head=False)
+    app.router.add_get("/api/devices", routes.devices, allow_head=False)
+    app.router.add_get("/api/compare", routes.compare)
     app.router.add_get("/api/span", routes.span)
     app.router.add_get("/api/quantiles", routes.quantiles)
     app.router.add_get("/api/prometheus", routes.prometheus)
@@ -39,39 +43,43 @@ class _Routes:
 
     async def metrics(self, request: web.Request) -> web.StreamResponse:
         metrics, answer = await self._named_or_all(request), Answer(self._histograms, request)
-        body = await self._histograms.call("list", lambda: answer.json([*map(_listed, metrics)]))
-        return await answer.send(body)
+        return await answer.send_json("list", lambda: [_listed(metric) for metric in metrics])
 
     async def csv(self, request: web.Request) -> web.StreamResponse:
-        name, selection = await self._range(Parameters(request, "metric", *RANGE))
-        table = _CsvTable()
-        # A metric's name holds nothing that needs quoting.
-        headers = {
-            "Content-Type": "text/csv; charset=utf-8",
-            "Content-Disposition": f'attachment; filename="{name}.csv"',
-        }
-        parts = self._histograms.pages(name, selection, table.part)
-        return await self._stream(request, headers, parts, table.end)
+        return await self._table(request, CsvTable())
 
     async def json(self, request: web.Request) -> web.StreamResponse:
-        name, selection = await self._range(Parameters(request, "metric", *RANGE))
-        table = _JsonTable()
-        parts = self._histograms.pages(name, selection, table.part)
-        return await self._stream(request, {"Content-Type": "application/json"}, parts, table.end)
+        return await self._table(request, JsonTable(Release.rows))
+
+    async def devices(self, request: web.Request) -> web.StreamResponse:
+        return await self._table(request, JsonTable(_devices))
 
     async def span(self, request: web.Request) -> web.StreamResponse:
-        name, selection = await self._range(Parameters(request, "metric", *RANGE))
+        metric, selection = await self._selected(Parameters(request, *SELECTION))
         answer = Answer(self._histograms, request)
-        body = await self._histograms.span(name, selection, lambda span: answer.json(span.rows()))
+        body = await self._histograms.span(
+            metric.name, selection, lambda span: answer.json(span.rows())
+        )
         return await answer.send(body)
 
     async def quantiles(self, request: web.Request) -> web.StreamResponse:
-        parameters = Parameters(request, "metric", *RANGE, "fractions")
-        name, selection = await self._range(parameters)
-        find = self._histograms.quantiles_of(name, parameters.numbers("fractions") or _QUARTILES)
+        parameters = Parameters(request, *SELECTION, "fractions")
+        metric, selection = await self._selected(parameters)
+        fractions = parameters.numbers("fractions") or _QUARTILES
+        find = self._histograms.quantiles_of(metric.name, fractions)
         answer = Answer(self._histograms, request)
         body = await self._histograms.span(
-            name, selection, lambda span: answer.json([*map(asdict, find(span))])
+            metric.name, selection, lambda span: answer.json([*map(asdict, find(span))])
+        )
+        return await answer.send(body)
+
+    async def compare(self, request: web.Request) -> web.StreamResponse:
+        parameters = Parameters(request, "metric", "group", *changes.PERIODS, "fractions")
+        metric = await self._histograms.metric(parameters.text("metric"))
+        before, after = changes.periods_in(parameters, metric)
+        fractions, answer = parameters.numbers("fractions"), Answer(self._histograms, request)
+        body = await self._histograms.compare(
+            metric.name, before, after, fractions, lambda found: answer.json(_compared(found))
         )
         return await answer.send(body)
 
@@ -81,23 +89,31 @@ class _Routes:
         body = await self._histograms.call("gauges", lambda: answer.packed(expose()))
         return await answer.send(body)
 
-    async def _range(self, parameters: Parameters) -> tuple[str, Selection]:
+    async def _selected(self, parameters: Parameters) -> tuple[MetricInfo, Selection]:
         metric = await self._histograms.metric(parameters.text("metric"))
-        return metric.name, parameters.selection(metric)
+        return metric, parameters.selection(metric)
 
     async def _named_or_all(self, request: web.Request) -> list[MetricInfo]:
         names = Parameters(request, repeated=["metric"]).texts("metric", limits.MAX_METRICS)
         metrics = await self._histograms.metrics(lambda found: {each.name: each for each in found})
         return [find_metric(metrics, name) for name in names or metrics]
 
-    async def _stream(
-        self,
-        request: web.Request,
-        headers: dict[str, str],
-        parts: AsyncGenerator[bytes, None],
-        end: Callable[[], bytes],
-    ) -> web.StreamResponse:
-        response, replies = web.StreamResponse(headers=headers), self._histograms.replies
+    async def _spans(
+        self, metric: MetricInfo, selection: Selection, per: str, table: Table
+    ) -> AsyncGenerator[bytes, None]:
+        for period in periods.cut(Epochs(metric.epoch_seconds), epochs_of(selection, metric), per):
+            one = replace(selection, last=None, first_epoch=period[0], last_epoch=period[-1])
+            yield await self._histograms.span(metric.name, one, lambda span: table.part([span]))
+
+    async def _table(self, request: web.Request, table: Table) -> web.StreamResponse:
+        parameters = Parameters(request, *SELECTION, "per")
+        metric, selection = await self._selected(parameters)
+        if per := parameters.text("per"):
+            parts = self._spans(metric, selection, per, table)
+        else:
+            parts = self._histograms.pages(metric.name, selection, table.part)
+        response = web.StreamResponse(headers=table.headers(metric.name))
+        replies = self._histograms.replies
         async with aclosing(parts):
             # The first page comes before the headers, so that a refusal still gets its own status.
             part = await anext(parts, b"")
@@ -106,52 +122,35 @@ class _Routes:
                     await send_part(replies, request, response, part)
                     del part  # Or it would be held, uncounted, while the next awaits its turn.
                     part = await anext(parts, b"")
-                await send_part(replies, request, response, end())
+                await send_part(replies, request, response, table.end())
             except (HushgramError, ConnectionError):
                 hang_up(request)  # The only way left to say that the file is not whole.
         return response
 
 
-class _CsvTable:
-    """The header comes with the first part, or alone at the end."""
-
-    def __init__(self) -> None:
-        self._buffer = io.StringIO(newline="")
-        self._writer = CsvWriter(self._buffer)
-
-    def part(self, page: list[Release]) -> bytes:
-        for release in page:
-            self._writer.write(release)
-        text = self._buffer.getvalue()
-        self._buffer.seek(0)
-        self._buffer.truncate()
-        return text.encode()
-
-    def end(self) -> bytes:
-        return self.part([])
-
-
-class _JsonTable:
-    """One array of rows."""
-
-    def __init__(self) -> None:
-        self._is_open = False
-
-    def part(self, page: list[Release]) -> bytes:
-        rows = to_json([row for release in page for row in release.rows()])[1:-1]
-        before, self._is_open = "," if self._is_open else "[", True
-        return (before + rows).encode()
-
-    def end(self) -> bytes:
-        return b"]\n" if self._is_open else b"[]\n"
-
-
 def _listed(metric: MetricInfo) -> dict[str, Any]:
-    kept = ("name", "description", "kind", "epsilon", "window", "epoch_seconds", "retired")
+    kept = ("name", "description", "kind", "unit", "by", "groups", "epoch_seconds", "retired")
     epochs, has_releases = Epochs(metric.epoch_seconds), metric.first_epoch <= metric.last_epoch
     return {field: getattr(metric, field) for field in kept} | {
         "bins": len(metric.bins),
         "released_from": to_datetime(epochs.start(metric.first_epoch)) if has_releases else None,
         "released_until": to_datetime(epochs.end(metric.last_epoch)) if has_releases else None,
         "next_release": metric.next_release,
+    }
+
+
+def _devices(release: Release) -> list[dict[str, Any]]:
+    head = {field: getattr(release, field) for field in ("epoch", "start", "reports", "devices")}
+    return [
+        head | {"low": release.devices_low, "high": release.devices_high, "group": release.group}
+    ]
+
+
+def _compared(comparison: Comparison) -> dict[str, Any]:
+    return {
+        "sentence": comparison.sentence,
+        "clear": comparison.clear,
+        "before": asdict(comparison.before_period),
+        "after": asdict(comparison.after_period),
+        "rows": comparison.rows(),
     }

@@ -5,24 +5,29 @@ holds no connection open, so tabs and restarts need no care. Work that grows wit
 belongs in the functions that `Histograms` is given, which it runs in their turn.
 """
 
-from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from aiohttp import web
 
+from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.kinds import KINDS, Reading
-from hushgram_common.releases import MetricInfo, Quantile, Release
+from hushgram_common.releases import MetricInfo
 from hushgram_server.query.histograms import Histograms, Selection
+from hushgram_server.web import changes
 from hushgram_server.web.answers import Answer
+from hushgram_server.web.figures import largest_groups, read_figures
 from hushgram_server.web.overview import Overview
-from hushgram_server.web.parameters import RANGE, Parameters
+from hushgram_server.web.parameters import SELECTION, Parameters, epochs_of
+from hushgram_server.web.timeline import Timeline
 from hushgram_server.web.views import (
-    FRACTIONS,
-    Timeline,
+    MAIN_FRACTIONS,
+    Ends,
+    View,
+    ends_of,
     histogram_view,
     metric_view,
-    quantiles_or_none,
 )
 
 _STATIC = Path(__file__).parent / "static"
@@ -37,6 +42,8 @@ def add_dashboard(app: web.Application, histograms: Histograms) -> None:
     app.router.add_get("/api/overview", routes.overview)
     app.router.add_get("/api/histogram", routes.histogram)
     app.router.add_get("/api/timeline", routes.timeline)
+    app.router.add_get("/api/groups", routes.groups)
+    app.router.add_get("/api/change", routes.change)
     app.on_response_prepare.append(_revalidate)
 
 
@@ -56,65 +63,79 @@ class _Routes:
         def encode(metrics: list[MetricInfo]) -> bytes:
             names, view = [metric.name for metric in metrics], None
             if name in names:
-                view = metric_view(metrics[names.index(name)], self._histograms.silence(name))
+                metric = metrics[names.index(name)]
+                view = metric_view(metric, self._histograms.silence(name))
+                view["lately"] = changes.lately(metric)
             return answer.json({"now": self._histograms.now(), "names": names, "metric": view})
 
         return await answer.send(await self._histograms.metrics(encode))
 
     async def overview(self, request: web.Request) -> web.StreamResponse:
-        views, answer = await self._overview.read(), Answer(self._histograms, request)
-        body = await self._histograms.call("overview", lambda: answer.json(views()))
-        return await answer.send(body)
+        views = await self._overview.read()
+        return await Answer(self._histograms, request).send_json("overview", views)
 
     async def histogram(self, request: web.Request) -> web.StreamResponse:
-        metric, selection = await self._range(Parameters(request, "metric", *RANGE))
-        answer = Answer(self._histograms, request)
-        find_quantiles = partial(self._quantiles, metric)
-
-        def encode(release: Release, quantiles: list[Quantile]) -> bytes:
-            return answer.json(histogram_view(release, quantiles))
-
-        if _length(selection, metric) == 1:  # The tracker's release, and not that epoch's span.
-            found = []
-            if KINDS[metric.kind].reading is Reading.RANGES:
-                found = await self._histograms.span(metric.name, selection, find_quantiles)
-            pages = self._histograms.pages(
-                metric.name, selection, lambda page: encode(page[-1], found)
-            )
-            async with aclosing(pages):
-                async for body in pages:
-                    return await answer.send(body)
-        body = await self._histograms.span(
-            metric.name, selection, lambda span: encode(span, find_quantiles(span))
+        metric, selection = await self._selected(Parameters(request, *SELECTION))
+        answer, view = (
+            Answer(self._histograms, request),
+            partial(histogram_view, self._ends(metric)),
+        )
+        body = await read_figures(
+            self._histograms, metric, selection, lambda *found: answer.json(view(*found))
         )
         return await answer.send(body)
 
     async def timeline(self, request: web.Request) -> web.StreamResponse:
-        parameters = Parameters(request, "metric", *RANGE, repeated=["bin"])
-        metric, selection = await self._range(parameters)
-        bins, answer = parameters.texts("bin", _MAX_LINES), Answer(self._histograms, request)
-        timeline = Timeline(bins, metric.kind, _length(selection, metric))
+        parameters = Parameters(request, *SELECTION, repeated=["bin"])
+        metric, selection = await self._selected(parameters)
+        bins, epochs = parameters.texts("bin", _MAX_LINES), len(epochs_of(selection, metric))
+        timeline = Timeline(bins, metric.kind, epochs, ends=self._ends(metric))
+        answer = Answer(self._histograms, request)
         body = await self._histograms.fold(
             metric.name, selection, timeline.add, lambda: answer.json(timeline.view())
         )
         return await answer.send(body)
 
-    def _quantiles(self, metric: MetricInfo, span: Release) -> list[Quantile]:
-        if KINDS[metric.kind].reading is not Reading.RANGES:
-            return []
-        return quantiles_or_none(self._histograms.quantiles_of(metric.name, FRACTIONS), span)
+    async def groups(self, request: web.Request) -> web.StreamResponse:
+        """Some bins in each of the largest groups."""
+        parameters = Parameters(request, *SELECTION, repeated=["bin"])
+        metric, selection = await self._selected(parameters)
+        view = partial(histogram_view, self._ends(metric), only=parameters.texts("bin", _MAX_LINES))
+        views = [
+            await read_figures(self._histograms, metric, replace(selection, group=group), view)
+            for group in await largest_groups(self._histograms, metric)
+        ]
+        return await Answer(self._histograms, request).send_json("groups", lambda: views)
 
-    async def _range(self, parameters: Parameters) -> tuple[MetricInfo, Selection]:
+    async def change(self, request: web.Request) -> web.StreamResponse:
+        """The change in the bins and the quantiles, and a sentence on each of the groups."""
+        parameters = Parameters(request, "metric", "group", *changes.PERIODS)
+        metric = await self._histograms.metric(parameters.text("metric"))
+        periods, reading = changes.periods_in(parameters, metric), KINDS[metric.kind].reading
+        main = MAIN_FRACTIONS if reading is Reading.RANGES else ()
+
+        async def compare(group: str, fractions: tuple[float, ...]) -> View:
+            before, after = (replace(period, group=group) for period in periods)
+            encode = partial(changes.change_view, reading=reading)
+            return await self._histograms.compare(metric.name, before, after, fractions, encode)
+
+        chosen = parameters.text("group")
+        groups = [] if chosen else await largest_groups(self._histograms, metric)
+        try:
+            view: View = {
+                "tables": [await compare(chosen, each) for each in dict.fromkeys([main, ()])],
+                "groups": [(await compare(group, main))["sentence"] for group in groups],
+            }
+        except (InputError, NotFoundError) as error:  # It says what is wrong with the periods.
+            view = {"refusal": str(error)}
+        return await Answer(self._histograms, request).send_json("change", lambda: view)
+
+    async def _selected(self, parameters: Parameters) -> tuple[MetricInfo, Selection]:
         metric = await self._histograms.metric(parameters.text("metric"))
         return metric, parameters.selection(metric)
 
-
-def _length(selection: Selection, metric: MetricInfo) -> int:
-    """How many of the selected epochs can be read."""
-    first = metric.first_epoch if selection.first_epoch is None else selection.first_epoch
-    last = metric.last_epoch if selection.last_epoch is None else selection.last_epoch
-    readable = min(last, metric.last_epoch) - max(first, metric.first_epoch) + 1
-    return min(readable, selection.last or readable)
+    def _ends(self, metric: MetricInfo) -> Ends:
+        return ends_of(self._histograms.declared(metric.name).kind)
 
 
 async def _revalidate(request: web.Request, response: web.StreamResponse) -> None:

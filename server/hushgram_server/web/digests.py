@@ -6,8 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from hushgram_common.releases import MetricInfo, Release
-from hushgram_server.query.histograms import Histograms, Selection
+from hushgram_common.releases import MetricInfo
 
 T = TypeVar("T")
 
@@ -56,12 +55,3 @@ class Digests(Generic[T]):
                     break
             names = (metric.name for metric in released)
             return {name: self._kept[name].digest for name in names if name in self._kept}
-
-
-async def read_newest(
-    histograms: Histograms, metric: MetricInfo, digest: Callable[[Release], T]
-) -> T | None:
-    """Return the digest of a metric's newest release, unless retention has just taken it."""
-    pages = histograms.pages(metric.name, Selection(last=1), lambda page: digest(page[-1]))
-    found = [each async for each in pages]
-    return found[0] if found else None

@@ -10,85 +10,94 @@ from prometheus_client.registry import Collector
 
 from hushgram_common.releases import MetricInfo, Release
 from hushgram_server.query.histograms import Histograms
-from hushgram_server.web.digests import Digests, read_newest
-from hushgram_server.web.views import largest
+from hushgram_server.web.digests import Digests
+from hushgram_server.web.figures import MAX_GROUPS, largest_groups, read_newest
+from hushgram_server.web.views import Ends, ends_of, largest, says_nothing
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-MAX_BINS = 5_000  # In one answer. Each takes three series.
-MAX_BINS_OF_A_METRIC = 100
+MAX_BINS = 5_000  # In one answer, over all metrics and groups.
+MAX_BINS_OF_A_RELEASE = 100
 
-_OF_A_BIN = {
-    "estimate": "A bin's estimate in the newest release.",
-    "low": "The low end of its 95% interval.",
-    "high": "The high end of its 95% interval.",
+_HELP = {
+    "release_estimate": "A bin's estimate in the newest release.",
+    "release_low": "The low end of its 95% interval.",
+    "release_high": "The high end of its 95% interval.",
+    "release_devices": "How many devices ran in the newest release's epoch.",
+    "release_devices_low": "The low end of the 95% interval of that.",
+    "release_devices_high": "The high end of the 95% interval of that.",
+    "release_reports": "The reports in the newest release.",
+    "release_end_seconds": "Unix time at which its epoch ends.",
+    "release_bins_left_out": "How many of its bins have no series.",
+    "release_groups_left_out": "How many of its groups have no series.",
+    "silent_epochs": "How many epochs since the newest release ended without a report.",
 }
-_OF_A_METRIC = {
-    "end_seconds": "Unix time at which the newest release's epoch ends.",
-    "reports": "The reports in the newest release.",
-    "bins_left_out": "How many smaller bins have no series.",
-}
 
 
-class _Bin(NamedTuple):
-    name: str
-    estimate: float
-    low: float
-    high: float
-
-
-class _Newest(NamedTuple):
-    bins: list[_Bin]
-    end_seconds: float
-    reports: int
-    bins_left_out: int
+class _Sample(NamedTuple):
+    family: str
+    value: float
+    metric: str
+    group: str = ""
+    bin: str = ""
 
 
 class Gauges:
     def __init__(self, histograms: Histograms) -> None:
         self._histograms = histograms
-        self._digests = Digests[_Newest | None]()
+        self._digests = Digests[list[_Sample]]()
 
     async def read(self, metrics: Sequence[MetricInfo]) -> Callable[[], bytes]:
         """Return what writes the text. The metrics share the room equally."""
-        room = min(MAX_BINS_OF_A_METRIC, MAX_BINS // max(1, len(metrics)))
         live = [metric for metric in metrics if not metric.retired]
-        read = partial(read_newest, self._histograms, digest=partial(_cut, room=room))
-        newest = await self._digests.of(live, read, variant=room)
-        silent = {metric.name: len(self._histograms.silence(metric.name)) for metric in live}
-        return partial(generate_latest, _Families(newest, silent))
+        room = MAX_BINS // max(1, len(live))
+        newest = await self._digests.of(live, partial(self._samples, room), variant=room)
+        silent = [
+            _Sample("silent_epochs", len(self._histograms.silence(metric.name)), metric.name)
+            for metric in live
+        ]
+        return partial(generate_latest, _Families([*newest.values(), silent]))
+
+    async def _samples(self, room: int, metric: MetricInfo) -> list[_Sample]:
+        """The total comes first. Groups get what room it leaves."""
+        bins = min(room, MAX_BINS_OF_A_RELEASE, max(len(metric.bins), 1))
+        groups = await largest_groups(self._histograms, metric, min(MAX_GROUPS, room // bins - 1))
+        ends = ends_of(self._histograms.declared(metric.name).kind)
+        digest = partial(_samples_of, room=bins, ends=ends)
+        samples = [
+            _Sample("release_groups_left_out", len(metric.groups) - len(groups), metric.name)
+        ]
+        for group in ("", *groups):
+            samples += await read_newest(self._histograms, metric.name, digest, group) or []
+        return samples
 
 
-def _cut(release: Release, room: int) -> _Newest:
-    kept = largest(release, room)
+def _samples_of(release: Release, room: int, ends: Ends) -> list[_Sample]:
+    kept = largest(release, room) if release.reports else []
     if len(kept) < len(release.bins):
         # Among many bins, noise would lift other ones each time, and each would start a series.
-        kept = [index for index in kept if release.low[index] > 0]
-    columns = release.bins, release.estimate, release.low, release.high
-    bins = [_Bin._make(column[index] for column in columns) for index in kept if release.reports]
-    return _Newest(bins, release.end.timestamp(), release.reports, len(release.bins) - len(bins))
+        kept = [place for place in kept if release.low[place] > 0]
+    # Where nothing is known, a graph of the estimate alone must not show a line.
+    fields = ("low", "high") if says_nothing(release, ends) else ("estimate", "low", "high")
+    values = {name: getattr(release, name) for name in ("devices", "devices_low", "devices_high")}
+    if not release.group:
+        values |= {"reports": release.reports, "end_seconds": release.end.timestamp()}
+    values["bins_left_out"] = len(release.bins) - len(kept)
+    sample = partial(_Sample, metric=release.metric, group=release.group)
+    return [sample(f"release_{name}", value) for name, value in values.items()] + [
+        sample(f"release_{field}", getattr(release, field)[place], bin=release.bins[place])
+        for field in fields
+        for place in kept
+    ]
 
 
 class _Families(Collector):
-    def __init__(self, newest: dict[str, _Newest | None], silent: dict[str, int]) -> None:
-        self._newest = {name: each for name, each in sorted(newest.items()) if each}
-        self._silent = silent
+    def __init__(self, batches: list[list[_Sample]]) -> None:
+        self._batches = batches
 
     def collect(self) -> Iterable[GaugeMetricFamily]:
-        for field, text in _OF_A_BIN.items():
-            family = GaugeMetricFamily(f"hushgram_release_{field}", text, labels=["metric", "bin"])
-            for name, newest in self._newest.items():
-                for each in newest.bins:
-                    family.add_metric([name, each.name], getattr(each, field))
-            yield family
-        for field, text in _OF_A_METRIC.items():
-            values = {name: getattr(newest, field) for name, newest in self._newest.items()}
-            yield _by_metric(f"hushgram_release_{field}", text, values)
-        text = "Epochs since the newest release that ended without a report."
-        yield _by_metric("hushgram_silent_epochs", text, self._silent)
-
-
-def _by_metric(name: str, text: str, values: dict[str, int]) -> GaugeMetricFamily:
-    family = GaugeMetricFamily(name, text, labels=["metric"])
-    for metric, value in values.items():
-        family.add_metric([metric], value)
-    return family
+        families = {name: GaugeMetricFamily(f"hushgram_{name}", _HELP[name]) for name in _HELP}
+        for sample in (sample for batch in self._batches for sample in batch):
+            labels = {"metric": sample.metric, "group": sample.group, "bin": sample.bin}
+            family = families[sample.family]
+            family.add_sample(family.name, {k: v for k, v in labels.items() if v}, sample.value)
+        return families.values()

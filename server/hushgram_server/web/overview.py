@@ -1,59 +1,107 @@
 """What the front page shows of each metric."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
+from typing import NamedTuple
 
+from hushgram_common.bins import OVER
+from hushgram_common.comparisons import Comparison
+from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.kinds import KINDS, Reading
-from hushgram_common.releases import MetricInfo, Release
+from hushgram_common.releases import MetricInfo, Quantile, Release
 from hushgram_server.query.histograms import Histograms, Selection
-from hushgram_server.web.digests import Digests, read_newest
-from hushgram_server.web.views import Timeline, View, brief_view, largest, quantiles_or_none
+from hushgram_server.web import changes
+from hushgram_server.web.digests import Digests
+from hushgram_server.web.figures import read_figures
+from hushgram_server.web.timeline import Timeline
+from hushgram_server.web.views import (
+    MAIN_FRACTIONS,
+    View,
+    brief_view,
+    ends_of,
+    largest,
+    says_nothing,
+)
 
 _TOP_BINS = 3
-_FRACTIONS = (0.5, 0.9)
 _LINE_EPOCHS = 30
 _LINE_CELLS = 100_000
 _READING_SECONDS = 1.0  # Then the page gets what there is, and the rest when it asks again.
+_FALSE_ALARMS = 0.05  # The chance that the page calls any metric changed when none has.
+
+
+class _Glance(NamedTuple):
+    figures: View
+    change: View
+    chance: float  # That noise alone made the change.
 
 
 class Overview:
     def __init__(self, histograms: Histograms) -> None:
         self._histograms = histograms
-        self._digests = Digests[View]()
+        self._digests = Digests[_Glance]()
 
     async def read(self) -> Callable[[], list[View]]:
         """Return what makes the views."""
         metrics = await self._histograms.metrics(list)
         glances = await self._digests.of(metrics, self._glance, seconds=_READING_SECONDS)
-        silences = [self._histograms.silence(metric.name) for metric in metrics]
-        return lambda: [
-            brief_view(metric, silence) | glances.get(metric.name, {})
-            for metric, silence in zip(metrics, silences, strict=True)
-        ]
 
-    async def _glance(self, metric: MetricInfo) -> View:
-        newest = await read_newest(self._histograms, metric, partial(self._headline, metric))
-        if newest is None:
-            return {}
-        epochs = min(_LINE_EPOCHS, max(1, _LINE_CELLS // len(metric.bins)))
-        line = Timeline([newest["top"][0]["name"]], metric.kind, epochs)
+        def view(metric: MetricInfo) -> View:
+            brief = brief_view(metric, self._histograms.silence(metric.name))
+            if (glance := glances.get(metric.name)) is None:
+                return brief
+            has_changed = glance.chance * len(metrics) < _FALSE_ALARMS
+            return brief | glance.figures | ({"change": glance.change} if has_changed else {})
+
+        return lambda: [view(metric) for metric in metrics]
+
+    async def _glance(self, metric: MetricInfo) -> _Glance:
+        figures, digest = {}, partial(self._figures, metric)
+        with suppress(NotFoundError):  # Retention has just taken the last release.
+            figures = await read_figures(self._histograms, metric, Selection(last=1), digest)
+        if not figures:
+            return _Glance({"top": [], "quantiles": []}, {}, 1.0)
+        change, chance, moved = await self._change(metric)
+        drawn = moved if moved in metric.bins and chance < 1 else figures["top"][0]["name"]
+        epochs = max(_LINE_EPOCHS, 2 * changes.lately(metric))
+        epochs = min(epochs, max(1, _LINE_CELLS // len(metric.bins)))
+        line = Timeline([drawn], metric.kind, epochs, points=_LINE_EPOCHS)
         recent = Selection(last=epochs)
         (series,) = await self._histograms.fold(metric.name, recent, line.add, line.series)
-        return newest | {"line": series}
+        return _Glance(figures | {"line": series}, change, chance)
 
-    def _headline(self, metric: MetricInfo, release: Release) -> View:
-        reading, quantiles = KINDS[metric.kind].reading, []
-        first, *others = largest(release, _TOP_BINS)
-        shown = [first, *(place for place in others if release.low[place] > 0)]
+    def _figures(self, metric: MetricInfo, release: Release, quantiles: list[Quantile]) -> View:
+        ends = ends_of(self._histograms.declared(metric.name).kind)
+        if not release.reports or says_nothing(release, ends):
+            return {}
+        reading, ranked = KINDS[metric.kind].reading, largest(release, _TOP_BINS + 1)
+        if reading in (Reading.HOLDERS, Reading.RATES):
+            ranked = [place for place in ranked if release.bins[place] != OVER]
+        shown = [ranked[0], *(place for place in ranked[1:_TOP_BINS] if release.low[place] > 0)]
         if reading is Reading.YES_OR_NO:
             shown = [release.bins.index("true")]
-        elif reading is Reading.RANGES:
-            find = self._histograms.quantiles_of(metric.name, _FRACTIONS)
-            quantiles = [asdict(quantile) for quantile in quantiles_or_none(find, release)]
-        return {"top": [_figures(release, place) for place in shown], "quantiles": quantiles}
+        top = [
+            {"name": release.bins[place]}
+            | {field: getattr(release, field)[place] for field in ("estimate", "low", "high")}
+            for place in shown
+        ]
+        main = [asdict(each) for each in quantiles if each.fraction in MAIN_FRACTIONS]
+        return {"top": top, "quantiles": main, "devices": release.devices}
 
+    async def _change(self, metric: MetricInfo) -> tuple[View, float, str]:
+        """Return its view, the chance that it is noise, and the bin that moved most surely."""
+        epochs = changes.lately(metric)
+        after = Selection(last=epochs, last_epoch=metric.last_epoch)
+        fractions = MAIN_FRACTIONS if KINDS[metric.kind].reading is Reading.RANGES else ()
 
-def _figures(release: Release, place: int) -> View:
-    numbers = {field: getattr(release, field)[place] for field in ("estimate", "low", "high")}
-    return {"name": release.bins[place], **numbers}
+        def digest(found: Comparison) -> tuple[View, float, str]:
+            scores = dict(zip(found.bins, changes.scores(found), strict=True))
+            moved = max(found.clear, key=scores.__getitem__, default="")
+            return {"sentence": found.sentence, "epochs": epochs}, changes.chance(found), moved
+
+        with suppress(NotFoundError, InputError):  # A period is empty, or has just expired.
+            before = changes.preceding(after, metric)
+            return await self._histograms.compare(metric.name, before, after, fractions, digest)
+        return {}, 1.0, ""

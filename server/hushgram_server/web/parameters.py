@@ -12,6 +12,7 @@ from hushgram_common.releases import MetricInfo
 from hushgram_server.query.histograms import Selection
 
 RANGE = ("from", "to", "last", "first_epoch", "last_epoch")
+SELECTION = ("metric", *RANGE, "group")
 
 
 class Parameters:
@@ -57,6 +58,7 @@ class Parameters:
             last=self.whole(f"{prefix}last"),
             first_epoch=max((epoch for epoch in firsts if epoch is not None), default=None),
             last_epoch=min((epoch for epoch in lasts if epoch is not None), default=None),
+            group=self.text("group"),
         )
 
     def _time(self, name: str) -> float | None:
@@ -67,3 +69,13 @@ class Parameters:
         except InputError:
             like = "2027-01-07 or 2027-01-07T09:30Z, with + as %2B"
             raise InputError(f"{name} must be a time in ISO 8601, like {like}") from None
+
+
+def epochs_of(selection: Selection, metric: MetricInfo) -> range:
+    """Return the selected epochs that could be read when the metric was described."""
+    first = metric.first_epoch if selection.first_epoch is None else selection.first_epoch
+    last = metric.last_epoch if selection.last_epoch is None else selection.last_epoch
+    if selection.last is not None and selection.last < 1:
+        raise InputError(f"the number of epochs must be at least 1, not {selection.last}")
+    epochs = range(max(first, metric.first_epoch), min(last, metric.last_epoch) + 1)
+    return epochs[-(selection.last or 0) :]

@@ -1,35 +1,52 @@
 """Releases cut down to what the charts draw, as JSON. The dashboard and the report share these."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hushgram_common.arrays import Floats
 from hushgram_common.clock import Epochs
 from hushgram_common.errors import NotFoundError
-from hushgram_common.kinds import KINDS, Reading
+from hushgram_common.kinds import KINDS, Kind
 from hushgram_common.releases import (
     LIMITS_OF_A_MERGE,
     MetricInfo,
     Quantile,
     Release,
-    Status,
     VersionInfo,
 )
 
 View = dict[str, Any]
 
 FRACTIONS = (0.1, 0.25, 0.5, 0.75, 0.9)  # The quantiles that are shown.
-MAX_POINTS = 500  # About one for every two pixels of a wide chart.
+MAIN_FRACTIONS = (0.5, 0.9)  # Where there is room for fewer.
 _LABELS_SHOWN = 3
-_STEPS = 10**7
-_WEIGHT_WITHOUT_REPORTS = 1e-12  # Such an epoch's truth shows only where no other's does.
-_FIELDS = ("estimate", "low", "high", "truth")
-_STATUSES = (Status.FRESH, Status.REPEATED, Status.EMPTY, Status.LOST)
+
+
+class Ends(NamedTuple):
+    """The range of a metric's figures."""
+
+    least: float
+    most: float
+
+
+NO_ENDS = Ends(-math.inf, math.inf)
+
+
+def ends_of(kind: Kind) -> Ends:
+    """Events for each device may pass 1, but then `over` is a share, which tells the same."""
+    return Ends(kind.grid[0], kind.grid[-1]) if kind.grid else Ends(0.0, 1.0)
+
+
+def says_nothing(release: Release, ends: Ends) -> bool:
+    """Whether every interval is the whole range, as in a group that is too small."""
+    nearly_whole = (1 - 1e-9) * (ends.most - ends.least)
+    return all(
+        high - low >= nearly_whole for low, high in zip(release.low, release.high, strict=True)
+    )
 
 
 def brief_view(metric: MetricInfo, silence: range) -> View:
@@ -38,6 +55,7 @@ def brief_view(metric: MetricInfo, silence: range) -> View:
         "name": metric.name,
         "description": metric.description,
         "reading": KINDS[metric.kind].reading,
+        "unit": metric.unit,
         "retired": metric.retired,
         "epochSeconds": metric.epoch_seconds,
         "epochZero": Epochs(metric.epoch_seconds).start(0),
@@ -51,6 +69,9 @@ def metric_view(metric: MetricInfo, silence: range) -> View:
     return brief_view(metric, silence) | {
         "kind": metric.kind,
         "bins": len(metric.bins),
+        "events": metric.events,
+        "by": metric.by,
+        "groups": metric.groups,
         "epsilon": metric.epsilon,
         "publishEpsilon": metric.publish_epsilon,
         "window": metric.window,
@@ -65,18 +86,28 @@ def _version_view(version: VersionInfo) -> View:
     return asdict(version) | {"lacks": version.lacks[:_LABELS_SHOWN], "lacking": len(version.lacks)}
 
 
-def histogram_view(release: Release, quantiles: Sequence[Quantile]) -> View:
-    """Without reports there are no figures: they would be older ones, or a blind guess."""
+def histogram_view(
+    ends: Ends, release: Release, quantiles: Sequence[Quantile], only: Sequence[str] = ()
+) -> View:
+    """It has no figures where they would be older ones, or a blind guess."""
+    is_known = bool(release.reports) and not says_nothing(release, ends)
+    places = [n for n, name in enumerate(release.bins) if is_known and (not only or name in only)]
     figures = {
-        field: getattr(release, field) if release.reports else ()
+        field: [getattr(release, field)[place] for place in places]
         for field in ("bins", "estimate", "low", "high")
     }
     return figures | {
+        "group": release.group,
         "status": release.status,
         "reports": release.reports,
-        "quantiles": [asdict(quantile) for quantile in quantiles if release.reports],
+        "devices": devices_view(release),
+        "quantiles": [asdict(quantile) for quantile in quantiles if is_known],
         "versions": [asdict(version) for version in release.versions],
     }
+
+
+def devices_view(release: Release) -> list[int]:
+    return [round(n) for n in (release.devices, release.devices_low, release.devices_high)]
 
 
 def quantiles_or_none(find: Callable[[Release], list[Quantile]], span: Release) -> list[Quantile]:
@@ -89,116 +120,3 @@ def largest(release: Release, count: int) -> list[int]:
     """Return the places of the largest bins, the largest first."""
     order = np.argsort(-np.array(release.estimate), kind="stable")
     return [int(place) for place in order[:count]]
-
-
-class Timeline:
-    """Some bins over `epochs` releases, added in order. Past `points`, they are averaged."""
-
-    def __init__(
-        self, bins: Sequence[str], kind: str, epochs: int, points: int = MAX_POINTS
-    ) -> None:
-        self._bins = bins
-        self._kind = kind
-        self._step = max(1, math.ceil(epochs / points))
-        self._points: list[_Point] = []
-        self._room = 0
-        self._known_bins: tuple[str, ...] = ()
-        self._positions: list[int | None] = []
-
-    def add(self, releases: Iterable[Release]) -> None:
-        for release in releases:
-            if not self._room:
-                # Points start at multiples of the step, so they stay put as a live chart slides.
-                self._room = self._step - (0 if self._points else release.epoch % self._step)
-                self._points.append(_Point(release, len(self._bins)))
-            self._room -= 1
-            self._points[-1].add(release, self._values(release))
-
-    def view(self) -> View:
-        points = [point.view() for point in self._points]
-        return {"step": self._step, "points": points, "series": self.series()}
-
-    def series(self) -> list[View]:
-        means = np.array([point.means() for point in self._points])
-        means = means.reshape(len(self._points), len(_FIELDS), len(self._bins))
-        return [
-            {"bin": name}
-            | {
-                field: _numbers(means[:, row, column], self._kind)
-                for row, field in enumerate(_FIELDS)
-                if field != "truth" or not np.isnan(means[:, row, column]).all()
-            }
-            for column, name in enumerate(self._bins)
-        ]
-
-    def _values(self, release: Release) -> Floats:
-        """One row for each field, with NaN where the release has nothing to draw."""
-        if release.bins != self._known_bins:  # Other versions have reported.
-            position = {name: index for index, name in enumerate(release.bins)}
-            self._positions = [position.get(name) for name in self._bins]
-            self._known_bins = release.bins
-        # An epoch without reports only carries an older estimate, or a blind guess, forward.
-        measured = (release.estimate, release.low, release.high) if release.reports else ((),) * 3
-        return np.array(
-            [
-                [row[index] if row and index is not None else math.nan for index in self._positions]
-                for row in (*measured, release.truth)
-            ]
-        )
-
-
-class _Point:
-    """Consecutive releases that share one place on the time axis."""
-
-    def __init__(self, release: Release, bins: int) -> None:
-        self._first = self._last = release.epoch
-        self._start = self._end = release.start
-        self._statuses = dict.fromkeys(_STATUSES, 0)
-        self._reports = 0
-        self._epsilon_spent = self._window_spent = 0.0
-        self._sums = np.zeros((len(_FIELDS), bins))
-        self._weights = np.zeros((len(_FIELDS), bins))
-
-    def add(self, release: Release, values: Floats) -> None:
-        self._last, self._end = release.epoch, release.end
-        self._statuses[release.status] += 1
-        self._reports += release.reports
-        self._epsilon_spent = max(self._epsilon_spent, release.epsilon_spent)
-        self._window_spent = max(self._window_spent, release.window_spent)
-        weights = ~np.isnan(values) * (release.reports or _WEIGHT_WITHOUT_REPORTS)
-        self._sums += np.nan_to_num(values) * weights
-        self._weights += weights
-        self._values = values
-
-    def means(self) -> Floats:
-        if self._first == self._last:  # Weighing could change a last digit.
-            return self._values
-        return self._sums / np.where(self._weights, self._weights, np.nan)
-
-    def view(self) -> View:
-        return {
-            "first": self._first,
-            "last": self._last,
-            "start": self._start.timestamp(),
-            "end": self._end.timestamp(),
-            "reports": self._reports,
-            "epsilonSpent": round(self._epsilon_spent, 6),
-            "windowSpent": round(self._window_spent, 6),
-            **{status.value: count for status, count in self._statuses.items()},
-        }
-
-
-def _numbers(values: Floats, kind: str) -> list[float | None]:
-    rounded = values if KINDS[kind].reading is Reading.NUMBER else _shortened(values)
-    return [value if math.isfinite(value) else None for value in rounded.tolist()]
-
-
-def _shortened(shares: Floats) -> Floats:
-    """Cut shares to a digit more than a screen shows, so that the page still rounds as if once.
-
-    As in `decimal.ROUND_05UP`, a share that loses digits never ends in 0 or 5, which could pass
-    for a tie.
-    """
-    steps = np.floor(shares * _STEPS)
-    steps += (steps % 5 == 0) & (steps / _STEPS != shares)
-    return np.asarray(steps / _STEPS)

@@ -42,7 +42,7 @@ def test_the_demo_draws_every_kind_moves_on_by_itself_and_is_missed_when_it_hang
                 expect(page.locator(part).first).to_be_visible()
                 for card in ("#timeline", "#reports", "#budget"):
                     assert coloured_pixels(page, card) > 200
-            caption = page.locator(".caption")
+            caption = page.locator("#histogram .caption")
             expect(caption).not_to_have_text(caption.text_content())
 
             demo.send_signal(signal.SIGSTOP)
@@ -69,7 +69,9 @@ def test_the_page_says_when_the_first_release_comes_and_needs_no_reload(page, se
     expect(page.locator("#waiting")).to_be_hidden()
     server.advance(2)
     release(server, m={"a": 1400, "b": 600})
-    expect(page.locator(".caption")).to_contain_text("03:00 to 04:00 UTC · 2,000 reports")
+    expect(page.locator("#histogram .caption")).to_contain_text(
+        "03:00 to 04:00 UTC · 2,000 reports"
+    )
     statuses = ["2 fresh", "0 repeated", "2 empty", "0 lost"]
     expect(page.locator("#reports .key")).to_have_text(statuses)
     expect(page.locator("#budget strong")).to_have_text("ε 1,000 of 1,000")
@@ -92,7 +94,9 @@ def test_a_span_changes_the_chart_and_outlives_a_reload(page, serve):
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] * 0.6, box["y"] + 50, steps=3)
     page.mouse.up()
-    expect(page.locator(".caption")).to_contain_text("00:00 to 04:00 UTC · 4,000 reports")
+    expect(page.locator("#histogram .caption")).to_contain_text(
+        "00:00 to 04:00 UTC · 4,000 reports"
+    )
     expect_share(page, "a", 75)
     page.get_by_role("button", name="Back to latest").click()
     expect_share(page, "a", 60)
@@ -109,7 +113,7 @@ def test_awkward_labels_stay_text_and_the_download_equals_the_query(page, serve)
     visit(page, server)
     page.locator("#timeline .u-over").hover(position={"x": 2, "y": 50})
     expect(page.locator("#timeline .tip .label")).to_have_count(5)
-    assert {*page.locator(".label").all_text_contents()} == {*AWKWARD_LABELS, "other", "none"}
+    assert {*page.locator(".row .label").all_text_contents()} == {*AWKWARD_LABELS, "other", "none"}
     assert page.locator("#description").text_content() == markup
     assert page.locator("body :is(script, img, b)").count() == 0
 
@@ -152,7 +156,7 @@ def test_the_page_keeps_its_charts_through_a_restart_and_catches_up(page, serve,
     grown = category("abc", capacity=3)
     server = serve(grown, database=database, http=http, start=server.clock())
     release(server, m={"a": 700, "b": 200, "c": 200})
-    expect(page.locator(".caption")).to_contain_text("1,100 reports")
+    expect(page.locator("#histogram .caption")).to_contain_text("1,100 reports")
     expect(page.get_by_role("status")).to_have_text("Live")
     expect(page.locator("#problem")).to_be_hidden()
     row(page, "c").click()

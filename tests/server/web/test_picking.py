@@ -48,7 +48,7 @@ def server():
 
 
 def expect_span(page, text):
-    expect(page.locator(".caption")).to_contain_text(text)
+    expect(page.locator("#histogram .caption")).to_contain_text(text)
     drawn(page)
 
 

@@ -1,12 +1,10 @@
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from hushgram_client import Reader
 from hushgram_server.web import gauges
 from tests.support.browser import AWKWARD_LABELS
-from tests.support.dashboard import category, hourly, release, serving
+from tests.support.dashboard import category, hourly, release, scrape, serving
 from tests.support.metrics import HOUR, START
-from tests.support.processes import http_get
 
 LABELS = [*AWKWARD_LABELS, 'a"} 1\nup{job="x', "back\\slash\\n", "a\r\x1b[2J", "# HELP"]
 PAGES = [f"page {n}" for n in range(300)]
@@ -22,18 +20,6 @@ def server():
         yield server
 
 
-def scrape(server, query=""):
-    """Return `{series: {(metric, bin): value}}`."""
-    status, text = http_get(f"{server.http_url}/api/prometheus?{query}")
-    assert status == 200
-    return {
-        family.name.removeprefix("hushgram_"): {
-            (each.labels["metric"], each.labels.get("bin")): each.value for each in family.samples
-        }
-        for family in text_string_to_metric_families(text)
-    }
-
-
 def test_the_newest_release_comes_back_whole_whatever_its_labels(server):
     with Reader(server.address) as reader:
         (newest,) = reader.releases("m", last=1)
@@ -41,17 +27,17 @@ def test_the_newest_release_comes_back_whole_whatever_its_labels(server):
     for field in ("estimate", "low", "high"):
         expected = zip((("m", name) for name in newest.bins), getattr(newest, field), strict=True)
         assert series[f"release_{field}"] == dict(expected)
-    assert series["release_end_seconds"] == {("m", None): START + HOUR}
+    assert series["release_end_seconds"] == {("m",): START + HOUR}
 
 
 def test_silence_can_be_alerted_on(server):
     silent = scrape(server)["silent_epochs"]
-    assert silent == {("m", None): 4, ("pages", None): 0, ("idle", None): 5}
+    assert silent == {("m",): 4, ("pages",): 0, ("idle",): 5}
 
 
 def test_only_the_largest_bins_get_series_and_the_rest_are_counted(server, monkeypatch):
     series = scrape(server, "metric=pages")
-    assert len(series["release_estimate"]) == gauges.MAX_BINS_OF_A_METRIC
-    assert series["release_bins_left_out"] == {("pages", None): 202}
+    assert len(series["release_estimate"]) == gauges.MAX_BINS_OF_A_RELEASE
+    assert series["release_bins_left_out"] == {("pages",): 202}
     monkeypatch.setattr(gauges, "MAX_BINS", 9)
     assert len(scrape(server)["release_estimate"]) == 6  # Three for each metric with a release.

@@ -53,6 +53,10 @@ def test_a_range_of_times_gives_the_rows_of_the_query_in_csv_and_json(server):
     assert {row["epoch"] for row in json.loads(get(server, f"json?{query}&last=1"))} == {EPOCH + 2}
 
 
+def test_a_table_by_month_equals_the_query(server):
+    assert get(server, "csv?metric=m&per=month") == query_csv(server.address, "m", "--per", "month")
+
+
 def test_json_of_many_pages_is_one_array(server):
     assert len(json.loads(get(server, "json?metric=m&last=1500"))) == 1500 * 5
 
@@ -144,6 +148,9 @@ def test_an_open_epoch_shows_nowhere(server):
         ("csv?metric=m&from=yesterday", 400, "from must be a time in ISO 8601"),
         ("csv?metric=m&to=", 400, "to must be a time"),
         ("span?metric=m&from=2026-02-01&to=2026-01-01", 400, "swap them"),
+        ("csv?metric=m&per=year", 400, "per must be one of day, week, month"),
+        ("json?metric=m&group=a", 400, "no groups"),
+        ("compare?metric=m&before_last=2&after_last=1", 400, "overlap"),
         ("quantiles?metric=m", 400, "quantiles need buckets"),
         ("quantiles?metric=sizes&fractions=half", 400, "fractions must be numbers"),
     ],

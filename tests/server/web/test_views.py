@@ -1,7 +1,7 @@
 import pytest
 
 from hushgram_common.releases import Status
-from hushgram_server.web.views import MAX_POINTS, Timeline
+from hushgram_server.web.timeline import MAX_POINTS, Timeline
 from tests.support.releases import made_up_release
 
 

@@ -11,7 +11,7 @@ const LAST_TIME = Date.UTC(9999, 0) / 1000; // Later ones fit no field.
 const OFFERED = { epochs: 10_000, cells: 10_000_000 };
 const PRESET = { epochs: 200, cells: 250_000 };
 const fits = (epochs, metric, limit) =>
-  epochs <= limit.epochs && epochs * metric.bins <= limit.cells;
+  epochs <= limit.epochs && epochs * metric.bins * (metric.groups.length || 1) <= limit.cells;
 
 /** The lengths on offer, in epochs: round lengths of time where the epoch divides them. */
 function lengths(metric, extra) {
@@ -74,12 +74,17 @@ function choicesFor(metric) {
   const wanted = whole("period", isLength) ?? presetPeriod(metric);
   const bins = [...new Set(address().getAll("bin"))];
   if (bins.length > TINTS.length) notices.push(`Only the first ${TINTS.length} bins are drawn.`);
+  const group = address().get("group") ?? "";
+  const hasGroup = !group || metric.groups.includes(group);
+  if (!hasGroup) notices.push(`There is no group “${visible(group)}”, so this is the total.`);
   if (picked) notices.push(...missingFrom(metric, picked));
   return {
     sliding,
     picked,
     span: picked ?? readable(metric, ending(metric.lastEpoch, sliding)),
     ...chartFor(metric, wanted, picked, whole("until", isEpoch)),
+    before: range("before_first", "before_last"),
+    group: hasGroup ? group : "",
     bins: bins.slice(0, TINTS.length),
     find: address().get("find") ?? "",
     notices,

@@ -3,7 +3,7 @@
 
 const UNPICKED = { first: null, last: null, until: null };
 
-function showControls(metric, { sliding, picked, span, period }) {
+function showControls(metric, { sliding, picked, span, period, group }) {
   const length = (epochs) => duration(epochs * metric.epochSeconds);
   const isCurrent = !isSilent(metric) && !metric.retired;
   const spanText = (epochs) => {
@@ -16,6 +16,8 @@ function showControls(metric, { sliding, picked, span, period }) {
   const spans = options(spansOf(metric), sliding, spanText);
   fillMenu(byId("span"), picked ? [["", "Picked span"], ...spans] : spans, picked ? "" : sliding);
   fillMenu(byId("period"), options(periodsOf(metric), period, periodText), period);
+  fillMenu(byId("group"), groupOptions(metric.groups), group);
+  byId("group").hidden = !metric.by;
   byId("follow").hidden = !picked;
   spanFields.show(metric, span);
 }
@@ -64,6 +66,7 @@ class RangeFields {
 const spanFields = new RangeFields(byId("picked"), (range) => pickSpan(range));
 
 byId("span").onchange = (event) => choose({ ...UNPICKED, span: event.target.value });
+byId("group").onchange = (event) => pickGroup(event.target.value);
 byId("period").onchange = (event) => choose({ period: event.target.value });
 byId("follow").onclick = () => {
   byId("span").focus(); // This button is about to go.

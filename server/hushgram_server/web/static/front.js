@@ -3,14 +3,14 @@
 
 const SEARCH_FROM = 13; // Metrics.
 const SECTIONS = [
-  ["Silent", (glance) => isSilent(glance)],
-  ["Changed lately", (glance) => !glance.retired && glance.change],
-  ["Reporting", (glance) => !glance.retired && hasReleases(glance)],
-  ["Waiting for a first release", (glance) => !glance.retired],
+  ["Silent", (summary) => isSilent(summary)],
+  ["Changed lately", (summary) => !summary.retired && summary.change],
+  ["Reporting", (summary) => !summary.retired && hasReleases(summary)],
+  ["Waiting for a first release", (summary) => !summary.retired],
   ["Retired", () => true],
 ];
 
-let glances = [];
+let summaries = [];
 const tiles = new Map(); // By name. Of a thousand, only those that changed are drawn again.
 
 async function showFront({ names }, signal) {
@@ -21,29 +21,29 @@ async function showFront({ names }, signal) {
   const filter = byId("filter");
   filter.hidden = names.length < SEARCH_FROM;
   if (document.activeElement !== filter) filter.value = address().get("find") ?? "";
-  glances = await get("api/overview", signal);
+  summaries = await get("api/overview", signal);
   drawFront();
 }
 
-const sectionOf = (glance) => SECTIONS.find(([, holds]) => holds(glance))[0];
+const sectionOf = (summary) => SECTIONS.find(([, holds]) => holds(summary))[0];
 
 function drawFront() {
-  const count = (title) => glances.filter((glance) => sectionOf(glance) === title).length;
-  const unread = glances.filter((glance) => hasReleases(glance) && !glance.top).length;
-  const summary = [
-    counted(glances.length, "metric"),
+  const count = (title) => summaries.filter((summary) => sectionOf(summary) === title).length;
+  const unread = summaries.filter((summary) => hasReleases(summary) && !summary.top).length;
+  const counts = [
+    counted(summaries.length, "metric"),
     `${fixed(count("Changed lately"))} changed lately`,
     `${fixed(count("Silent"))} silent`,
     unread && `still reading ${fixed(unread)}`,
   ];
-  say(byId("tally"), summary.filter(Boolean).join(" · "));
+  say(byId("tally"), counts.filter(Boolean).join(" · "));
 
   const wanted = folded(byId("filter").value);
   const matches = ({ name, description }) => folded(`${name} ${description}`).includes(wanted);
-  const found = glances.filter(matches);
+  const found = summaries.filter(matches);
   const sections = SECTIONS.map(([title]) => [
     title,
-    found.filter((glance) => sectionOf(glance) === title).map(tileOf),
+    found.filter((summary) => sectionOf(summary) === title).map(tileOf),
   ]).filter(([, members]) => members.length);
   const section = ([title, members]) => {
     const heading = el("h2", {}, `${title} (${fixed(members.length)})`);
@@ -57,34 +57,42 @@ function drawFront() {
   if (focused.matches(".tile")) focused.focus({ preventScroll: true });
 }
 
-function tileOf(glance) {
-  const { name } = glance;
+function tileOf(summary) {
+  const { name } = summary;
   if (!tiles.has(name)) tiles.set(name, el("a.card.tile", { name, href: linkTo(name) }));
   const tile = tiles.get(name);
-  offer(tile, glance, () => [
+  offer(tile, summary, () => [
     el("h3", {}, name),
-    el("p.note.description", {}, glance.description),
-    isSilent(glance) && el("p.notice", {}, silentSince(glance)),
-    ...(glance.top ? figuresOf(glance) : []),
-    glance.change && el("p.change", {}, glance.change),
+    el("p.note.description", {}, summary.description),
+    isSilent(summary) && el("p.notice", {}, silentSince(summary)),
+    ...(summary.top ? figuresOf(summary) : []),
+    summary.change && changeOf(summary),
   ]);
   return tile;
 }
 
-function figuresOf({ top, quantiles, line, reading }) {
-  const spell = speller(reading, Math.max(...top.map((bin) => bin.high - bin.low)));
-  const figure = (name, { estimate, low, high }, spell) => {
-    const interval = el("span.interval", {}, between(spell(low), spell(high)));
-    return el("div.glance", {}, label(name), el("strong", {}, spell(estimate)), interval);
-  };
+function figuresOf(summary) {
+  const { top, quantiles, line, devices } = summary;
+  if (!top.length) return [el("p.absence", {}, TOO_SMALL)];
+  const [spell, spellQuantile] = [speller(summary, widestOf(top)), quantileSpeller(summary)];
   const figures = quantiles.length
-    ? quantiles.map((each) => figure(quantileName(each.fraction), each, spellQuantile))
-    : top.map((bin) => figure(bin.name, bin, spell));
-  return [el("div", {}, ...figures), sparkline(line)];
+    ? quantiles.map((each) => glance(label(quantileName(each.fraction)), each, spellQuantile))
+    : top.map((bin) => glance(label(bin.name), bin, spell));
+  const unit = summary.reading === "rates" && el("p.note", {}, perDevice(summary));
+  const ran = counted(Number(devices.toPrecision(2)), "device");
+  const note = el("span.note", {}, binLabel(line.bin, summary), " lately");
+  const foot = el("div.foot", {}, note, el("span.note", {}, `about ${ran}`));
+  return [el("div", {}, unit, ...figures), el("div.sparkline", {}, sparkline(line), foot)];
+}
+
+function changeOf({ change, epochSeconds }) {
+  const length = duration(change.epochs * epochSeconds).replace(/^1 /, "");
+  const periods = el("span.note", {}, `The last ${length}, against the ${length} before.`);
+  return el("p.change", {}, visible(change.sentence), " ", periods);
 }
 
 /** One bin's recent estimates inside their band. The band's height keeps noise looking small. */
-function sparkline({ bin, estimate, low, high }) {
+function sparkline({ estimate, low, high }) {
   const known = [...estimate.keys()].filter((place) => estimate[place] != null);
   if (known.length < 2) return null;
   const least = Math.min(...known.map((place) => low[place]));
@@ -97,13 +105,12 @@ function sparkline({ bin, estimate, low, high }) {
     element.append(...children);
     return element;
   };
-  const drawing = shape(
+  return shape(
     "svg",
     { viewBox: `0 0 ${estimate.length - 1} 1`, preserveAspectRatio: "none", "aria-hidden": true },
     shape("polygon", { points: [...trace(high), ...trace(low).reverse()].join(" ") }),
     shape("polyline", { points: trace(estimate).join(" ") }),
   );
-  return el("div.sparkline", {}, drawing, el("span.note", {}, label(bin), " lately"));
 }
 
 byId("filter").oninput = (event) => {

@@ -16,8 +16,8 @@ function showHeader({ names, metric }, wanted) {
   byId("menu").hidden = hasTabs;
 
   showConnection(metric ? stateOf(metric) : "Connected");
-  const unknown = wanted != null && !metric && `This server has no metric “${visible(wanted)}”.`;
-  say(byId("problem"), unknown || "");
+  const isUnknown = wanted != null && !metric;
+  say(byId("problem"), isUnknown ? `This server has no metric “${visible(wanted)}”.` : "");
 }
 
 function showCutOff(reason) {

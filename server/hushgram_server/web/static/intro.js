@@ -1,11 +1,20 @@
 // What a metric's page says above its charts, or in their place.
 "use strict";
 
+// Of the histogram's card, and of what the timeline draws.
+const TITLES = {
+  number: ["Mean", "Mean"],
+  holders: ["Devices that hold each label", "Shares"],
+  rates: ["Events for each device", "Events"],
+};
+
 function showIntro(metric, now) {
   document.title = `${metric.name} · hushgram`;
   const facts = [
     metric.retired && "retired",
     metric.kind,
+    metric.events && metric.reading !== "rates" && "of events",
+    metric.by && `by ${metric.by}`,
     `epoch of ${duration(metric.epochSeconds)}`,
     `window of ${counted(metric.window, "epoch")}`,
     `collected at ε ${metric.epsilon}`,
@@ -19,9 +28,10 @@ function showIntro(metric, now) {
   const figures = hasReleases(metric) ? " The figures below are from before then." : "";
   say(byId("silence"), isSilent(metric) ? `${silentSince(metric)}.${figures}` : "");
   byId("cards").dataset.reading = metric.reading;
-  const isMean = metric.reading === "number";
-  say(byId("histogram").querySelector("h2"), isMean ? "Mean" : "Histogram");
-  say(byId("timeline").querySelector("h2"), `${isMean ? "Mean" : "Shares"} over time`);
+  const [figure, history] = TITLES[metric.reading] ?? ["Histogram", "Shares"];
+  say(byId("histogram").querySelector("h2"), figure);
+  say(byId("timeline").querySelector("h2"), `${history} over time`);
+  say(byId("groups").querySelector("h2"), `By ${metric.by}`);
 }
 
 const showNotices = (notices) =>

@@ -3,7 +3,8 @@
 
 const TINTS = [...Array(8).keys()].map((n) => `tint${n}`); // As in style.css and dashboard.py.
 // Neighbouring buckets have like shares, so more of their lines would be a tangle.
-const FIRST_LINES = { labels: 5, ranges: 3, "yes or no": 1, number: 1 };
+const FIRST_LINES = { ranges: 3, "yes or no": 1, number: 1 };
+const FIRST_LABELS = 5;
 
 class Lines {
   /** `onChange(names)` is told what the reader wants drawn. */
@@ -13,9 +14,12 @@ class Lines {
   }
 
   /** Begins with the largest bins. A flag's two bins mirror each other, so one is enough. */
-  start(names, sizes, reading) {
-    const ranked = [...names.keys()].sort((a, b) => sizes[b] - sizes[a]);
-    const largest = ranked.slice(0, FIRST_LINES[reading]).filter((n, at) => !at || sizes[n] > 0);
+  start(names, sizes, { reading }) {
+    const largest = [...names.keys()]
+      .filter((place) => !isCap(names[place], { reading }))
+      .sort((a, b) => sizes[b] - sizes[a])
+      .slice(0, FIRST_LINES[reading] ?? FIRST_LABELS)
+      .filter((place, rank) => !rank || sizes[place] > 0);
     this.tints = new Map();
     this.draw(reading === "yes or no" ? ["true"] : largest.map((index) => names[index]));
   }

@@ -9,6 +9,7 @@ const timeline = new Timeline(
   (from, to) => pickSpan({ first: from.first, last: to.last }),
   "Drag to pick a span.",
 );
+const groups = new Groups(byId("groups"), lines, pickGroup);
 const reports = new Reports(byId("reports"));
 const budget = new Budget(byId("budget"));
 
@@ -23,34 +24,26 @@ async function showMetric({ metric, now }, signal) {
   showIntro(metric, now);
   if (!hasReleases(metric)) return showNoRelease(metric);
   const choices = (page.choices = choicesFor(metric));
-  const { span, chart, notices } = choices;
   showControls(metric, choices);
-  // A span longer than any chart is still downloaded whole.
-  const saved = { first: Math.min(chart.first, span.first), last: chart.last };
-  byId("download").href = rangePath("csv", metric, readable(metric, span) ? saved : chart);
-
-  const view = await histogramOf(metric, span, signal);
-  await chooseLines(metric, choices, view, signal);
-  showWaiting();
-  const isOld = isSilent(metric) && !choices.picked;
-  if (hasChanged("histogram", view, lines.names, isOld, choices.find)) {
-    histogram.show({ ...view, ...timed(metric, readable(metric, span) ?? span), isOld }, metric);
-    histogram.find(choices.find);
-  }
-  showVersions(metric, view.versions);
-
-  const history = await timelineOf(metric, chart, signal);
-  const isKnown = ({ bin, estimate }) =>
-    !view.bins.length || view.bins.includes(bin) || estimate.some((value) => value != null);
+  const view = await showHistogram(metric, choices, signal);
+  const history = await showHistory(metric, choices, signal);
+  const isKnown = ({ bin, low }) =>
+    !view.bins.length || view.bins.includes(bin) || low.some((value) => value != null);
   const unknown = history.series.filter((series) => !isKnown(series));
-  showNotices([...notices, ...unknown.map(({ bin }) => `There is no bin “${visible(bin)}” here.`)]);
-  showCharts(metric, choices, history);
+  showNotices([
+    ...choices.notices,
+    ...unknown.map(({ bin }) => `There is no bin “${visible(bin)}” here.`),
+  ]);
+  await showGroups(metric, choices, view, signal);
+  await showChange(metric, choices, signal);
 }
 
 function turnTo(metric) {
   page = { name: metric.name, answers: {}, drawn: {} };
   histogram.reset();
   showNotices([]);
+  say(byId("changes"), "");
+  byId("groups").hidden = true;
   byId("front").hidden = byId("cards").hidden = byId("waiting").hidden = true;
   byId("metric").hidden = false;
   byId("cards").classList.add("turning"); // Hides the last metric's charts until redrawn.
@@ -75,12 +68,23 @@ async function ask(part, wanted, signal) {
   return page.answers[part].answer;
 }
 
-async function histogramOf(metric, span, signal, part = "histogram") {
+async function showHistogram(metric, choices, signal) {
+  const { span, group, picked, find } = choices;
   const kept = readable(metric, span);
-  if (kept) return ask(part, rangePath("histogram", metric, kept), signal);
   const isDue = span.first <= metric.silentUntil;
   const status = span.last < metric.firstEpoch ? "expired" : isDue ? "empty" : "future";
-  return { status, reports: 0, bins: [], versions: [] };
+  const view = kept
+    ? await ask("histogram", rangePath("histogram", metric, kept, { group: group || null }), signal)
+    : { status, reports: 0, bins: [], versions: [] };
+  await chooseLines(metric, choices, view, signal);
+  showWaiting();
+  const isOld = isSilent(metric) && !picked;
+  if (hasChanged("histogram", view, lines.names, isOld, find)) {
+    histogram.show({ ...view, ...timed(metric, kept ?? span), isOld }, metric);
+    histogram.find(find);
+  }
+  showVersions(metric, view.versions);
+  return view;
 }
 
 /** The address's bins, or else the largest. Those then stay, so that lines do not come and go. */
@@ -90,29 +94,41 @@ async function chooseLines(metric, { bins }, view, signal) {
     return lines.draw(bins);
   }
   if (page.areLinesSettled) return;
-  const newest = ending(metric.lastEpoch, 1);
-  if (!view.reports) view = await histogramOf(metric, newest, signal, "newest");
-  lines.start(view.bins, view.estimate, metric.reading);
+  const newest = rangePath("histogram", metric, ending(metric.lastEpoch, 1));
+  if (!view.bins.length) view = await ask("newest", newest, signal);
+  lines.start(view.bins, view.estimate, metric);
   page.areLinesSettled = view.low.some((low) => low > 0); // Until then, the largest are noise.
 }
 
-async function timelineOf(metric, chart, signal) {
-  const kept = readable(metric, chart);
-  const bins = lines.names;
-  if (kept) return ask("timeline", rangePath("timeline", metric, kept, { bin: bins }), signal);
-  const series = bins.map((bin) => ({ bin, estimate: [], low: [], high: [] }));
-  return { step: 1, points: [], series };
-}
-
-function showCharts(metric, { chart, span }, history) {
-  const view = { ...withSilence(history, metric, chart), reading: metric.reading, dated: true };
-  if (!view.points.length) return; // They expired on the way. The next poll finds newer ones.
+async function showHistory(metric, { chart, span, group }, signal) {
+  const [kept, bins, read] = [readable(metric, chart), lines.names, { group: group || null }];
+  // A span longer than any chart is still downloaded whole.
+  const saved = { first: Math.min(chart.first, readable(metric, span)?.first ?? Infinity) };
+  byId("download").href = rangePath("csv", metric, { ...chart, ...saved }, read);
+  const blank = (bin) => ({ bin, estimate: [], low: [], high: [] });
+  const history = kept
+    ? await ask("timeline", rangePath("timeline", metric, kept, { ...read, bin: bins }), signal)
+    : { step: 1, points: [], series: bins.map(blank) };
+  const { reading, unit } = metric;
+  const view = { ...withSilence(history, metric, chart), reading, unit, dated: true };
+  if (!view.points.length) return history; // They expired on the way. The next poll finds others.
   byId("cards").classList.remove("turning");
   if (hasChanged("epochs", history, chart)) {
     reports.show(view);
     budget.show(view, metric);
   }
   if (hasChanged("timeline", history, chart, span)) timeline.show(view, span);
+  return history;
+}
+
+async function showGroups(metric, { span, group }, { reports }, signal) {
+  const isShown = Boolean(metric.by && reports);
+  if (isShown) {
+    const wanted = rangePath("groups", metric, readable(metric, span), { bin: lines.names });
+    const views = await ask("groups", wanted, signal);
+    if (hasChanged("groups", views, group)) groups.show(views, metric, group, metric.groups.length);
+  }
+  byId("groups").hidden = !isShown;
 }
 
 /** Adds empty points for the chart's epochs after the newest release. */
@@ -137,6 +153,10 @@ function withSilence({ step, points, series }, metric, chart) {
 function pickSpan({ first, last }) {
   const { period, chart } = page.choices;
   choose({ first, last, period, until: chart.last, bin: lines.names });
+}
+
+function pickGroup(group) {
+  choose({ group: group || null, bin: lines.names });
 }
 
 /** Typing adds no step to the browser's history. */

@@ -83,8 +83,11 @@ const valueAxis = (spell, options) =>
   });
 
 const exactly = (number) => significant(number, 12);
-const valueAxisOf = (reading, space = 48) =>
-  valueAxis(reading === "number" ? exactly : (share) => `${exactly(100 * share)}%`, { space });
+function valueAxisOf(scale, space = 48) {
+  if (hasShares(scale)) return valueAxis((share) => `${exactly(100 * share)}%`, { space });
+  const unit = scale.reading === "number" && scale.unit;
+  return valueAxis((value) => withUnit(exactly(value), { unit }), { space });
+}
 
 const WHOLE_STEPS = [...Array(12).keys()].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
 

@@ -3,11 +3,12 @@
 
 const data = JSON.parse(byId("data").textContent);
 const { epochs } = data; // In columns, with one entry for each epoch.
-data.series ??= epochs.series; // With few epochs, each is a point of the chart.
-const [slider, field] = [byId("moment"), byId("when")];
+const [total, ...inGroups] = data.parts;
+const [slider, field, menu] = ["moment", "when", "group"].map(byId);
 const lines = new Lines(drawMoment);
 const histogram = new Histogram(byId("histogram"), lines);
 const timeline = new Timeline(byId("timeline"), lines, pickPoint, "Click to pick an epoch.");
+const groups = new Groups(byId("groups"), lines, pickGroup);
 
 const lastPlace = epochs.number.length - 1;
 const placeIn = (column, value) => Math.max(0, column.findLastIndex((each) => each <= value));
@@ -23,23 +24,38 @@ function pickPoint(_, { first, last }) {
   goTo(from + Math.max(0, epochs.reports.slice(from, to + 1).findIndex(Boolean)));
 }
 
-function drawMoment() {
-  const at = slider.valueAsNumber;
-  const column = (name) => epochs.series.map((series) => series[name]?.[at]);
+/** One epoch of the total or of a group, as the dashboard's `histogram_view` would give it. */
+function viewOf({ group, series, devices, quantiles }, at) {
+  const column = (name) => series.map((each) => each[name]?.[at]);
   const [number, start, end] = [epochs.number[at], epochs.start[at], epochs.end[at]];
-  const view = {
-    ...{ first: number, last: number, start, end },
+  return {
+    ...{ group, first: number, last: number, start, end },
     status: epochs.status[at],
     reports: epochs.reports[at],
-    bins: epochs.series.map((series) => series.bin),
+    devices: devices[at],
+    quantiles: quantiles[at],
+    bins: series.map((each) => each.bin),
     estimate: column("estimate"),
     low: column("low"),
     high: column("high"),
     truth: column("truth"),
-    quantiles: epochs.quantiles[at],
   };
+}
+
+function pickGroup(group) {
+  menu.value = group;
+  drawMoment();
+}
+
+function drawMoment() {
+  const at = slider.valueAsNumber;
+  const part = data.parts.find(({ group }) => group === menu.value);
+  const view = viewOf(part, at);
+  const { start, end, first: number } = view;
   histogram.show(view, data, data.dated);
-  timeline.show(data, view);
+  timeline.show({ ...data, series: part.averages ?? part.series }, view);
+  byId("groups").hidden = !inGroups.length || !view.reports;
+  groups.show(inGroups.map((each) => viewOf(each, at)), data, menu.value, data.groups);
   slider.ariaValueText = during(view, data.dated);
   if (document.activeElement === field) return;
   if (data.dated) setField(field, start, end - start);
@@ -47,8 +63,11 @@ function drawMoment() {
 }
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
-const sizes = data.series.map((series) => sum(series.truth ?? series.estimate));
-lines.start(data.series.map((series) => series.bin), sizes, data.reading);
+const sizes = total.series.map((series) => sum(series.truth ?? series.estimate));
+lines.start(total.series.map((series) => series.bin), sizes, data);
+fillMenu(menu, groupOptions(inGroups.map(({ group }) => group)), "");
+menu.hidden = !inGroups.length;
+menu.onchange = drawMoment;
 slider.max = lastPlace;
 slider.oninput = drawMoment;
 field.oninput = () => {
@@ -57,8 +76,14 @@ field.oninput = () => {
 };
 byId("earlier").onclick = () => goTo(slider.valueAsNumber - 1);
 byId("later").onclick = () => goTo(slider.valueAsNumber + 1);
-if (data.series.length < data.bins) {
-  const held = `the ${fixed(data.series.length)} largest of ${fixed(data.bins)} bins`;
+const held = [
+  [total.series.length, data.bins, "bins"],
+  [inGroups.length, data.groups, "groups"],
+]
+  .filter(([kept, all]) => kept < all)
+  .map(([kept, all, noun]) => `the ${fixed(kept)} largest of ${fixed(all)} ${noun}`)
+  .join(" and ");
+if (held) {
   byId("left-out").textContent = `This file holds ${held}. The CSV from --out has them all.`;
 }
 byId("cards").dataset.reading = data.reading;

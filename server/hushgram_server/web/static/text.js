@@ -52,13 +52,21 @@ const counted = (number, noun) => `${fixed(number)} ${noun}${number === 1 ? "" :
 const decimalsFor = (width) =>
   width > 0 ? Math.min(20, Math.max(0, 1 - Math.floor(Math.log10(width)))) : 2;
 
-/** Returns a function that spells values that read this way, known to about `width`. */
-function speller(reading, width) {
-  if (reading === "number") return (value) => fixed(value, decimalsFor(width));
+const withUnit = (text, { unit }) => (unit ? `${text}\u00a0${unit}` : text);
+const perDevice = ({ unit }) => `${unit || "events"} for a device`;
+const hasShares = ({ reading }) => !["number", "rates"].includes(reading);
+
+/** Returns a function that spells the figures of a `{reading, unit}`, known to about `width`. */
+function speller(scale, width) {
+  const plain = (value) => fixed(value, decimalsFor(width));
+  if (scale.reading === "number") return (value) => withUnit(plain(value), scale);
+  if (scale.reading === "rates") return plain;
   const digits = Math.min(4, Math.max(1, decimalsFor(100 * width) - 1));
   return (share) => `${fixed(100 * share, digits)}%`;
 }
 
-/** A dash would read as a minus sign, except between shares. */
-const between = (low, high) =>
-  low.endsWith("%") ? `${low.slice(0, -1)}–${high}` : `${low} to ${high}`;
+/** The unit comes once. A dash would read as a minus sign, except between shares. */
+function between(low, high) {
+  const [number] = low.split("\u00a0");
+  return number.endsWith("%") ? `${number.slice(0, -1)}–${high}` : `${number} to ${high}`;
+}

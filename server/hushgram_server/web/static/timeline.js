@@ -14,7 +14,7 @@ class Timeline {
     card.append(this.legend, this.plot.box, this.note, this.keys);
   }
 
-  /** `view` is a `Timeline.view()` with `reading` and `dated`. `marked` epochs are highlighted. */
+  /** `view` is a `Timeline.view()` with `reading`, `unit` and `dated`. `marked` is highlighted. */
   show(view, marked) {
     const series = view.series.filter(({ bin }) => this.lines.tint(bin));
     const tints = series.map(({ bin }) => this.lines.tint(bin));
@@ -23,7 +23,7 @@ class Timeline {
         `button.key.${tints[index]}`,
         { name: bin, onclick: (event) => this.lines.toggle(bin, event.currentTarget) },
         el("i.mark"),
-        label(bin),
+        binLabel(bin, view),
       );
     refill(this.legend, [...series.map(chip), series[0]?.truth && key("dashed", "truth")]);
     refill(this.note, [
@@ -57,7 +57,7 @@ class Timeline {
     return {
       data: [time.xs, ...series.flatMap((s) => [s.low, s.high, s.truth ?? blank, s.estimate])],
       scales: { x: time.scale, y: { range: (_, least, most) => valueRange(reading, least, most) } },
-      axes: [time.axis, valueAxisOf(reading)],
+      axes: [time.axis, valueAxisOf(view)],
       series: [{}, ...series.flatMap(lineStyles)],
       bands: tints.map((tint, n) => ({ series: [4 * n + 2, 4 * n + 1], fill: colour(tint, "38") })),
       hooks: { draw: [(chart) => drawGaps(chart, time, points), highlight] },
@@ -74,7 +74,8 @@ class Timeline {
         tint: tints[index],
       }));
       const known = bins.filter((bin) => bin.estimate != null).sort(largestFirst);
-      const spell = speller(reading, Math.max(...known.map((bin) => bin.high - bin.low)));
+      const spell = speller(view, widestOf(known));
+      if (!known.length && bins.some((bin) => bin.low != null)) return [el("div", {}, TOO_SMALL)];
       return known.map((bin) => estimateLine(bin, spell, bin.tint));
     }
   }

@@ -1,0 +1,80 @@
+"""Which periods are compared unless a reader says, and what the page shows of a comparison."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hushgram_common.comparisons import Comparison, is_share
+from hushgram_common.kinds import Reading
+from hushgram_common.releases import MetricInfo
+from hushgram_server.query.histograms import Selection
+from hushgram_server.track.estimate import Z95
+from hushgram_server.web.parameters import RANGE, Parameters, epochs_of
+from hushgram_server.web.views import View
+
+PERIODS = tuple(f"{period}_{name}" for period in ("before", "after") for name in RANGE)
+
+# A whole week or day holds each weekday or hour once, so a season does not pass for a change.
+_ROUND_SECONDS = (7 * 86_400, 86_400, 3_600, 60)
+_LEAST_EPOCHS = 4
+_MOST_EPOCHS = 200
+_MOST_CELLS = 100_000
+_ROWS = 12
+
+
+def lately(metric: MetricInfo) -> int:
+    """Return how many epochs "lately" is. The history must hold that many twice."""
+    history = metric.last_epoch - metric.first_epoch + 1
+    cells = len(metric.bins) * max(1, len(metric.groups))
+    most = max(1, min(history // 2, _MOST_EPOCHS, _MOST_CELLS // cells))
+    lengths = (seconds // metric.epoch_seconds for seconds in _ROUND_SECONDS)
+    return next((n for n in lengths if _LEAST_EPOCHS <= n <= most), min(most, _LEAST_EPOCHS))
+
+
+def preceding(after: Selection, metric: MetricInfo) -> Selection:
+    """Return as many epochs as `after` has, just before it."""
+    epochs = epochs_of(after, metric)
+    return Selection(last=max(1, len(epochs)), last_epoch=epochs.start - 1, group=after.group)
+
+
+def periods_in(parameters: Parameters, metric: MetricInfo) -> tuple[Selection, Selection]:
+    before, after = (parameters.selection(metric, prefix) for prefix in ("before_", "after_"))
+    unbounded = Selection(group=after.group)
+    if after == unbounded:
+        after = replace(after, last=lately(metric), last_epoch=metric.last_epoch)
+    return preceding(after, metric) if before == unbounded else before, after
+
+
+def scores(comparison: Comparison) -> list[float]:
+    """Return each change in its own standard deviations."""
+    change, low, high = np.array([comparison.change, comparison.low, comparison.high])
+    margins = np.where(change > 0, change - low, high - change)
+    return list(Z95 * np.abs(change) / np.maximum(margins, 1e-300))
+
+
+def chance(comparison: Comparison) -> float:
+    """Bound the chance that noise alone moves any of these bins as far, by Bonferroni."""
+    if not comparison.clear:
+        return 1.0
+    return len(comparison.bins) * math.erfc(max(scores(comparison)) / math.sqrt(2))
+
+
+def change_view(comparison: Comparison, reading: Reading) -> View:
+    """Of many bins, only those that moved most surely."""
+    places = list(range(len(comparison.bins)))
+    if all(low == -high for low, high in zip(comparison.low, comparison.high, strict=True)):
+        return {"sentence": comparison.sentence, "rows": [], "more": 0}  # Any change may be.
+    if len(places) > _ROWS:
+        places = sorted(np.argsort(scores(comparison))[-_ROWS:].tolist())
+    fields = ("before", "after", "change", "low", "high")
+    rows = [
+        {field: getattr(comparison, field)[place] for field in fields}
+        | {
+            "name": comparison.bins[place],
+            "isShare": is_share(comparison, reading, place),
+            "isClear": comparison.bins[place] in comparison.clear,
+        }
+        for place in places
+    ]
+    return {"sentence": comparison.sentence, "rows": rows, "more": len(comparison.bins) - len(rows)}

@@ -1,0 +1,106 @@
+// The pieces that show one estimate with its interval: a bar, a large figure, a line, a tile.
+"use strict";
+
+const TOO_SMALL = "Too few devices to say anything.";
+
+const nearZero = (bin) => bin.low <= 0;
+const largestFirst = (a, b) => b.estimate - a.estimate;
+const widestOf = (bins) => bins.reduce((most, bin) => Math.max(most, bin.high - bin.low), 0);
+const intervalOf = ({ low, high }, spell) => between(spell(low), spell(high));
+
+/** A view's columns as one object for each bin that has an estimate. */
+const binsOf = (view) =>
+  view.bins
+    .map((name, place) => ({
+      name,
+      estimate: view.estimate[place],
+      low: view.low[place],
+      high: view.high[place],
+      truth: view.truth?.[place],
+    }))
+    .filter((bin) => bin.estimate != null);
+
+/** In a set or in counts, `over` is no label, but the share of devices that passed the cap. */
+const isCap = (name, { reading }) => name === "over" && ["holders", "rates"].includes(reading);
+
+/** A bucket's name with its unit. Any other bin's as it is. */
+const binLabel = (name, { reading, unit }) =>
+  label(reading === "ranges" && unit && name !== "none" ? `${name} ${unit}` : name);
+
+/** A bar with its interval and its truth, on a scale from `least` to `most`. */
+function track(bin, least, most) {
+  const piece = (classes, from, to) => {
+    const part = el(`i.${classes}`);
+    part.style.left = `${(100 * (from - least)) / (most - least || 1)}%`;
+    part.style.width = `${(100 * (to - from)) / (most - least || 1)}%`;
+    return part;
+  };
+  const zero = Math.min(most, Math.max(least, 0));
+  const fromZero = (classes, value) => piece(classes, Math.min(zero, value), Math.max(zero, value));
+  return el(
+    "span.track",
+    {},
+    fromZero("bar", bin.estimate),
+    piece("whisker", Math.max(least, bin.low), bin.high),
+    bin.truth != null && fromZero("truth", bin.truth),
+  );
+}
+
+function largeFigure(bin, spell, prefix = "") {
+  const value = el("strong.value", {}, spell(bin.estimate));
+  value.style.setProperty("--characters", value.textContent.length);
+  return el(
+    "div.figure",
+    {},
+    value,
+    el("span.interval", {}, `${prefix}95% interval ${intervalOf(bin, spell)}`),
+    bin.truth != null && el("span", {}, `The truth is ${spell(bin.truth)}`),
+  );
+}
+
+/** A name, its estimate and its interval, which wrap as there is room. */
+const glance = (name, bin, spell) =>
+  el(
+    "div.glance",
+    {},
+    name,
+    el("strong", {}, spell(bin.estimate)),
+    el("span.interval", {}, intervalOf(bin, spell)),
+    bin.truth != null && el("span.interval", {}, `truth ${spell(bin.truth)}`),
+  );
+
+/** The same in a tooltip. */
+const estimateLine = (bin, spell, tint) =>
+  el(`div.line.${tint}`, {}, el("i.mark"), ...glance(label(bin.name), bin, spell).children);
+
+function capLine(bin) {
+  const spell = speller({ reading: "labels" }, bin.high - bin.low);
+  const truth = bin.truth == null ? "" : `; truth ${spell(bin.truth)}`;
+  const text = `${spell(bin.estimate)} of the devices passed the cap`;
+  return el("p.cap", {}, text, el("span.interval", {}, ` (${intervalOf(bin, spell)}${truth})`));
+}
+
+function devicesText([devices, low, high]) {
+  if (!low) return `At most ${counted(high, "device")}`;
+  const interval = low === high ? "" : ` (${fixed(low)} to ${fixed(high)})`;
+  return `${counted(devices, "device")}${interval}`;
+}
+
+const quantileName = (fraction) => (fraction === 0.5 ? "median" : `p${fixed(100 * fraction)}`);
+// Four digits, as `query --quantiles` gives.
+const quantileSpeller = (scale) => (value) => withUnit(significant(value, 4), scale);
+
+function quantileTiles(quantiles, scale) {
+  const spell = quantileSpeller(scale);
+  const tile = (quantile) =>
+    el(
+      "div.quantile",
+      {},
+      el("span", {}, quantileName(quantile.fraction)),
+      el("strong", {}, spell(quantile.estimate)),
+      el("span", { title: "95% interval" }, intervalOf(quantile, spell)),
+      quantile.truth != null && el("span", {}, `truth ${spell(quantile.truth)}`),
+    );
+  const caveat = el("p.note", {}, "Quantiles assume an even spread within a bucket.");
+  return [...quantiles.map(tile), quantiles.length && caveat];
+}
