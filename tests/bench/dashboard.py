@@ -5,6 +5,7 @@ made-up releases, since the page only reads it.
 """
 
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,8 @@ from hushgram_server.store import catalog, estimates, releases
 from hushgram_server.store.schema import open_database
 from hushgram_server.track.estimate import Estimate
 from tests.support.browser import chromium, watched_page
-from tests.support.dashboard import category, serving
-from tests.support.metrics import EPOCH, HOUR, START
+from tests.support.dashboard import quiet, serving
+from tests.support.metrics import EPOCH, HOUR, START, declared
 
 CASES = [(10, 24), (10, 8760), (1000, 8760), (10_000, 720)]  # Bins, and hourly releases.
 
@@ -27,14 +28,13 @@ def fill(path, bins, epochs):
     measurement = Measurement(10_000, shares, np.full(bins, 1e-6))
     database = open_database(str(path))
     with database.write() as session:
-        served = catalog.Catalog().all(session)["m"]
-        for epoch in range(EPOCH, EPOCH + epochs):
-            stored = releases.Stored(epoch, True, 1.0, 1.0, shares)
-            releases.add(
-                session, served.id, stored, {1: releases.StoredPart(10_000, 1.0, measurement)}
-            )
-            estimates.add(session, served.id, epoch, estimate)
-        catalog.update(session, served.id, mark=epoch, readable=epoch)
+        for served in catalog.Catalog().all(session).values():
+            for epoch in range(EPOCH, EPOCH + epochs):
+                stored = releases.Stored(epoch, True, 1.0, 1.0, shares)
+                part = releases.StoredPart(10_000, 1.0, measurement)
+                releases.add(session, served.id, stored, {1: part})
+                estimates.add(session, served.id, epoch, estimate)
+            catalog.update(session, served.id, mark=epoch, readable=epoch)
     database.close()
 
 
@@ -54,18 +54,37 @@ def painted(page, condition):
     return page.wait_for_function(f"() => {condition} && performance.now()").json_value() / 1000
 
 
+def visit_front(browser, url):
+    """Return the seconds until every metric is listed, and until each has its figures."""
+    with watched_page(browser) as page:
+        page.goto(url, wait_until="commit")
+        listed = painted(page, "document.querySelector('.tile')")
+        return listed, painted(page, "!document.querySelector('.tile:not(:has(.glance))')")
+
+
+@contextmanager
+def filled(names, bins, epochs):
+    labels = [f"label {n}" for n in range(bins - 2)]
+    metrics = declared(**{name: quiet(labels=labels) for name in names})
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "server.db")
+        with serving(metrics, database=path):
+            fill(path, bins, epochs)
+        with serving(metrics, database=path, start=START + epochs * HOUR) as server:
+            yield server.http_url
+
+
 def main():
-    print("  bins  releases  histogram  all charts  longest period")
     with chromium() as browser:
+        print("  bins  releases  histogram  all charts  longest period")
         for bins, epochs in CASES:
-            metrics = category(f"label {n}" for n in range(bins - 2))
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder, "server.db")
-                with serving(metrics, database=path):
-                    fill(path, bins, epochs)
-                with serving(metrics, database=path, start=START + epochs * HOUR) as server:
-                    best = np.min([visit(browser, server.http_url) for _ in range(3)], axis=0)
+            with filled(["m"], bins, epochs) as url:
+                best = np.min([visit(browser, url) for _ in range(3)], axis=0)
             print("{:6,} {:9,} {:8.2f} s {:9.2f} s {:13.2f} s".format(bins, epochs, *best))
+        with filled([f"m{n}" for n in range(1000)], bins=10, epochs=48) as url:
+            for visitor in ("first", "next"):
+                times = "listed in {:.1f} s, read in {:.1f} s".format(*visit_front(browser, url))
+                print(f"The front page of 1,000 metrics, for the {visitor} visitor: {times}")
 
 
 if __name__ == "__main__":

@@ -21,15 +21,18 @@ async function showFront({ names }, signal) {
   const filter = byId("filter");
   filter.hidden = names.length < SEARCH_FROM;
   if (document.activeElement !== filter) filter.value = address().get("find") ?? "";
-  summaries = await get("api/overview", signal);
-  drawFront();
+  do {
+    summaries = await get("api/overview", signal); // Of many metrics, each answer reads some more.
+    drawFront();
+  } while (summaries.some(isUnread));
 }
 
+const isUnread = (summary) => hasReleases(summary) && !summary.top;
 const sectionOf = (summary) => SECTIONS.find(([, holds]) => holds(summary))[0];
 
 function drawFront() {
   const count = (title) => summaries.filter((summary) => sectionOf(summary) === title).length;
-  const unread = summaries.filter((summary) => hasReleases(summary) && !summary.top).length;
+  const unread = summaries.filter(isUnread).length;
   const counts = [
     counted(summaries.length, "metric"),
     `${fixed(count("Changed lately"))} changed lately`,
