@@ -5,12 +5,14 @@ holds no connection open, so tabs and restarts need no care. Work that grows wit
 belongs in the functions that `Histograms` is given, which it runs in their turn.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from aiohttp import web
 
+from hushgram_common.bins import OTHER
 from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.kinds import KINDS, Reading
 from hushgram_common.releases import MetricInfo
@@ -23,6 +25,7 @@ from hushgram_server.web.parameters import SELECTION, Parameters, epochs_of
 from hushgram_server.web.timeline import Timeline
 from hushgram_server.web.views import (
     MAIN_FRACTIONS,
+    NO_ENDS,
     Ends,
     View,
     ends_of,
@@ -32,6 +35,7 @@ from hushgram_server.web.views import (
 
 _STATIC = Path(__file__).parent / "static"
 _MAX_LINES = 8
+_STRING_SPANS = 24  # Each takes a fit of its own.
 
 
 def add_dashboard(app: web.Application, histograms: Histograms) -> None:
@@ -42,6 +46,7 @@ def add_dashboard(app: web.Application, histograms: Histograms) -> None:
     app.router.add_get("/api/overview", routes.overview)
     app.router.add_get("/api/histogram", routes.histogram)
     app.router.add_get("/api/timeline", routes.timeline)
+    app.router.add_get("/api/strings", routes.strings)
     app.router.add_get("/api/groups", routes.groups)
     app.router.add_get("/api/change", routes.change)
     app.on_response_prepare.append(_revalidate)
@@ -86,7 +91,7 @@ class _Routes:
         return await answer.send(body)
 
     async def timeline(self, request: web.Request) -> web.StreamResponse:
-        parameters = Parameters(request, *SELECTION, repeated=["bin"])
+        parameters = Parameters(request, *SELECTION, "bin")
         metric, selection = await self._selected(parameters)
         bins, epochs = parameters.texts("bin", _MAX_LINES), len(epochs_of(selection, metric))
         timeline = Timeline(bins, metric.kind, epochs, ends=self._ends(metric))
@@ -96,9 +101,24 @@ class _Routes:
         )
         return await answer.send(body)
 
+    async def strings(self, request: web.Request) -> web.StreamResponse:
+        """The history of strings that no release lists, as a few spans."""
+        parameters = Parameters(request, *SELECTION)
+        parameters.texts("string", _MAX_LINES)
+        metric, selection = await self._selected(parameters)
+        epochs, views = epochs_of(selection, metric), []
+        length = max(1, math.ceil(len(epochs) / _STRING_SPANS))
+        view = partial(histogram_view, NO_ENDS, quantiles=(), only=selection.strings or [OTHER])
+        for first in epochs[::length]:
+            last = min(first + length - 1, epochs[-1])
+            part = replace(selection, last=None, first_epoch=first, last_epoch=last)
+            span = await self._histograms.span(metric.name, part, view)
+            views.append(span | {"first": first, "last": last})
+        return await Answer(self._histograms, request).send_json("strings", lambda: views)
+
     async def groups(self, request: web.Request) -> web.StreamResponse:
         """Some bins in each of the largest groups."""
-        parameters = Parameters(request, *SELECTION, repeated=["bin"])
+        parameters = Parameters(request, *SELECTION, "bin")
         metric, selection = await self._selected(parameters)
         view = partial(histogram_view, self._ends(metric), only=parameters.texts("bin", _MAX_LINES))
         views = [

@@ -59,7 +59,9 @@ class Gauges:
 
     async def _samples(self, room: int, metric: MetricInfo) -> list[_Sample]:
         """The total comes first. Groups get what room it leaves."""
-        bins = min(room, MAX_BINS_OF_A_RELEASE, max(len(metric.bins), 1))
+        bins = min(room, MAX_BINS_OF_A_RELEASE)
+        if metric.groups:
+            bins = min(bins, len(metric.bins))
         groups = await largest_groups(self._histograms, metric, min(MAX_GROUPS, room // bins - 1))
         ends = ends_of(self._histograms.declared(metric.name).kind)
         digest = partial(_samples_of, room=bins, ends=ends)

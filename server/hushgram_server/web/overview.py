@@ -64,7 +64,7 @@ class Overview:
         if not figures:
             return _Glance({"top": [], "quantiles": []}, {}, 1.0)
         change, chance, moved = await self._change(metric)
-        drawn = moved if moved in metric.bins and chance < 1 else figures["top"][0]["name"]
+        drawn = moved or figures["top"][0]["name"]
         epochs = max(_LINE_EPOCHS, 2 * changes.lately(metric))
         epochs = min(epochs, max(1, _LINE_CELLS // len(metric.bins)))
         line = Timeline([drawn], metric.kind, epochs, points=_LINE_EPOCHS)
@@ -98,7 +98,7 @@ class Overview:
 
         def digest(found: Comparison) -> tuple[View, float, str]:
             scores = dict(zip(found.bins, changes.scores(found), strict=True))
-            moved = max(found.clear, key=scores.__getitem__, default="")
+            moved = max(() if fractions else found.clear, key=scores.__getitem__, default="")
             return {"sentence": found.sentence, "epochs": epochs}, changes.chance(found), moved
 
         with suppress(NotFoundError, InputError):  # A period is empty, or has just expired.

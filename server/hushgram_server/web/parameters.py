@@ -8,21 +8,23 @@ from aiohttp import web
 
 from hushgram_common.clock import Epochs, to_unix_time
 from hushgram_common.errors import InputError
+from hushgram_common.limits import MAX_NAMED_STRINGS
 from hushgram_common.releases import MetricInfo
 from hushgram_server.query.histograms import Selection
 
 RANGE = ("from", "to", "last", "first_epoch", "last_epoch")
-SELECTION = ("metric", *RANGE, "group")
+SELECTION = ("metric", *RANGE, "group", "string")
+_LISTS = ("string", "bin")  # These may be repeated, wherever they are known.
 
 
 class Parameters:
-    def __init__(self, request: web.Request, *single: str, repeated: Collection[str] = ()) -> None:
+    def __init__(self, request: web.Request, *names: str, repeated: Collection[str] = ()) -> None:
         self._query = request.query
-        known = (*single, *repeated)
+        known = (*names, *repeated)
         for name in dict.fromkeys(self._query):
             if name not in known:
                 raise InputError(f"{name[:40]!r} is not a parameter here; use {', '.join(known)}")
-            if name not in repeated and len(self._query.getall(name)) > 1:
+            if name not in (*_LISTS, *repeated) and len(self._query.getall(name)) > 1:
                 raise InputError(f"{name} is given more than once; give one")
 
     def text(self, name: str) -> str:
@@ -59,6 +61,7 @@ class Parameters:
             first_epoch=max((epoch for epoch in firsts if epoch is not None), default=None),
             last_epoch=min((epoch for epoch in lasts if epoch is not None), default=None),
             group=self.text("group"),
+            strings=tuple(self.texts("string", MAX_NAMED_STRINGS)),
         )
 
     def _time(self, name: str) -> float | None:

@@ -44,7 +44,7 @@ def write_report(
     dated: bool = True,
     groups: Mapping[str, Sequence[Release]] | None = None,
 ) -> None:
-    """Write releases that all have the same bins. Unless `dated`, epochs are shown by number.
+    """Unless `dated`, epochs are shown by number.
 
     A kind's name will do, unless it has edges or a range. Each group has the total's epochs.
     """

@@ -1,11 +1,13 @@
 """What a report holds: every epoch of as many bins and groups as fit."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import groupby
 
 import numpy as np
 
-from hushgram_common.bins import OVER
+from hushgram_common.bins import OVER, Bins, union
 from hushgram_common.kinds import KINDS, Kind
 from hushgram_common.releases import Quantile, Release
 from hushgram_server.query.quantiles import quantiles
@@ -31,10 +33,10 @@ _BINS_BEFORE_GROUPS = 12  # A group is left out before there would be room for f
 def report_data(
     total: Sequence[Release], groups: Mapping[str, Sequence[Release]], kind: Kind | str
 ) -> View:
-    epochs, all_bins = len(total), total[0].bins
+    epochs, all_bins = len(total), union(*dict.fromkeys(each.bins for each in total))
     room = min(_MAX_CELLS_DRAWN // min(epochs, MAX_POINTS), _MAX_CELLS // epochs)
     kept = _largest_groups(groups, room // min(len(all_bins), _BINS_BEFORE_GROUPS) - 1)
-    parts = _Parts(_largest_bins(total, max(_LEAST_BINS, room // (1 + len(kept)))), kind)
+    parts = _Parts(_largest_bins(total, all_bins, max(_LEAST_BINS, room // (1 + len(kept)))), kind)
     timeline = Timeline((), parts.kind, epochs)
     timeline.add(total)
     return timeline.view() | {
@@ -97,10 +99,12 @@ def _largest_groups(groups: Mapping[str, Sequence[Release]], room: int) -> list[
     return [group for group in groups if group in kept]
 
 
-def _largest_bins(releases: Sequence[Release], room: int) -> list[str]:
+def _largest_bins(releases: Sequence[Release], bins: Bins, room: int) -> list[str]:
     """In their own order. The share of devices past a cap stays, however small."""
-    bins = releases[0].bins
-    totals = np.where(np.array(bins, object) == OVER, np.inf, 0.0)
-    for release in releases:
-        totals += release.truth or release.estimate
-    return [bins[place] for place in sorted(np.argsort(-totals, kind="stable")[:room])]
+    totals = dict.fromkeys(bins, 0.0) | {OVER: math.inf}
+    for own, alike in groupby(releases, key=lambda release: release.bins):
+        sums = sum((np.array(each.truth or each.estimate) for each in alike), np.zeros(len(own)))
+        for name, share in zip(own, sums.tolist(), strict=True):
+            totals[name] += share
+    kept = set(sorted(bins, key=lambda name: -totals[name])[:room])
+    return [name for name in bins if name in kept]

@@ -69,6 +69,7 @@ def metric_view(metric: MetricInfo, silence: range) -> View:
     return brief_view(metric, silence) | {
         "kind": metric.kind,
         "bins": len(metric.bins),
+        "findsBins": KINDS[metric.kind].finds_bins,
         "events": metric.events,
         "by": metric.by,
         "groups": metric.groups,

@@ -87,6 +87,14 @@ def test_groups_stand_side_by_side_and_one_too_small_gets_no_figure(page, open_r
     expect(page.locator("#histogram .rows")).to_have_text("Too few devices to say anything.")
 
 
+def test_a_string_that_is_found_later_has_a_row_from_then_on(page, open_report):
+    later = made_up_release({"new": 0.7, "other": 0.3}, epoch=1)
+    open_report([made_up_release({"other": 1.0}), later], kind="text")
+    expect(page.locator(".row .label")).to_have_text(["new", "other"])
+    page.get_by_role("button", name="Earlier").click()
+    expect(page.locator(".row .label")).to_have_text(["other"])
+
+
 def test_numbers_are_rounded_as_on_the_command_line(page, open_report):
     release = made_up_release({"mean": -0.0004}, margin=0.125, floor=-1, truth=(0.125,))
     open_report([release], kind="mean")

@@ -9,6 +9,7 @@ const NARROW = matchMedia("(max-width: 600px)");
 
 const REPEATED = "The publisher repeated an earlier release to save its budget.";
 const ALL_FAINT = "With so few reports, no bin can be told from zero. That is the privacy at work.";
+const NAMED = "The last row is the share of exactly this string, which has not been found.";
 const NO_REPORT = "No device reported.";
 const WITHOUT_REPORTS = {
   lost: "The reports were lost in a restore.",
@@ -38,6 +39,7 @@ class Histogram {
 
   reset() {
     this.limit = FIRST_ROWS;
+    this.named = null;
     this.search.value = "";
   }
 
@@ -45,6 +47,7 @@ class Histogram {
   show(view, scale, dated = true) {
     const bins = binsOf(view);
     this.scale = scale;
+    this.named = null;
     this.bins = bins.filter((bin) => !isCap(bin.name, scale));
     this.cap = bins.find((bin) => isCap(bin.name, scale));
     this.absence = view.reports ? TOO_SMALL : (WITHOUT_REPORTS[view.status] ?? NO_REPORT);
@@ -52,13 +55,21 @@ class Histogram {
     this.spell = speller(scale, widestOf(this.bins));
 
     refill(this.caption, captionOf(view, dated));
-    this.ranking.plot.box.hidden = this.search.hidden = !this.many;
-    this.search.placeholder = `Find among ${counted(this.bins.length, "bin")}`;
+    this.ranking.plot.box.hidden = !this.many;
+    this.search.hidden = !this.many && !scale.findsBins;
+    const among = `Find among ${counted(this.bins.length, "bin")}`;
+    this.search.placeholder = scale.findsBins ? "Find any string, listed or not" : among;
     this.search.ariaLabel = this.search.placeholder;
     if (this.many) this.ranking.show(this.bins, scale, this.spell);
     this.drawRows();
     this.drawLegend();
     refill(this.quantiles, quantileTiles(view.quantiles ?? [], scale));
+  }
+
+  /** Adds a row for a string that is none of the bins. */
+  name(bin) {
+    this.named = bin;
+    this.drawRows();
   }
 
   find(text) {
@@ -72,10 +83,13 @@ class Histogram {
     const { reading } = this.scale;
     if (!bins.length) return refill(this.rows, [el("p.figure.absence", {}, this.absence)]);
     if (reading === "number") return refill(this.rows, [largeFigure(bins[0], spell)]);
-    const wanted = this.many ? folded(this.search.value) : "";
+    const wanted = this.search.hidden ? "" : folded(this.search.value);
+    const named = this.named?.name === this.search.value && this.named;
     const found = bins.filter((bin) => !wanted || folded(bin.name).includes(wanted));
     if (this.many || !["ranges", "yes or no"].includes(reading)) found.sort(largestFirst);
-    const shown = this.many ? found.slice(0, this.limit) : found;
+    const shown = found.slice(0, this.many ? this.limit : Infinity);
+    const rest = found.slice(shown.length);
+    if (named) shown.push(named);
     if (reading === "ranges") shown.sort((a, b) => bins.indexOf(a) - bins.indexOf(b));
     const fullBar = Math.max(...shown.map((bin) => Math.max(bin.high, bin.truth ?? 0)));
     const isLong = (bin) => bin.name.length > LONG_LABEL;
@@ -84,9 +98,10 @@ class Histogram {
       reading === "yes or no" && largeFigure(shown[1], spell, "are true · "),
       shown.length && columnHeadings(this.scale, shown[0].truth != null),
       ...shown.map((bin) => this.row(bin, fullBar)),
-      wanted && !found.length && el("p.note", {}, "No bin has that in its name."),
+      named && el("p.note", {}, NAMED),
+      wanted && !shown.length && el("p.note", {}, "No bin has that in its name."),
       bins.every(nearZero) && el("p.note", {}, ALL_FAINT),
-      found.length > shown.length && this.more(found.slice(shown.length)),
+      rest.length && this.more(rest),
       this.cap && capLine(this.cap),
     ]);
   }

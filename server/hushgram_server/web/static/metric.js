@@ -26,10 +26,11 @@ async function showMetric({ metric, now }, signal) {
   const choices = (page.choices = choicesFor(metric));
   showControls(metric, choices);
   const view = await showHistogram(metric, choices, signal);
+  await showNamedString(metric, choices, view, signal);
   const history = await showHistory(metric, choices, signal);
   const isKnown = ({ bin, low }) =>
     !view.bins.length || view.bins.includes(bin) || low.some((value) => value != null);
-  const unknown = history.series.filter((series) => !isKnown(series));
+  const unknown = metric.findsBins ? [] : history.series.filter((series) => !isKnown(series));
   showNotices([
     ...choices.notices,
     ...unknown.map(({ bin }) => `There is no bin “${visible(bin)}” here.`),
@@ -110,7 +111,8 @@ async function showHistory(metric, { chart, span, group }, signal) {
     ? await ask("timeline", rangePath("timeline", metric, kept, { ...read, bin: bins }), signal)
     : { step: 1, points: [], series: bins.map(blank) };
   const { reading, unit } = metric;
-  const view = { ...withSilence(history, metric, chart), reading, unit, dated: true };
+  const whole = await withNamedStrings(history, metric, kept, signal);
+  const view = { ...whole, ...withSilence(whole, metric, chart), reading, unit, dated: true };
   if (!view.points.length) return history; // They expired on the way. The next poll finds others.
   byId("cards").classList.remove("turning");
   if (hasChanged("epochs", history, chart)) {
@@ -159,7 +161,7 @@ function pickGroup(group) {
   choose({ group: group || null, bin: lines.names });
 }
 
-/** Typing adds no step to the browser's history. */
+/** Typing adds no step to the browser's history, and the next poll sees what it came to. */
 function rememberSearch(text) {
-  location.replace(addressWith({ find: text || null }));
+  history.replaceState(null, "", addressWith({ find: text || null }));
 }
