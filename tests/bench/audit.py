@@ -44,8 +44,9 @@ VALUES = {
     "mean": ((-1e300, float("inf")), (0, 1)),
     # Its other two labels stay, so one place of three differs.
     "set": ((["git", "lint", "docs"], ["zip", "lint", "docs"]), (0, 4)),
+    "counts": (("sync", "push"), (0, 1)),
 }
-ONE_BIN = [kind for kind in VALUES if kind != "set"]
+ONE_BIN = [kind for kind in VALUES if kind not in ("set", "counts")]
 
 
 def supports(of, payload, slot):
@@ -96,6 +97,15 @@ def set_audit(size, members, epsilon, path, trials):
     return Audit(f"oracle privset, {members} of {size} bins, {path}", epsilon, trials, observe)
 
 
+def run_once(metrics, wiretap, state, now, value):
+    """One start of a program, which gives every metric that value, or six events of it."""
+    states = {name: value for name, metric in metrics.items() if not metric.events}
+    options = {"values": states, "clock": ManualClock(now), "timeout": 600}
+    with Device(metrics, wiretap.address, state, **options) as device:
+        for name in metrics.keys() - states.keys():
+            device.add(name, value, count=6)
+
+
 def device_audit(kind, epsilon, window, stride, trials, copies=500):
     """All that a device sends in one window, though its program starts twice in each epoch.
 
@@ -110,8 +120,9 @@ def device_audit(kind, epsilon, window, stride, trials, copies=500):
         heard = defaultdict(list)
         with tempfile.TemporaryDirectory() as state:
             for now in range(START, START + window * HOUR, HOUR // 2):
-                options = {"values": dict.fromkeys(metrics, value), "clock": ManualClock(now)}
-                Device(metrics, wiretap.address, state, timeout=600, **options).close()
+                run_once(metrics, wiretap, state, now, value)
+            if metrics["m000"].events:  # They are reported by the next run.
+                run_once(metrics, wiretap, state, START + window * HOUR, None)
         for each in wiretap.take():
             heard[each.metric].append(each)
         for name in metrics:
@@ -147,12 +158,10 @@ def lasting_audit(kind, epsilon, windows, trials, decoys=0.2, values=None, copie
         metrics, (one, other) = versions[half], slots[half]
         of, votes = metrics["m000"].oracle, np.zeros(copies)
         for window in range(half * windows // 2, (half + 1) * windows // 2):
-            clock = ManualClock(START + window * HOUR)
-            options = {"values": dict.fromkeys(metrics, value), "clock": clock}
-            Device(metrics, wiretap.address, state, timeout=600, **options).close()
-            heard = sorted(wiretap.take(), key=lambda upload: upload.metric)
-            payload = b"".join(upload.payload for upload in heard)
-            votes += supports(of, payload, other) - supports(of, payload, one)
+            run_once(metrics, wiretap, state, START + window * HOUR, value)
+            if heard := sorted(wiretap.take(), key=lambda upload: upload.metric):
+                payload = b"".join(upload.payload for upload in heard)
+                votes += supports(of, payload, other) - supports(of, payload, one)
         return np.digitize(votes / (windows // 2) / (of.p - of.q), [-0.5, 0.5])
 
     def one_life(wiretap, value):
@@ -269,7 +278,8 @@ def long_audits():
         yield set_audit(size, members, 0.5, "bulk", 2_000_000)
     for kind in VALUES:
         yield device_audit(kind, 2.0, window=2, stride=2, trials=10_000)
-        yield device_audit(kind, 2.0, window=2, stride=1, trials=10_000)
+        if kind != "counts":  # Events take only the default stride.
+            yield device_audit(kind, 2.0, window=2, stride=1, trials=10_000)
     for kind in VALUES:
         yield lasting_audit(kind, 2.0, windows=200, trials=1_000)
     # Reports of one bin that never lie show at once all that endless patience could.

@@ -45,7 +45,12 @@ def test_an_oracles_bound_is_under_its_epsilon_and_close_to_it(audit):
     assert POWER * audit.epsilon <= audit.bound() <= audit.epsilon
 
 
-@each(device_audit(kind, 3.0, window=2, stride=1, trials=1_000) for kind in ONE_BIN)
+@each(
+    [
+        *(device_audit(kind, 3.0, window=2, stride=1, trials=1_000) for kind in ONE_BIN),
+        device_audit("counts", 3.0, window=1, stride=1, trials=500),
+    ]
+)
 def test_a_devices_bound_is_under_its_epsilon(audit):
     assert 0 < audit.bound() <= audit.epsilon
 
