@@ -73,10 +73,16 @@ class Reader:
         *,
         group: str | None = None,
         strings: Sequence[str] = (),
+        hindsight: bool = False,
         **epochs: Unpack[Range],
     ) -> Releases:
-        """Return one release for each epoch of a `Range`, oldest first."""
-        return Releases(self.stream(metric, group=group, strings=strings, **epochs))
+        """Return one release for each epoch of a `Range`, oldest first.
+
+        With `hindsight`, each estimate is revised by the releases after it.
+        """
+        return Releases(
+            self.stream(metric, group=group, strings=strings, hindsight=hindsight, **epochs)
+        )
 
     def stream(
         self,
@@ -84,6 +90,7 @@ class Reader:
         *,
         group: str | None = None,
         strings: Sequence[str] = (),
+        hindsight: bool = False,
         **epochs: Unpack[Range],
     ) -> Iterator[Release]:
         """Yield the same releases as they arrive, without holding them all."""
@@ -92,6 +99,7 @@ class Reader:
             selection=self._select(metric, **epochs),
             group=_group(group),
             strings=_strings(strings),
+            hindsight=bool(hindsight),
         )
         with self._explained():
             for page in self._stub.GetReleases(request, **self._options):

@@ -89,6 +89,12 @@ def test_the_apps_of_the_first_release_go_on_counting(old, facts):
     assert release.published == pytest.approx([1 / 6] * 6 + [0], abs=0.02)
 
 
+def test_releases_from_before_hindsight_are_left_as_they_were(old, facts):
+    with upgraded(old, facts) as server, Reader(server.address) as reader:
+        for name, stored in facts["releases"].items():
+            assert as_stored(reader.releases(name, hindsight=True), stored) == stored
+
+
 def test_the_ledgers_are_kept(old, facts):
     with upgraded(old, facts) as server, Reader(server.address) as reader:
         server.advance()

@@ -100,16 +100,18 @@ class Selection(_message.Message):
     def __init__(self, first_epoch: _Optional[int] = ..., last_epoch: _Optional[int] = ..., last: _Optional[int] = ...) -> None: ...
 
 class GetReleasesRequest(_message.Message):
-    __slots__ = ("metric", "selection", "group", "strings")
+    __slots__ = ("metric", "selection", "group", "strings", "hindsight")
     METRIC_FIELD_NUMBER: _ClassVar[int]
     SELECTION_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
     STRINGS_FIELD_NUMBER: _ClassVar[int]
+    HINDSIGHT_FIELD_NUMBER: _ClassVar[int]
     metric: str
     selection: Selection
     group: str
     strings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., group: _Optional[str] = ..., strings: _Optional[_Iterable[str]] = ...) -> None: ...
+    hindsight: bool
+    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., group: _Optional[str] = ..., strings: _Optional[_Iterable[str]] = ..., hindsight: _Optional[bool] = ...) -> None: ...
 
 class GetSpanRequest(_message.Message):
     __slots__ = ("metric", "selection", "group", "strings")

@@ -29,7 +29,8 @@ class HistogramsStub:
     """A server with tokens wants the metadata `authorization: Bearer TOKEN`, with a reader token.
     Errors: NOT_FOUND (no such metric, or nothing released to sum up), INVALID_ARGUMENT (a bad
     selection, or one past a limit), UNAVAILABLE (try again), UNAUTHENTICATED, PERMISSION_DENIED.
-    Let the channel receive messages of 64 MiB: a page is near 1 MiB, but never splits a release.
+    Let the channel receive messages of 64 MiB: a page is under 1 MiB, but never splits a release.
+    A request may have up to 16 KiB. A reader that stops reading may lose its connection.
     """
 
     def __init__(self, channel):
@@ -74,7 +75,8 @@ class HistogramsServicer:
     """A server with tokens wants the metadata `authorization: Bearer TOKEN`, with a reader token.
     Errors: NOT_FOUND (no such metric, or nothing released to sum up), INVALID_ARGUMENT (a bad
     selection, or one past a limit), UNAVAILABLE (try again), UNAUTHENTICATED, PERMISSION_DENIED.
-    Let the channel receive messages of 64 MiB: a page is near 1 MiB, but never splits a release.
+    Let the channel receive messages of 64 MiB: a page is under 1 MiB, but never splits a release.
+    A request may have up to 16 KiB. A reader that stops reading may lose its connection.
     """
 
     def ListMetrics(self, request, context):
@@ -164,7 +166,8 @@ class Histograms:
     """A server with tokens wants the metadata `authorization: Bearer TOKEN`, with a reader token.
     Errors: NOT_FOUND (no such metric, or nothing released to sum up), INVALID_ARGUMENT (a bad
     selection, or one past a limit), UNAVAILABLE (try again), UNAUTHENTICATED, PERMISSION_DENIED.
-    Let the channel receive messages of 64 MiB: a page is near 1 MiB, but never splits a release.
+    Let the channel receive messages of 64 MiB: a page is under 1 MiB, but never splits a release.
+    A request may have up to 16 KiB. A reader that stops reading may lose its connection.
     """
 
     @staticmethod

@@ -76,6 +76,7 @@ layout_option = click.option(
     "--string", "strings", metavar="TEXT", multiple=True, help="Show its share in a text metric."
 )
 @click.option("--versions", is_flag=True, help="Show how the fleet divides among the versions.")
+@click.option("--hindsight", is_flag=True, help="Revise each estimate by the later releases.")
 @click.option("--follow", is_flag=True, help="Go on with each new release.")
 @layout_option
 @server_options
@@ -90,6 +91,7 @@ def command(
     group: str | None,
     strings: tuple[str, ...],
     versions: bool,
+    hindsight: bool,
     follow: bool,
     layout: str | None,
     server: Server,
@@ -106,8 +108,12 @@ def command(
         )
     if follow and end:
         raise InputError("--follow has no end; leave out --to")
-    if metric is None and (
-        last or start or end or span or per or quantiles or group or strings or versions or follow
+    if hindsight and (span or per or quantiles):
+        raise InputError(
+            "--hindsight revises single epochs; spans and quantiles rest on measurements alone"
+        )
+    if metric is None and any(
+        (last, start, end, span, per, quantiles, group, strings, versions, hindsight, follow)
     ):
         raise InputError("name a metric; `hushgram query` alone lists them")
     if quantiles and versions:
@@ -127,7 +133,7 @@ def command(
         if per:
             releases: Iterator[Release] = iter(reader.spans(metric, per, **view, **chosen))
         else:
-            releases = _releases(reader, info, chosen, span, follow, view)
+            releases = _releases(reader, info, chosen, span, follow, view, hindsight)
         # A refusal should come before any output, such as a header.
         releases = chain([] if follow else list(islice(releases, 1)), releases)
         if info.last_epoch < info.first_epoch:
@@ -158,10 +164,11 @@ def _releases(
     span: int | str | None,
     follow: bool,
     view: _View,
+    hindsight: bool,
 ) -> Iterator["Release"]:
     # Pinned, so that a release that arrives meanwhile is neither missed nor shown twice.
     name, known = info.name, chosen | {"last_epoch": info.last_epoch}
-    releases = reader.stream(name, **view, **known)
+    releases = reader.stream(name, **view, **known, hindsight=hindsight)
     if span == "all":
         if info.last_epoch >= info.first_epoch:
             yield reader.span(name, **view, **known)

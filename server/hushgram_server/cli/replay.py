@@ -38,6 +38,7 @@ _GROUPS_SHOWN = 10
 @click.option("--device", metavar="COL", help="The column of devices. Without it, each row is one.")
 @click.option("--window", type=int, default=1, help="A device reports once in this many epochs.")
 @click.option("--decoys", metavar="F", type=float, help="As in metrics.toml, with its default.")
+@click.option("--hindsight", is_flag=True, help="Revise each estimate by the later epochs.")
 @click.option("--out", metavar="CSV", type=Path, help="Write every release, with its truth.")
 @click.option("--html", metavar="FILE", type=Path, help="Write a page of charts.")
 @spelling_options
@@ -55,6 +56,7 @@ def command(
     device: str | None,
     window: int,
     decoys: float | None,
+    hindsight: bool,
     out: Path | None,
     html: Path | None,
     **spelling: Any,
@@ -80,7 +82,7 @@ def command(
     from hushgram_server.lab.tables.spelling import Spelling
 
     columns = Columns(time, value, device, by)
-    result = replay(events, columns, table, Spelling(**spelling), progress)
+    result = replay(events, columns, table, Spelling(**spelling), progress, hindsight)
     # Files come first: a closed pipe, as in `| head`, ends the command.
     _write(result, f"{value} in {events.name}", out, html)
     _show(result, out, html)

@@ -61,6 +61,7 @@ def replay(
     table: dict[str, Any],
     spelling: Spelling,
     progress: Progress,
+    hindsight: bool = False,
 ) -> Replay:
     """`table` declares the metric, except for its labels and groups, which the file gives."""
     # A wrong option should fail now, and not after a long read.
@@ -81,9 +82,8 @@ def replay(
         whole = Range(first_epoch=events.epochs[0], last_epoch=events.epochs[-1])
         groups, spans = {}, []
         for group in (None, *metric.groups):
-            groups[group] = list(
-                map(truth.beside, reader.stream(metric.name, group=group, **whole))
-            )
+            read = reader.stream(metric.name, group=group, hindsight=hindsight, **whole)
+            groups[group] = list(map(truth.beside, read))
             if group is None or any(release.truth for release in groups[group]):
                 spans.append(truth.beside(reader.span(metric.name, group=group, **whole)))
     releases = groups[None]

@@ -20,6 +20,7 @@ from hushgram_server.query.pager import Pager
 from hushgram_server.query.present import check_group, describe
 from hushgram_server.query.quantiles import bucket_edges, quantiles
 from hushgram_server.query.replies import Replies
+from hushgram_server.query.revisions import Revisions
 from hushgram_server.query.scheduler import Job, Scheduler, Steps
 from hushgram_server.query.selection import Selection
 from hushgram_server.query.spans import check_range, read_span
@@ -47,6 +48,7 @@ class Histograms:
         self._scheduler = Scheduler(context.uploads, self.replies)
         self._pending = Counter[bool]()  # By whether they are small.
         self._watchers = 0
+        self._revisions = Revisions()
 
     async def metrics(self, encode: Callable[[list[MetricInfo]], T]) -> T:
         await self._refresh()
@@ -60,7 +62,8 @@ class Histograms:
         self, name: str, selection: Selection, encode: Callable[[list[Release]], T]
     ) -> AsyncGenerator[T, None]:
         served, epochs = await self._select(name, selection)
-        job, pager = _job("pages", served, epochs), Pager(_page_size(served), encode)
+        job = _job("pages", served, epochs, selection.hindsight)
+        pager = Pager(_page_size(served), encode)
         encode = pager.encode
         for page in pager.pages(epochs):
             with self._asking(job):
@@ -87,7 +90,7 @@ class Histograms:
                 yield
             return encode()
 
-        return await self._run(_job("fold", served, epochs), steps())
+        return await self._run(_job("fold", served, epochs, selection.hindsight), steps())
 
     async def watch(
         self, name: str, selection: Selection, encode: Callable[[list[Release]], T]
@@ -206,7 +209,8 @@ class Histograms:
         with self._context.database.read() as session:
             current = self._context.catalog.one(session, served.id)
             kept = range(max(page.start, current.first_epoch), page.stop)
-            found = read_page(session, current, kept, selection.group)
+            revisions = self._revisions if selection.hindsight else None
+            found = read_page(session, current, kept, selection.group, revisions)
             found = [restate(session, current, each, selection.strings) for each in found]
         return encode(found) if found else None
 
@@ -247,7 +251,9 @@ class Histograms:
             raise UnavailableError(_NO_DATABASE) from None
 
 
-def _job(kind: str, served: Served, epochs: range) -> Job:
+def _job(kind: str, served: Served, epochs: range, hindsight: bool = False) -> Job:
+    if hindsight:  # Even one epoch needs its whole stretch.
+        return Job((kind, served.id, hindsight), is_small=False)
     return Job((kind, served.id), is_small=len(epochs) <= _page_size(served))
 
 

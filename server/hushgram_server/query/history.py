@@ -1,11 +1,13 @@
 """Reads releases from the store. Empty epochs are not stored; a query fills them in."""
 
+import functools
 from typing import NamedTuple
 
 from hushgram_common.bins import Bins
 from hushgram_common.releases import Release, Status
 from hushgram_server.query.gaps import Gaps
 from hushgram_server.query.present import Turnout, present
+from hushgram_server.query.revisions import Revisions
 from hushgram_server.store import estimates, releases
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Session
@@ -21,11 +23,13 @@ class Known(NamedTuple):
     turnout: Reports
 
 
-def read_page(session: Session, served: Served, epochs: range, group: str) -> list[Release]:
+def read_page(
+    session: Session, served: Served, epochs: range, group: str, revisions: Revisions | None
+) -> list[Release]:
     """Return a release for each of at most a page of readable epochs."""
     stored, gaps = releases.of(session, served.id, epochs), Gaps(session, served, epochs)
     page = []
-    for epoch, (estimate, bins, reports) in known_in(session, served, epochs).items():
+    for epoch, (estimate, bins, reports) in known_in(session, served, epochs, revisions).items():
         if release := stored.get(epoch):
             status = Status.FRESH if release.is_fresh else Status.REPEATED
             published, spent = release.published, (release.spent, release.window_spent)
@@ -39,15 +43,19 @@ def read_page(session: Session, served: Served, epochs: range, group: str) -> li
     return page
 
 
-def known_in(session: Session, served: Served, epochs: range) -> dict[int, Known]:
+def known_in(
+    session: Session, served: Served, epochs: range, revisions: Revisions | None = None
+) -> dict[int, Known]:
     """An epoch without reports keeps the bins and the shares of the last release before it."""
     since = range(estimates.newest_up_to(session, served.id, epochs.start), epochs.stop)
     turnouts = releases.turnouts(session, served.id, since)
     bins = releases.bins_of(session, served, turnouts)
-    stored = {
-        epoch: Known(estimate, bins[epoch], turnouts[epoch])
-        for epoch, estimate in estimates.of(session, served.id, since).items()
-    }
+    as_released = functools.cache(lambda: estimates.of(session, served.id, since))
+    stored = {}
+    for epoch, reports in turnouts.items():
+        revised = revisions.of(session, served, epoch) if revisions else None
+        estimate = revised or as_released()[epoch]
+        stored[epoch] = Known(estimate, bins[epoch], reports)
     first_bins = served.versions.bins_of([1])
     found, newest = {}, since.start
     for epoch in epochs:

@@ -16,11 +16,14 @@ class Selection:
     first_epoch: int | None = None
     last_epoch: int | None = None
     group: str = ""  # Empty for the total.
+    hindsight: bool = False  # Each estimate is revised by the later releases.
     strings: tuple[str, ...] = ()  # To be read in place of those that a text metric has found.
 
     def epochs(self, served: Served) -> range:
         check_group(served, self.group)
         check_strings(served, self.strings)
+        if self.hindsight and self.strings:
+            raise InputError("named strings rest on measurements alone, and have no hindsight")
         if self.last is not None and self.last < 1:
             raise InputError(f"the number of epochs must be at least 1, not {self.last}")
         first, last = served.first_epoch, served.readable

@@ -42,7 +42,10 @@ def sentence_of(
         verb = "risen" if change[top] > 0 else "fallen"
         text = f"{name} may have {verb} {amount}, but among {tests:,} figures that could be chance"
     else:
-        blind = int(np.argmax(np.maximum(high, -low) / widest))
+        reach = np.maximum(high, -low) / widest
+        if metric.kind.reading is Reading.RATES:  # The last bin is `over`, which counts no events.
+            reach = reach[:-1]
+        blind = int(reach.argmax())
         most = speller(comparison, metric.kind.reading, metric.unit, blind)
         text = f"nothing clearly changed; any change is under {most(max(high[blind], -low[blind]))}"
     if labels_differ and clear.size:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -53,6 +54,7 @@ class HistogramsService:
 
     def _get_releases(self, request: pb.GetReleasesRequest) -> _Replies:
         selection = _selection(request.selection, request.group, request.strings)
+        selection = replace(selection, hindsight=request.hindsight)
         return self._histograms.pages(request.metric, selection, _encode_page)
 
     def _watch_releases(self, request: pb.WatchReleasesRequest) -> _Replies:

@@ -1,0 +1,42 @@
+"""Estimates revised by later releases. They are worked out on reading, a stretch at a time."""
+
+import threading
+from collections import OrderedDict
+
+from hushgram_server.store import estimates, releases
+from hushgram_server.store.catalog import Served
+from hushgram_server.store.database import Session
+from hushgram_server.track.estimate import Estimate
+from hushgram_server.track.hindsight import Stretch, revise, stretch_of
+
+_STRETCHES_KEPT = 6
+
+
+class Revisions:
+    """All readers share the newest few stretches, so that none holds one between its pages."""
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[tuple[int, Stretch], dict[int, Estimate]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def of(self, session: Session, served: Served, epoch: int) -> Estimate | None:
+        """Return None for a release that retention hides."""
+        if epoch < served.first_epoch:
+            return None
+        revised, read = stretch_of(epoch, served.versions.most_bins)
+        kept = range(max(read.start, served.first_epoch), min(read.stop, served.readable + 1))
+        key = served.id, Stretch(revised, kept)
+        with self._lock:
+            if key not in self._kept:
+                self._kept[key] = _revise(session, served, key[1])
+            self._kept.move_to_end(key)
+            if len(self._kept) > _STRETCHES_KEPT:
+                self._kept.popitem(last=False)
+            return self._kept[key].get(epoch)
+
+
+def _revise(session: Session, served: Served, stretch: Stretch) -> dict[int, Estimate]:
+    reports = releases.turnouts(session, served.id, stretch.read)
+    stored = estimates.of(session, served.id, stretch.read, trails=True)
+    bins = releases.bins_of(session, served, reports)
+    return revise(stretch, {epoch: (bins[epoch], stored[epoch]) for epoch in stored})
