@@ -16,3 +16,18 @@ def test_after_a_night_of_sleep_the_demo_skips_to_the_present(monkeypatch):
             night, newest = reader.releases("browser", last=2)
     assert (night.status, newest.status) == ("empty", "fresh")
     assert newest.start.timestamp() <= morning < newest.end.timestamp()
+
+
+def test_the_demo_finds_a_crash_that_appears_out_of_nowhere(monkeypatch):
+    monkeypatch.setattr(demo, "PAST_EPOCHS", 6)
+    now = time.time()
+    monkeypatch.setattr(demo, "time", SimpleNamespace(time=lambda: now, sleep=lambda _: None))
+    running = demo.Demo("127.0.0.1:0", "127.0.0.1:0")
+    running.server.metrics = {"crash": running.server.metrics["crash"]}
+    with running.server as server, Gateway(server.address) as gateway:
+        for _ in range(4):
+            running.run_epoch(gateway)
+        with Reader(server.address) as reader:
+            _, calm, _, struck = reader.releases("crash", last=4)
+    assert "GPU driver reset" not in calm.bins
+    assert 0.05 < struck.estimate[struck.bins.index("GPU driver reset")] < 0.3

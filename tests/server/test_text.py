@@ -129,6 +129,22 @@ def test_a_backup_gives_the_same_releases_and_named_shares(story, tmp_path):
             assert restored.releases("crash", **ask) == reader.releases("crash", **ask)
 
 
+def test_after_a_restore_a_lane_repeats_for_a_window_and_then_goes_on(tmp_path):
+    served = metrics(window=2, stride=1, epsilon=24.0, publish_epsilon=16.0)
+    with serving(served, start=-7200, database=tmp_path / "db") as (server, _):
+        run(server, USUAL)
+    copy_store(str(tmp_path / "db"), str(tmp_path / "copy"))
+    with serving(served, start=0, database=tmp_path / "copy") as (server, reader):
+        server.advance()
+        run(server, USUAL, USUAL)
+        first, *_, repeated, fresh = reader.releases("crash")
+        unknown = reader.span("crash", first_epoch=1, last_epoch=1, strings=["KeyError"])
+    assert "KeyError" in first.bins
+    assert (repeated.status, repeated.published) == (Status.REPEATED, first.published)
+    assert (unknown.published, unknown.low, unknown.high) == ((), (0,), (1,))
+    assert fresh.status is Status.FRESH
+
+
 def test_devices_report_text_and_reserved_names_stay_apart():
     with serving() as (server, reader):
         send(server, {"other": 400, "": 400, "cafe\u0301": 300, "café": 300, "é" * 20: 500})

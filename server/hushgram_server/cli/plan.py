@@ -87,7 +87,7 @@ def _rows(plan: "Plan", span: int, solved: bool) -> Iterator[tuple[str, str]]:
     metric, oracle = plan.metric, plan.metric.oracle
     yield "devices needed" if solved else "devices", f"{plan.devices:,}"
     yield "oracle", f"{oracle.name}, {oracle.size:,} bins, epsilon {oracle.epsilon:.4g} a report"
-    yield "bytes in a report", f"{oracle.report_bytes:,}"
+    yield "bytes in a report", f"{metric.report_bytes:,}"
     reports = f"{plan.reports:,.0f}" if plan.reports >= 10 else f"{plan.reports:.2g}"
     yield f"reports in an epoch of {format_duration(metric.epochs.seconds)}", reports
     for epochs in sorted({1, span}):
@@ -100,6 +100,10 @@ def _rows(plan: "Plan", span: int, solved: bool) -> Iterator[tuple[str, str]]:
             least = plan.smallest_share(epochs)
             noun = "rate" if metric.kind.reading is Reading.RATES else "share"
             yield f"  smallest {noun} told from zero", _figure(plan, least) if least else "none"
+        if metric.kind.finds_bins:
+            found = plan.smallest_found(epochs)
+            name = f"  smallest share found, {plan.typical_bytes} bytes"
+            yield name, _figure(plan, found) if found else "none"
     bound = f"{lasting_promise(metric).epsilon:.3g}"
     yield (
         "epsilon of a value that lasts",

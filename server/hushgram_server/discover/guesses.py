@@ -46,6 +46,8 @@ def likeliest(prior: Prior, max_bytes: int, most: float) -> Iterator[tuple[Texts
         yield Texts(columns.compress(whole < most, axis=1)), whole[whole < most]
         ends = np.searchsorted(keys, context * _OVER_ANY_SURPRISE + (most - surprise))
         children = ends - firsts[context]
+        if not children.any():
+            return
         parent = np.arange(len(children), dtype=np.int32).repeat(children)
         byte = byte_of[np.arange(len(parent)) + (ends - np.cumsum(children))[parent]]
         columns, context = np.vstack([columns.take(parent, axis=1), byte]), context[parent]

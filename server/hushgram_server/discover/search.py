@@ -65,6 +65,8 @@ def search(
         pause()
         paths, parent = _advance(paths, tables, row, shown[row] > shown[row - 1], beam, floor)
         steps.append(_Step(parent.astype(np.int32), paths.last))
+        if not parent.size:
+            return
 
     hopeful = paths.score > -_NAT * math.log(_CHECKSUMS)
     for length in np.unique(paths.length[hopeful]).tolist():

@@ -8,11 +8,14 @@ from hushgram_client.fleet import Gateway
 from hushgram_common.metrics_file import load_metrics
 from hushgram_common.randomness import uniform_fractions
 from hushgram_server.lab.local import LocalServer
+from hushgram_server.lab.outbreaks import with_outbreaks
 from hushgram_server.lab.population import Population
 
 DEVICES = 100_000
 PAST_EPOCHS = 72
 _EPOCHS_IN_A_DAY = 48  # The fleet's own day, in which devices come and go.
+_OUTBREAK_AGE = 4  # When the demo starts.
+_EPOCHS_BEFORE_OUTBREAKS = 8  # Text is slow to decode, so its past is short.
 
 
 class Demo:
@@ -21,6 +24,7 @@ class Demo:
         (self._epochs,) = {metric.epochs for metric in metrics.values()}
         start = self._epochs.start(self._epochs.at(time.time()) - PAST_EPOCHS)
         self.server = LocalServer(metrics, start=start, listen=listen, http=http)
+        self._first_outbreak = self._epochs.at(start) + PAST_EPOCHS - _OUTBREAK_AGE
         self._population = Population(DEVICES)
 
     def run_epoch(self, gateway: Gateway) -> None:
@@ -33,6 +37,10 @@ class Demo:
         for metric in self.server.metrics.values():
             values, ids, groups = self._population.in_turn(metric, epoch)
             runs = uniform_fractions(len(values)) < running
+            if metric.kind.finds_bins:
+                if epoch < self._first_outbreak - _EPOCHS_BEFORE_OUTBREAKS:
+                    continue
+                values = with_outbreaks(values, ids, epoch - self._first_outbreak)
             groups = None if groups is None else groups[runs]
             gateway.send(metric, epoch, values[runs], devices=ids[runs], groups=groups)
         time.sleep(max(self._epochs.end(epoch) - time.time(), 0))

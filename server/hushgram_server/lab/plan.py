@@ -14,6 +14,7 @@ import numpy as np
 from hushgram_common.arrays import Floats
 from hushgram_common.kinds import Reading
 from hushgram_common.metrics import Metric
+from hushgram_server.discover.listing import caution
 from hushgram_server.publish.terms import Terms
 from hushgram_server.track.estimate import Z95
 from hushgram_server.track.readout import Readout
@@ -21,6 +22,9 @@ from hushgram_server.track.readout import Readout
 # How often two reports of a device's counts are of the same bin, which is mostly the blank. A third
 # by theory for the blank alone; simulation puts the whole near this.
 _SAME_PLACE = 0.4
+# What the decoder needs for the name of a class or a module, before it has found any like it.
+_NATS_FOR_A_BYTE = 5.75
+_TYPICAL_BYTES, _LEAST_BYTES = 16, 4
 
 
 class _Variances(NamedTuple):
@@ -48,7 +52,17 @@ class Plan:
         """Return the RMSE of a figure over `span` epochs. For a mean, as a part of its range."""
         return self._variances(even_shares(self.metric), span, in_group).deviation(self.reports)
 
-    def smallest_share(self, span: int = 1) -> float | None:
+    @property
+    def typical_bytes(self) -> int:
+        code = self.metric.kind.code
+        return min(_TYPICAL_BYTES, code.max_bytes) if code else 0
+
+    def smallest_found(self, span: int = 1) -> float | None:
+        """Return the share at which a name of `typical_bytes` is found about half of the time."""
+        nats = _NATS_FOR_A_BYTE * max(self.typical_bytes, _LEAST_BYTES) + caution(span)
+        return self.smallest_share(span, deviations=math.sqrt(2 * nats))
+
+    def smallest_share(self, span: int = 1, deviations: float = Z95) -> float | None:
         """Return the figure whose 95% interval just reaches zero, if there is one."""
         if self.metric.kind.reading is Reading.NUMBER:
             return None
@@ -61,7 +75,9 @@ class Plan:
             shares = np.where(
                 is_first, share / is_first.sum(), (1 - share) * even / (even @ ~is_first)
             )
-            figure = Z95 * self._variances(shares, span, figures=slice(1)).deviation(self.reports)
+            figure = deviations * self._variances(shares, span, figures=slice(1)).deviation(
+                self.reports
+            )
         return figure if figure <= first.most else None
 
     def _variances(
@@ -69,6 +85,7 @@ class Plan:
     ) -> _Variances:
         metric = self.metric
         readout = Readout.of(metric, metric.groups[0] if in_group else "")
+        figures = slice(1) if metric.kind.finds_bins else figures
         unit = readout.most[0] if metric.kind.reading is Reading.NUMBER else 1.0
         each = (readout.variances(shares, part) for part in self._of_bins(shares, span, readout))
         return _Variances(*(float(part[figures].mean() / unit**2) for part in each))
@@ -91,6 +108,8 @@ class Plan:
         of_lane, of_fleet = _mean_correlations(metric.stride, span, self.turnover)
         devices = fresh / span + lane * of_lane + lasting * of_fleet
         publisher = np.full(shares.size, terms.plain_variance(1) / span)
+        if code := metric.kind.code:  # A string has a noised cell in each row.
+            publisher *= code.rows
         if not (readout.is_direct or terms.noise.mirrored):
             publisher *= 1 - 1 / shares.size  # The readout takes off what the sum has too much.
         return devices, publisher
@@ -106,6 +125,8 @@ def plan_for_error(metric: Metric, error: float, span: int = 1, turnover: float 
 
 def even_shares(metric: Metric) -> Floats:
     """A mean's values are spread over its range, and counts fill half of their cap."""
+    if metric.kind.finds_bins:  # A rare string, and all the rest.
+        return np.array([1 / metric.size, 1 - 1 / metric.size])
     kind, shares = metric.kind, np.ones(len(metric.kind.bins))
     if kind.grid:
         shares[[0, -1]] = 0.5

@@ -75,7 +75,7 @@ class Served:
     @property
     def measured(self) -> int:
         """The last epoch whose release is whole, so that the tracker can take it."""
-        return max(self.decoded, self.readable) if self.metric.kind.code else self.mark
+        return self.decoded if self.metric.kind.code else self.mark
 
     @property
     def metric(self) -> Metric:

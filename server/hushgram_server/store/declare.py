@@ -73,7 +73,7 @@ def _add(session: Session, metric_id: int, metric: Metric, now: float, open_sinc
 
 
 def _start_at(session: Session, metric_id: int, first_epoch: int, first_open: int) -> None:
-    progress = ("mark", "readable", "erased", "expired", "checkpoint_epoch")
+    progress = ("mark", "decoded", "readable", "erased", "expired", "checkpoint_epoch")
     before = dict.fromkeys(progress, first_open - 1)
     catalog.update(session, metric_id, first_epoch=first_epoch, **before)
 
