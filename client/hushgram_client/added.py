@@ -16,6 +16,9 @@ from hushgram_common.metrics import Metric
 Added = dict[str, dict[int, Events]]
 """Events by metric, and then by the epoch in which they were added."""
 
+Take = Callable[[Callable[[str, int], bool]], Added]
+"""Takes out the events of the metrics and epochs that a test picks."""
+
 _EPOCHS_KEPT = 2  # More come together only while the state cannot be used.
 _MAX_ENTRIES = 2 * _EPOCHS_KEPT * limits.MAX_METRICS  # Summing up leaves half of them at most.
 
@@ -35,9 +38,8 @@ class EventBuffer:
         self._entries.clear()
 
     @contextmanager
-    def lending(self) -> Iterator[Callable[[Callable[[str, int], bool]], Added]]:
-        """Give a function that takes out the events of chosen metrics and epochs. If the block
-        fails, they are put back."""
+    def lending(self) -> Iterator[Take]:
+        """If the block fails, what it took is put back."""
         taken: Added = {}
 
         def take(is_wanted: Callable[[str, int], bool]) -> Added:

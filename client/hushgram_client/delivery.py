@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hushgram_client.forks import importing
-from hushgram_client.outbox import Pause, Queued
+from hushgram_client.outbox import Outage, Pause, Queued
 from hushgram_client.outcome import OutcomeStatus
-from hushgram_client.state import Outage, State
+from hushgram_client.reporter import Route
+from hushgram_client.state import State
 from hushgram_client.uplink import DELIVERED, RETRYABLE, send_uploads
-from hushgram_common.addresses import Address
 from hushgram_common.uploads import Receipt, ReceiptStatus, Upload
 
 _TRIES = 3
@@ -29,9 +29,7 @@ class Attempt(NamedTuple):
 
 def deliver(
     outbox: Sequence[Queued],
-    server: Address,
-    ca: str | None,
-    token: str | None,
+    route: Route,
     *,
     deadline: float,
     timeout: float,
@@ -44,7 +42,7 @@ def deliver(
             from hushgram_client.transport import Http2Transport
         start = time.monotonic()
         until = max(deadline - _SAVING_SHARE * timeout, start + _LEAST_NETWORK_SHARE * timeout)
-        transport = Http2Transport(server, ca, token)
+        transport = Http2Transport(route.server, route.ca, route.token)
         receipts = send_uploads(transport, uploads, deadline=until, tries=_TRIES)
     except Exception as error:  # What stays in the outbox is sent again, and counted once.
         receipts = [Receipt(each.id, ReceiptStatus.RETRY_LATER, str(error)) for each in uploads]

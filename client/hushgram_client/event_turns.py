@@ -3,9 +3,9 @@
 No branch reads an event or a group. They decide a report's bits and nothing else.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-from hushgram_client.added import Added
+from hushgram_client.added import Added, Take
 from hushgram_client.outcome import Outcome, OutcomeStatus
 from hushgram_client.recording import Recording
 from hushgram_client.state import Choices, State
@@ -13,6 +13,39 @@ from hushgram_client.turns import make_report, outcome_of, why_not
 from hushgram_common.errors import InputError
 from hushgram_common.kinds.base import Encoded
 from hushgram_common.metrics import Metric
+
+
+def take_event_turns(
+    state: State,
+    choices: Choices,
+    metrics: Mapping[str, Metric],
+    due: Collection[Metric],
+    now: float,
+    values: Mapping[str, Encoded],
+    take: Take,
+) -> dict[str, Outcome]:
+    """Report the turns that are over, and open those of the metrics that are `due`."""
+    names = {metric.name for metric in due}
+
+    def has_had_its_chance(name: str, epoch: int) -> bool:
+        current = metrics[name].epochs.at(now)
+        return epoch < current or (epoch == current and name in names)
+
+    added, outcomes = take(has_had_its_chance), {}
+    end_turns(state, metrics, added, now)
+    for metric in due:
+        outcomes[metric.name] = open_turn(state, choices, metric, now)
+        record(state, metric, added, now, values)
+    return outcomes
+
+
+def fill_open_turns(
+    state: State, metrics: Collection[Metric], now: float, values: Mapping[str, Encoded], take: Take
+) -> None:
+    turns = {(name, saved["epoch"]) for name, saved in state.recordings.items()}
+    added = take(lambda name, epoch: (name, epoch) in turns)
+    for metric in metrics:
+        record(state, metric, added, now, values)
 
 
 def end_turns(state: State, metrics: Mapping[str, Metric], added: Added, now: float) -> None:

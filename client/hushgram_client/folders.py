@@ -5,22 +5,20 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import NamedTuple
 
 from hushgram_common.errors import InputError
 from hushgram_common.metrics import Metric
 
 
-class Folders(NamedTuple):
-    """A path stays relative only where the machine cannot place it, and is then never used."""
+def find_folders(
+    metrics: Iterable[Metric], state_dir: str | os.PathLike[str] | None
+) -> tuple[str, str | None]:
+    """Return the device's own folder, and the one where the first release kept every app's state.
 
-    own: str
-    shared: str | None = None  # Where the first release kept the state of every app.
-
-
-def find_folders(metrics: Iterable[Metric], state_dir: str | os.PathLike[str] | None) -> Folders:
+    A path stays relative only where the machine cannot place it, and is then never used.
+    """
     if state_dir is not None:
-        return Folders(pin(state_dir))
+        return pin(state_dir), None
     apps = {metric.app for metric in metrics}
     if len(apps) != 1 or (app := apps.pop()) is None:
         raise InputError(
@@ -28,7 +26,7 @@ def find_folders(metrics: Iterable[Metric], state_dir: str | os.PathLike[str] | 
             "or give state_dir (--state-dir)"
         )
     shared = os.path.join(_users_state(), "hushgram")
-    return Folders(os.path.join(shared, "apps", app), shared)
+    return os.path.join(shared, "apps", app), shared
 
 
 def pin(path: str | os.PathLike[str]) -> str:

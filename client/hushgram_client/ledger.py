@@ -60,11 +60,11 @@ class Run(NamedTuple):
         )
 
 
-class LostSpending(NamedTuple):
+class LostSpending:
     """A damaged ledger: anything may have been spent under `tariffs`, up to the time `until`."""
 
-    until: float
-    tariffs: list[Tariff]
+    def __init__(self, until: float, tariffs: list[Tariff]) -> None:
+        self.until, self.tariffs = until, tariffs
 
     def first_safe_epoch(self, tariff: Tariff) -> int:
         lost = ((old, Epochs(old.epoch_seconds).at(self.until)) for old in (tariff, *self.tariffs))

@@ -1,8 +1,11 @@
 """Reports that are paid for and not yet delivered: how long each is kept, and when it is tried."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
+from hushgram_client.outcome import OutcomeStatus
 from hushgram_client.schedule import jitter
+from hushgram_client.sealed import Document
 from hushgram_common.clock import Epochs
 
 # Above the most metrics that a file may declare, so that one turn's reports always fit.
@@ -64,7 +67,52 @@ class Queued(NamedTuple):
         return now >= (max(self.grace_ends, renewed) if outage.failures else self.grace_ends)
 
 
-def trimmed(outbox: list[Queued]) -> list[Queued]:
+class Outage(NamedTuple):
+    """The server could not be reached, or had no room."""
+
+    route: str  # Another address, CA or token is tried at once.
+    cause: str
+    pause: Pause
+
+
+Fates = dict[Queued, tuple[OutcomeStatus, str]]
+
+
+def sort_outbox(
+    outbox: list[Queued], outage: Outage | None, declared: Container[str], route: str, now: float
+) -> tuple[list[Queued], list[Queued], Fates]:
+    """Return the reports that are alive, those to send now, and the fates of the others."""
+    dead = [r for r in outbox if r.is_dead(now, outage.pause if outage else Pause())]
+    fates: Fates = dict.fromkeys(dead, (OutcomeStatus.REFUSED, "its grace ended undelivered"))
+    alive = [r for r in outbox if r not in fates]
+    # A metric that the app no longer declares is not among those that its owner is shown.
+    ready = [r for r in alive if r.metric in declared and r.has_begun(now)]
+    if outage and outage.route == route and all(outage.pause.holds(r, now) for r in ready):
+        cause = outage.cause
+    elif all(report.pause.holds(report, now) for report in ready):
+        cause = "the server could not take it yet; check its metrics.toml, and the clocks"
+    else:
+        return alive, ready, fates
+    return alive, [], fates | dict.fromkeys(ready, (OutcomeStatus.QUEUED, f"backing off: {cause}"))
+
+
+def load_outbox(document: Document) -> tuple[list[Queued], Outage | None]:
+    def with_pause(saved: Document) -> Document:
+        return saved | {"pause": Pause(**saved["pause"])}
+
+    outage = document["outage"] and Outage(**with_pause(document["outage"]))
+    return [Queued(**with_pause(saved)) for saved in document["outbox"]], outage
+
+
+def save_outbox(document: Document, outbox: list[Queued], outage: Outage | None) -> None:
+    def named(record: Queued | Outage) -> Document:
+        return record._asdict() | {"pause": record.pause._asdict()}
+
+    document["outbox"] = [named(report) for report in _trimmed(outbox)]
+    document["outage"] = outage and named(outage)
+
+
+def _trimmed(outbox: list[Queued]) -> list[Queued]:
     """Past the limit, drop the reports whose grace ends first."""
     excess = len(outbox) - MAX_OUTBOX
     if excess <= 0:

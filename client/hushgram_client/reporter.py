@@ -1,18 +1,20 @@
-"""One flush: pay for the reports that are due, then send the outbox. Nothing here raises."""
+"""One flush: pay for the reports that are due, then send the outbox. Nothing here raises.
+
+Most runs have no events and nothing to send, so the code for those loads on use.
+"""
+
+from __future__ import annotations
 
 import os
 import time
 import zlib
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from hushgram_client.added import EventBuffer
-from hushgram_client.event_turns import end_turns, open_turn, record
 from hushgram_client.forks import no_fork
-from hushgram_client.outbox import Pause, Queued
 from hushgram_client.outcome import Outcome, OutcomeStatus
-from hushgram_client.state import State
 from hushgram_client.state_dir import StateDir
 from hushgram_client.turns import take_turn
 from hushgram_common.addresses import Address
@@ -20,17 +22,18 @@ from hushgram_common.clock import Clock
 from hushgram_common.kinds.base import Encoded
 from hushgram_common.metrics import Metric
 
-Fates = dict[Queued, tuple[OutcomeStatus, str]]
+if TYPE_CHECKING:
+    from hushgram_client.outbox import Fates, Queued
+    from hushgram_client.state import State
 
 
-class Route(NamedTuple):
-    server: Address
-    ca: str | None
-    token: str | None
+class Route:
+    def __init__(self, server: Address, ca: str | None, token: str | None) -> None:
+        self.server, self.ca, self.token = server, ca, token
 
     def checksum(self) -> str:
         """Tell routes apart in the state, without keeping the token there."""
-        return f"{zlib.crc32(ascii(tuple(self)).encode()):08x}"
+        return f"{zlib.crc32(ascii((self.server, self.ca, self.token)).encode()):08x}"
 
 
 class Reporter:
@@ -86,11 +89,9 @@ class Reporter:
             return
         transaction = self._state_dir.transaction_if_intact(time.monotonic() + self.timeout)
         with suppress(Exception), self._added.lending() as take, transaction as state:
-            now, values = self._snapshot()
-            turns = {(name, saved["epoch"]) for name, saved in state.recordings.items()}
-            added = take(lambda name, epoch: (name, epoch) in turns)
-            for metric in self.of_events:
-                record(state, metric, added, now, values)
+            from hushgram_client.event_turns import fill_open_turns
+
+            fill_open_turns(state, self.of_events, *self._snapshot(), take)
 
     def _queue(
         self, due: Collection[Metric], deadline: float
@@ -103,20 +104,18 @@ class Reporter:
                 self._added.clear()
                 state.erase_answers()
                 return disabled(due, "its owner has opted out"), now, [], {}
-            # Events of this epoch stay in memory until their metric has had its chance of a turn.
-            epochs = {metric.name: metric.epochs.at(now) for metric in self.of_events}
-            names = {metric.name for metric in due}
-            added = take(lambda name, e: e < epochs[name] or (e == epochs[name] and name in names))
-            end_turns(state, self._metrics, added, now)
-            outcomes = {}
-            for metric in due:
-                if metric.events:
-                    outcomes[metric.name] = open_turn(state, choices, metric, now)
-                    record(state, metric, added, now, values)
-                else:
-                    outcomes[metric.name] = take_turn(state, choices, metric, now, values)
+            outcomes = {
+                m.name: take_turn(state, choices, m, now, values) for m in due if not m.events
+            }
+            if self.of_events or state.recordings:
+                from hushgram_client.event_turns import take_event_turns
+
+                opening = [metric for metric in due if metric.events]
+                outcomes |= take_event_turns(
+                    state, choices, self._metrics, opening, now, values, take
+                )
             self.is_recording = bool(state.recordings)
-            return outcomes, now, *self._sort_outbox(state, now)
+            return {m.name: outcomes[m.name] for m in due}, now, *self._sort_outbox(state, now)
 
     def _snapshot(self) -> tuple[float, dict[str, Encoded]]:
         """Return values that were held in the returned second, and so in its epochs."""
@@ -126,23 +125,14 @@ class Reporter:
                 return after, values
 
     def _sort_outbox(self, state: State, now: float) -> tuple[list[Queued], Fates]:
-        """Drop the dead reports. Return those to send now, and the fates of the others."""
-        outage = state.outage
-        dead = [r for r in state.outbox if r.is_dead(now, outage.pause if outage else Pause())]
-        state.forget({report.id for report in dead})
-        fates: Fates = dict.fromkeys(dead, (OutcomeStatus.REFUSED, "its grace ended undelivered"))
-        # A metric that the app no longer declares is not among those that its owner is shown.
-        ready = [r for r in state.outbox if r.metric in self._metrics and r.has_begun(now)]
-        if not ready:
-            return [], fates
-        same_route = outage and outage.route == self._route.checksum()
-        if outage and same_route and all(outage.pause.holds(report, now) for report in ready):
-            cause = outage.cause
-        elif all(report.pause.holds(report, now) for report in ready):
-            cause = "the server could not take it yet; check its metrics.toml, and the clocks"
-        else:
-            return ready, fates
-        return [], fates | dict.fromkeys(ready, (OutcomeStatus.QUEUED, f"backing off: {cause}"))
+        if not state.outbox:
+            return [], {}
+        from hushgram_client.outbox import sort_outbox
+
+        state.outbox, ready, fates = sort_outbox(
+            state.outbox, state.outage, self._metrics, self._route.checksum(), now
+        )
+        return ready, fates
 
     def _send(self, outbox: list[Queued], deadline: float) -> Fates:
         try:
@@ -150,7 +140,7 @@ class Reporter:
                 from hushgram_client.delivery import deliver, fate, settle
         except Exception as error:
             return dict.fromkeys(outbox, (OutcomeStatus.QUEUED, str(error)))
-        attempt = deliver(outbox, *self._route, deadline=deadline, timeout=self.timeout)
+        attempt = deliver(outbox, self._route, deadline=deadline, timeout=self.timeout)
         # If this fails, the reports are sent again, and counted once.
         with suppress(Exception), self._state_dir.transaction(deadline) as state:
             settle(state, attempt, self._route.checksum(), self._clock())

@@ -54,7 +54,7 @@ class SealedFile:
             return None
         with _locked(self.path, deadline) as connection:
             version, text = self._read(connection)
-        return self._upgrade(json.loads(text), version)
+        return self._parse(text, version)
 
     @contextmanager
     def edit(self, deadline: float, fresh: Callable[[bool], Document]) -> Iterator[Document]:
@@ -69,12 +69,16 @@ class SealedFile:
                 stack.close()
                 self._replace(deadline, fresh)
                 connection, version, before = self._open(stack, deadline)
-            document = self._upgrade(json.loads(before), version)
+            document = self._parse(before, version)
             yield document
             if (after := json.dumps(document).encode()) != before or version != FORMAT_VERSION:
                 connection.execute("UPDATE sealed SET body = ?", (_seal(after),))
                 connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
                 connection.execute("COMMIT")
+
+    def _parse(self, text: bytes, version: int) -> Document:
+        document: Document = json.loads(text)
+        return document if version == FORMAT_VERSION else self._upgrade(document, version)
 
     def _open(self, stack: ExitStack, deadline: float) -> tuple[sqlite3.Connection, int, bytes]:
         if not self.exists():

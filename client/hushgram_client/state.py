@@ -2,44 +2,41 @@
 
 import os
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from hushgram_client.ledger import DeviceLedger, LostSpending, Run, Tariff
-from hushgram_client.outbox import Pause, Queued, trimmed
 from hushgram_client.sealed import Document
 from hushgram_common.metrics import Metric
 
 if TYPE_CHECKING:
     from fractions import Fraction
 
-
-class Choices(NamedTuple):
-    opted_out: bool
-    caps: dict[str, float | None]
+    from hushgram_client.outbox import Outage, Queued
 
 
-class Outage(NamedTuple):
-    """The server could not be reached, or had no room."""
-
-    route: str  # Another address, CA or token is tried at once.
-    cause: str
-    pause: Pause
+class Choices:
+    def __init__(self, opted_out: bool, caps: dict[str, float | None]) -> None:
+        self.opted_out, self.caps = opted_out, caps
 
 
 class State:
     def __init__(self, document: Document) -> None:
         self._document = document
-        self.outbox = [
-            Queued(**saved | {"pause": Pause(**saved["pause"])}) for saved in document["outbox"]
-        ]
-        saved = document["outage"]
-        self.outage = Outage(**saved | {"pause": Pause(**saved["pause"])}) if saved else None
         self.recordings: dict[str, Document] = document["recordings"]
+        self.outbox: list[Queued] = []
+        self.outage: Outage | None = None
         self.has_spent = False
+        if document["outbox"] or document["outage"]:  # Most runs have neither.
+            from hushgram_client.outbox import load_outbox
+
+            self.outbox, self.outage = load_outbox(document)
 
     def save(self) -> None:
-        self._document["outbox"] = [_named(report) for report in trimmed(self.outbox)]
-        self._document["outage"] = self.outage and _named(self.outage)
+        self._document.update(outbox=[], outage=None)
+        if self.outbox or self.outage:
+            from hushgram_client.outbox import save_outbox
+
+            save_outbox(self._document, self.outbox, self.outage)
 
     @property
     def was_damaged(self) -> bool:
@@ -60,13 +57,13 @@ class State:
         loss = LostSpending(saved["damaged_at"], lost) if self.was_damaged else None
         return DeviceLedger(_runs(saved["ledgers"].get(name, ())), _runs(inherited), loss)
 
-    def queued(self, name: str) -> list[Queued]:
+    def queued(self, name: str) -> list["Queued"]:
         return [report for report in self.outbox if report.metric == name]
 
     def spend(self, metric: Metric, epoch: int) -> None:
         ledger = self.ledger(metric.name)
         ledger.record(metric, epoch)
-        self._document["ledgers"][metric.name] = [_named(run) for run in ledger.runs]
+        self._document["ledgers"][metric.name] = _saved(ledger.runs)
         if by := metric.by:
             self._document["splits"][by.name] = sorted({*self.splits(by.name), metric.name})
         self.has_spent = True
@@ -144,9 +141,6 @@ def _runs(saved: Iterable[Document]) -> list[Run]:
     return [Run(Tariff(**r["tariff"]), r["first"], r["last"], r["reports"]) for r in saved]
 
 
-def _named(record: NamedTuple) -> Document:
+def _saved(runs: Iterable[Run]) -> list[Document]:
     """JSON would store a record by position."""
-    return {
-        name: _named(value) if isinstance(value, Pause | Tariff) else value
-        for name, value in record._asdict().items()
-    }
+    return [run._asdict() | {"tariff": run.tariff._asdict()} for run in runs]

@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from hushgram_client.folders import find_folders
-from hushgram_client.migrations import upgrade_choices, upgrade_state
 from hushgram_client.sealed import DamagedError, Document, SealedFile
 from hushgram_client.state import Choices, State, new_choices, new_state, state_after_damage
 from hushgram_common.clock import Clock
@@ -99,11 +98,20 @@ class StateDir:
             inherit_choices(own, shared)
 
     def _state_in(self, folder: str) -> SealedFile:
-        upgrade = partial(upgrade_state, metrics=self._metrics)
+        def upgrade(document: Document, version: int) -> Document:
+            from hushgram_client.migrations import upgrade_state
+
+            return upgrade_state(document, version, self._metrics)
+
         return SealedFile(os.path.join(folder, "device.db"), upgrade)
 
     def _choices_in(self, folder: str) -> SealedFile:
-        return SealedFile(os.path.join(folder, "choices.db"), upgrade_choices)
+        def upgrade(document: Document, version: int) -> Document:
+            from hushgram_client.migrations import upgrade_choices
+
+            return upgrade_choices(document, version)
+
+        return SealedFile(os.path.join(folder, "choices.db"), upgrade)
 
 
 def _refuse_repair(damaged: bool) -> Document:

@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from hushgram_client.outbox import Queued
 from hushgram_client.outcome import Outcome, OutcomeStatus
 from hushgram_client.state import Choices, State
 from hushgram_common.clock import to_datetime
 from hushgram_common.kinds.base import Encoded
 from hushgram_common.limits import UPLOAD_ID_BYTES
 from hushgram_common.metrics import Metric, exact
+
+if TYPE_CHECKING:
+    from hushgram_client.outbox import Queued
 
 
 def take_turn(
@@ -64,8 +67,11 @@ def stopped_by(state: State, choices: Choices, metric: Metric) -> Metric | None:
     return None
 
 
-def make_report(metric: Metric, epoch: int, value: Encoded, group: Encoded, state: State) -> Queued:
+def make_report(
+    metric: Metric, epoch: int, value: Encoded, group: Encoded, state: State
+) -> "Queued":
     # A run with nothing to send must not pay for loading the oracles.
+    from hushgram_client.outbox import Queued
     from hushgram_common.fingerprint import fingerprint
     from hushgram_common.reports import randomize_one
 

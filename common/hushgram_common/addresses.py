@@ -1,6 +1,5 @@
 """HOST:PORT, and whether it stays on this machine."""
 
-import re
 from typing import NamedTuple
 
 from hushgram_common.errors import InputError
@@ -14,10 +13,16 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Address":
-        match = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):([0-9]{1,5})", text)
-        if not match or int(match[3]) > 65_535:
+        host, _, port = text.rpartition(":")
+        if host.startswith("[") and host.endswith("]"):
+            host = host[1:-1]
+            is_host = all(each in "0123456789abcdefABCDEF:." for each in host)
+        else:
+            is_host = all(each.isalnum() or each in "_.-" for each in host)
+        is_port = port.isascii() and port.isdigit() and len(port) <= 5 and int(port) <= 65_535
+        if not (host and is_host and is_port):
             raise InputError(f"{text!r} is not an address; use HOST:PORT, like {DEFAULT_SERVER}")
-        return cls(match[1] or match[2], int(match[3]))
+        return cls(host, int(port))
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

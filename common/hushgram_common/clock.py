@@ -1,6 +1,5 @@
 """Time: clocks that are passed in, epochs, and how lengths and moments are spelled."""
 
-import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
@@ -47,12 +46,12 @@ class Epochs(NamedTuple):
 
 def parse_duration(text: object) -> int:
     """Return the seconds in a length such as "90s", "15m", "1h", "1d" or "2w"."""
-    match = re.fullmatch(r"([0-9]{1,12}) ?([smhdw])", text) if isinstance(text, str) else None
-    if not match:
+    count, unit = (text[:-1].removesuffix(" "), text[-1:]) if isinstance(text, str) else ("", "")
+    if not (count.isascii() and count.isdigit() and len(count) <= 12 and unit in _UNITS):
         raise InputError(
             f'{text!r} is not a length of time; use a whole number and s, m, h, d or w, like "1h"'
         )
-    seconds = int(match[1]) * _UNITS[match[2]]
+    seconds = int(count) * _UNITS[unit]
     if not 0 < seconds <= MAX_DURATION_SECONDS:
         raise InputError(f"{text!r} is out of range; use a length from 1s to 100 years")
     return seconds

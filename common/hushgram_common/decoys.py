@@ -11,11 +11,10 @@ import math
 from typing import NamedTuple
 
 from hushgram_common.bins import Bins
-from hushgram_common.draws import fraction
+from hushgram_common.draws import PRECISION, fraction
 from hushgram_common.errors import InputError
 from hushgram_common.fingerprint import encode_field
 from hushgram_common.metrics import Metric
-from hushgram_common.rounding import PRECISION
 
 SECRET_BYTES = 32
 

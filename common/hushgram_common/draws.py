@@ -9,7 +9,8 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
-from hushgram_common.rounding import PRECISION
+# Probabilities are multiples of 2**-53, so a float holds each one, and its complement, exactly.
+PRECISION = 53
 
 
 def random_bits(count: int) -> int:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -228,4 +227,5 @@ def _app(value: Any) -> str:
 
 
 def _is_name(text: str) -> bool:
-    return len(text) <= limits.MAX_NAME_LENGTH and bool(re.fullmatch(r"\w[\w.-]*", text, re.ASCII))
+    is_word = text.isascii() and all(each.isalnum() or each in "_.-" for each in text)
+    return is_word and 0 < len(text) <= limits.MAX_NAME_LENGTH and text[0] not in ".-"

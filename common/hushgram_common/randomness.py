@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from hushgram_common.arrays import Floats, Ints
-from hushgram_common.rounding import PRECISION
+from hushgram_common.draws import PRECISION
 
 Unsigned = NDArray[np.unsignedinteger[Any]]
 

@@ -10,10 +10,8 @@ import math
 from fractions import Fraction
 from numbers import Real
 
+from hushgram_common.draws import PRECISION
 from hushgram_common.errors import InputError
-
-# Probabilities are multiples of 2**-53, so a float holds each one, and its complement, exactly.
-PRECISION = 53
 
 # By here the chance of the truth has reached its last step below 1, so more would change nothing.
 _SATURATED_EPSILON = 100.0

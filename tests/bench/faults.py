@@ -190,11 +190,11 @@ FAULTS = {
     ),
     "a ledger written after the send": (
         f"{CLIENT}/reporter.py",
-        "            return outcomes, now, *self._sort_outbox(state, now)",
+        "            self.is_recording = bool(state.recordings)",
         "            from hushgram_client.delivery import deliver\n"
         "            if state.outbox:\n"
-        "                deliver(state.outbox, *self._route, deadline=deadline, timeout=60)\n"
-        "            return outcomes, now, *self._sort_outbox(state, now)",
+        "                deliver(state.outbox, self._route, deadline=deadline, timeout=60)\n"
+        "            self.is_recording = bool(state.recordings)",
         DEVICE,
     ),
     "sensitivity 1 for a histogram": (
@@ -251,7 +251,7 @@ FAULTS = {
     ),
     "noise drawn again after a restart, on a device": (
         f"{CLIENT}/state.py",
-        'self._document["ledgers"][metric.name] = [_named(run) for run in ledger.runs]',
+        'self._document["ledgers"][metric.name] = _saved(ledger.runs)',
         "pass",
         DEVICE,
     ),

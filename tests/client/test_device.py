@@ -160,11 +160,13 @@ def test_no_run_imports_numpy_or_grpc_and_only_one_that_sends_imports_the_networ
         from hushgram_client import Device
         with Device(*sys.argv[1:], clock=lambda: {START}) as device:
             device.set("browser", "firefox")
-        print(sorted({{"numpy", "grpc", "google", "hpack", "ssl"}} & sys.modules.keys()))"""
+        heavy = {{"numpy", "grpc", "google", "hpack", "ssl", "fractions", "hushgram_client.outbox"}}
+        needless = {{"hushgram_common.kinds.mean", "hushgram_client.event_turns"}}
+        print(sorted((heavy | needless) & sys.modules.keys()))"""
     metrics = write_toml(tmp_path / "m.toml", server.metrics)
     command = [sys.executable, "-c", textwrap.dedent(program), metrics, server.address, tmp_path]
     runs = [subprocess.check_output(command, text=True).strip() for _ in range(2)]
-    assert runs == ["['hpack', 'ssl']", "[]"]
+    assert runs == ["['fractions', 'hpack', 'hushgram_client.outbox', 'ssl']", "[]"]
 
 
 def test_seeds_repeat_nothing(tmp_path):

@@ -80,7 +80,7 @@ def test_a_clock_that_is_set_back_ends_a_pause(run, wiretap):
 def test_a_timeout_that_loading_used_up_still_leaves_the_network_time(server, tmp_path):
     offline(tmp_path, server.clock).flush()
     route = server.device()._reporter._route
-    attempt = delivery.deliver(outbox(tmp_path), *route, deadline=time.monotonic(), timeout=60)
+    attempt = delivery.deliver(outbox(tmp_path), route, deadline=time.monotonic(), timeout=60)
     assert [receipt.status.name for receipt in attempt.receipts.values()] == ["ACCEPTED"]
 
 

@@ -19,9 +19,9 @@ from hushgram_common.basic import keep_or_lie
 from hushgram_common.bins import Bins
 from hushgram_common.bulk.base import Some
 from hushgram_common.bulk.ids import Words
+from hushgram_common.draws import PRECISION
 from hushgram_common.metrics import Metric
 from hushgram_common.randomness import random_bytes, to_fractions, uniform_below, uniform_fractions
-from hushgram_common.rounding import PRECISION
 
 _WORD = np.dtype("<u8")  # Two make a block. The order is fixed, so a secret works on any machine.
 _CACHED_BLOCKS = 2**15  # This many stay in the processor's cache, with their encryptions.

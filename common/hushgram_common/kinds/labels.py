@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from enum import Enum
 from typing import Any
-from unicodedata import normalize
 
 from hushgram_common import keys, limits
 from hushgram_common.errors import InputError
@@ -23,8 +22,7 @@ class Labels:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = tuple(names)
         self.other = len(names)
-        # An accent can be spelled in two ways, which look the same.
-        self._places = {normalize("NFC", name): place for place, name in enumerate(names)}
+        self._places = {_composed(name): place for place, name in enumerate(names)}
         self._places |= {name: place for place, name in enumerate(names)}
 
     @classmethod
@@ -40,11 +38,20 @@ class Labels:
         label = value if type(value) is str else to_label(value)
         if label is None:
             return None
-        return self._places.get(label, self._places.get(normalize("NFC", label), self.other))
+        return self._places.get(label, self._places.get(_composed(label), self.other))
 
     def in_words(self) -> str:
         listed, unlisted = self.names[:_LABELS_IN_A_QUESTION], self.names[_LABELS_IN_A_QUESTION:]
         return ", ".join(listed) + (f" and {len(unlisted):,} more" if unlisted else "")
+
+
+def _composed(label: str) -> str:
+    """An accent can be spelled in two ways, which look the same."""
+    if label.isascii():
+        return label
+    from unicodedata import normalize
+
+    return normalize("NFC", label)
 
 
 def _checked(value: Any, reserved: Sequence[str]) -> list[str]:

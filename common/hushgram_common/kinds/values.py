@@ -4,7 +4,6 @@ import math
 from collections.abc import Collection
 from contextlib import suppress
 from enum import Enum
-from numbers import Number
 from typing import SupportsFloat
 
 from hushgram_common.errors import InputError
@@ -32,7 +31,8 @@ def to_label(value: object, expected: str = "a label or None") -> str | None:
         return value
     if is_missing(value):
         return None
-    spells_itself = isinstance(value, Number) or type(value).__str__ is not object.__str__
+    spells_itself = isinstance(value, int | float | complex)
+    spells_itself |= type(value).__str__ is not object.__str__
     if isinstance(value, Collection) or not spells_itself:
         raise _wrong_type(value, expected)
     return str(value)
