@@ -73,7 +73,7 @@ LANE_CLIP = 4.0  # In standard deviations, so that one jump is soon forgotten.
 LANE_PATTERN = 4.0  # residuals that exceed theory by more are real,
 LANE_DOUBT = 0.1  # and a real pattern this small would pass for offsets.
 LANE_MARGIN = 3.0  # A wave that repeats with the stride must stand out of this many times theirs.
-MOST_LANE_CELLS = 2**20  # Lanes times bins. It holds their state to 34 MB.
+MOST_LANE_CELLS = 2**19  # Lanes times bins. It holds their state to 17 MB.
 
 # The prior over the bins, and the estimate. All but the grid are fitted.
 PRIOR_SPREADS = (0.65, 1.05, 1.45, 1.85, 2.25, 2.65)  # From nearly even bins to a long tail.

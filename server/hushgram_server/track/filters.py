@@ -44,7 +44,7 @@ class Innovation(NamedTuple):
 
 
 class _Block(NamedTuple):
-    """Views of the filters of some bins."""
+    """The filters of some bins."""
 
     level: Floats
     motion: Floats
@@ -66,9 +66,11 @@ class Filters(Stateful):
 
     def __init__(self, size: int) -> None:
         shape = len(LOG_PRIOR), size
-        self.level, self.motion, self.log_likelihood = np.zeros((3, *shape))
-        self.covariance, self.motion_variance = np.zeros((2, *shape))
-        self.level_variance = np.ones(shape)  # Nothing is known of the level.
+        self.level = np.zeros(shape)
+        # These are most of the tracker's memory. They rest in single precision.
+        self.motion, self.covariance, self.motion_variance = np.zeros((3, *shape), np.float32)
+        self.log_likelihood = np.zeros(shape, np.float32)
+        self.level_variance = np.ones(shape, np.float32)  # Nothing is known of the level.
         self.scale, self.grain = np.zeros((2, size))
         self.pooled_log_likelihood = np.zeros_like(LOG_PRIOR)
 
@@ -91,6 +93,8 @@ class Filters(Stateful):
         return Innovation(*innovation), Belief(*belief)
 
     def _advance(self, step: Transition, f: _Block) -> Forecast:
+        # Rounding could leave a covariance so large that it makes variances negative.
+        np.maximum(f.motion_variance, f.covariance**2 / f.level_variance, out=f.motion_variance)
         weights, with_last = self._weights(f), f.level_variance + step.push * f.covariance
         f.level[:] += step.push * f.motion
         f.motion[:] *= step.fade
@@ -130,8 +134,6 @@ class Filters(Stateful):
         kept = (fleeting + noise) / total
         f.level_variance[:] *= kept
         f.covariance[:] *= kept
-        # After a very long gap, rounding could leave a covariance that makes variances negative.
-        np.maximum(f.motion_variance, f.covariance**2 / f.level_variance, out=f.motion_variance)
         covariance = f.level_variance * noise / (fleeting + noise)
         return self._belief(f, measured - noise / total * innovation, variance, covariance)
 
@@ -147,12 +149,16 @@ class Filters(Stateful):
         weights = np.exp(np.maximum(logs - logs.max(0), -100))  # Underflow is slow.
         return np.asarray(weights / weights.sum(0))
 
-    def _block(self, bins: slice) -> _Block:
-        return _Block(*(getattr(self, name)[..., bins] for name in _Block._fields))
-
     def _by_blocks(self, step: Callable[..., tuple[Floats, ...]], *arrays: Floats) -> Floats:
-        each = blocks(self.scale.size)
-        return np.hstack([step(self._block(bins), *(a[bins] for a in arrays)) for bins in each])
+        """Run a step on a block of bins at a time, in double precision, and keep its changes."""
+        results = []
+        for bins in blocks(self.scale.size):
+            resting = [getattr(self, name)[..., bins] for name in _Block._fields]
+            block = _Block(*(array.astype(np.float64) for array in resting))
+            results.append(step(block, *(array[bins] for array in arrays)))
+            for array, changed in zip(resting, block, strict=True):
+                array[:] = changed
+        return np.hstack(results)
 
 
 def _jump(innovation: Floats, expected: Floats) -> Floats:

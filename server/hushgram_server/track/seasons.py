@@ -68,23 +68,25 @@ class Seasons(Stateful):
         of_lanes = sum(2 * own / (stride - 1) for stride, own in lanes.items())
         self.lane_variance += (of_lanes - self.lane_variance) * max(rate, 1 / c.LANE_MEMORY)
         if count > c.SEASON_WARM_UP:
-            self._refit(age, scale, self._likeness(age, lanes))
+            self._refit(age, scale, _twice(self._likeness(age, lanes)))
 
     def _refit(self, age: int, scale: Floats, likeness: Floats) -> None:
         """Move each amplitude toward its shrunk fit, given all the others."""
         exposure = _twice(_paired(self.gram.diagonal()))[:, None] + c.TINY
         # However long a wave is watched, offsets that it looks like do not average out.
-        of_lanes = np.outer(_twice(likeness), self.lane_variance)
-        error = np.sqrt(self.noise / exposure + c.LANE_MARGIN * of_lanes)
-        alone = self.amplitudes + (self.moments - self.gram @ self.amplitudes) / exposure
-        step = error * self._shrink(alone / error, scale / self.noise, age)
+        of_lanes = c.LANE_MARGIN * self.lane_variance
+        error = np.sqrt(self.noise / exposure + np.outer(likeness, of_lanes))
+        scores = (self.amplitudes + (self.moments - self.gram @ self.amplitudes) / exposure) / error
+        step = self._shrink(scores, scale / self.noise, age)
+        step *= error
         step -= self.amplitudes
         # Waves that look alike on the epochs measured so far would all claim the same evidence.
         apart = np.sum(exposure * step**2, axis=0) + c.TINY
         together = np.sum(step * (self.gram @ step), axis=0)
         self.amplitudes += step * (apart / np.maximum(apart, together))
-        kept = np.minimum(np.abs(self.amplitudes) / (np.abs(alone) + c.TINY), 1)
-        self.lane_error[:] = np.einsum("rb,rb->b", kept, of_lanes) / 2
+        scores *= error  # Each wave's fit before shrinking. With many bins, these arrays are large.
+        kept = np.minimum(np.abs(self.amplitudes) / (np.abs(scores) + c.TINY), 1)
+        self.lane_error[:] = likeness @ kept * self.lane_variance / 2
 
     def _likeness(self, age: int, strides: Iterable[int]) -> Floats:
         """Return how far each wave has stayed in step with a stride, from 0 to 1."""
@@ -112,8 +114,11 @@ class Seasons(Stateful):
         strength = power * total
         along, alike = self._along_pattern(scores, strength, belief * strength / (strength + size))
         common = np.outer(along * _twice(_trust(alike * strength)), self.pattern)
-        own = _trust(np.outer(_twice((1 - alike) * power), clarity))
-        return np.asarray(_twice(belief)[:, None] * (common + own * (scores - common)))
+        signal = scores - common
+        signal *= _trust(np.outer(_twice((1 - alike) * power), clarity))
+        signal += common
+        signal *= _twice(belief)[:, None]
+        return np.asarray(signal)
 
     def _along_pattern(
         self, scores: Floats, strength: Floats, weights: Floats
@@ -151,7 +156,8 @@ def _waves(epoch_seconds: int | None) -> tuple[Floats, Floats]:
 
 
 def _trust(signal_to_noise: Floats) -> Floats:
-    return signal_to_noise / (1 + signal_to_noise)
+    signal_to_noise /= 1 + signal_to_noise  # In place: each caller passes a new array.
+    return signal_to_noise
 
 
 def _paired(rows: Floats) -> Floats:

@@ -169,7 +169,9 @@ class Tracker:
         return self._latest, self._filters, self._seasons, self._lanes
 
     def _arrays(self) -> dict[str, Floats]:
-        return {name: array for part in self._parts() for name, array in part.arrays().items()}
+        """Return flat views of the state, in which two single-precision numbers fill a double."""
+        arrays = (each for part in self._parts() for each in part.arrays().items())
+        return {name: array.reshape(-1).view(np.float64) for name, array in arrays}
 
 
 def _trail(

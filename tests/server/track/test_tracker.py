@@ -218,7 +218,7 @@ def test_a_checkpoint_that_does_not_fit_is_left_to_be_rebuilt():
 
 
 def test_the_state_is_a_few_kilobytes_for_each_bin():
-    assert len(Tracker(names(1_000), 3_600).to_bytes()) < 3_000 * 1_000
+    assert len(Tracker(names(1_000), 3_600).to_bytes()) < 2_100 * 1_000
 
 
 def test_an_appended_label_is_learned_and_the_others_are_remembered(rng):
@@ -238,11 +238,12 @@ def test_a_gap_ages_the_filters_as_its_epochs_would_one_by_one(rng):
     at_once, one_by_one, scale = Filters(2), Filters(2), np.array([0.1, 0.01])
     for name, array in at_once.arrays().items():
         array[:] = one_by_one.arrays()[name][:] = rng.random(array.shape)
+    at_once.covariance[:] = one_by_one.covariance[:] = 0
     at_once.advance(37, scale, scale)
     for _ in range(37):
         one_by_one.advance(1, scale, scale)
     for name, array in at_once.arrays().items():
-        assert array == pytest.approx(one_by_one.arrays()[name])
+        assert array == pytest.approx(one_by_one.arrays()[name], rel=1e-4, abs=1e-6)
 
 
 def test_blocks_change_no_estimate(monkeypatch):
