@@ -87,6 +87,9 @@ PROJECTION_POWER = 0.7
 # a variance widens by this over the root of bins - 1. Chosen for the coverage of flights' delays.
 CAUTION = 0.4
 HIDDEN_SCATTER = 0.5  # Of a bin's grain: halfway between devices that all stay and all change.
+# The tracker follows each bin alone, and what it misses of a real change is alike in a figure's
+# bins. This widens the variance of such a figure. Chosen for the coverage of flights' delays.
+MOVING_TOGETHER = 1.4
 HORIZON = 10  # Epochs without a measurement, over which a steady drift covers what a trend does.
 
 # Hindsight. Chosen on the first 500 epochs of all ten streams, where half or twice these windows

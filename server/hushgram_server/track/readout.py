@@ -13,6 +13,7 @@ from hushgram_common.arrays import Floats
 from hushgram_common.bins import Bins, places
 from hushgram_common.kinds.base import Cell
 from hushgram_common.metrics import Metric
+from hushgram_server.track import constants
 from hushgram_server.track.estimate import LEAST_VARIANCE, Z95, Estimate, project
 
 # In standard deviations of a group's size. Noise takes an empty group past this once in 700 times,
@@ -37,6 +38,14 @@ class Moments(NamedTuple):
     of_sums: Floats
     of_both: Floats
     of_size: float
+
+    def widened(self, factor: float) -> "Moments":
+        """The group's size is left as certain as it was."""
+        return self._replace(of_sums=self.of_sums + (factor - 1) * self._within())
+
+    def _within(self) -> Floats:
+        """Return the variance of each sum that the size does not explain."""
+        return np.maximum(self.of_sums - self.of_both**2 / (self.of_size + LEAST_VARIANCE), 0)
 
 
 class Readout:
@@ -91,6 +100,8 @@ class Readout:
         moments = self.moments(estimate.signed, estimate.variance)
         if moments.size <= SURELY_THERE * np.sqrt(moments.of_size):
             return self._unknown(estimate)
+        if estimate.drift.any():  # It is the tracker's, and not a span's.
+            moments = moments.widened(constants.MOVING_TOGETHER)
         centre, (low, high) = moments.sums / moments.size, _fieller(moments)
         likely = project(centre, moments.of_sums) if self._is_histogram else centre
         likely = np.clip(likely, 0, self.most)

@@ -28,7 +28,7 @@ class Seasons(Stateful):
         kin = periods[:, None] == periods
         self._kinship = np.where(np.eye(periods.size), 1, c.KINSHIP * kin / np.sqrt(kin.sum(0)))
         rows = 2 * periods.size
-        self.amplitudes, self.moments = np.zeros((2, rows, size))
+        self.amplitudes, self.moments = np.zeros((2, rows, size), np.float32)
         self.noise = np.ones(size)  # Of each bin, relative to the mean.
         self.pattern = np.zeros(size)  # How the bins rise and fall together.
         self.lane_variance = np.zeros(size)  # What lanes' offsets add to an amplitude in step.

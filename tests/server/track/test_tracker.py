@@ -218,7 +218,7 @@ def test_a_checkpoint_that_does_not_fit_is_left_to_be_rebuilt():
 
 
 def test_the_state_is_a_few_kilobytes_for_each_bin():
-    assert len(Tracker(names(1_000), 3_600).to_bytes()) < 2_100 * 1_000
+    assert len(Tracker(names(1_000), 3_600).to_bytes()) < 1_800 * 1_000
 
 
 def test_an_appended_label_is_learned_and_the_others_are_remembered(rng):
