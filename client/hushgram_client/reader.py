@@ -60,12 +60,10 @@ class Reader:
         self._closed = False
 
     def metrics(self) -> list[MetricInfo]:
-        with self._explained():
-            response = self._stub.ListMetrics(pb.ListMetricsRequest(), **self._options)
-        return [wire.info_from_wire(message) for message in response.metrics]
+        return self._list("")
 
     def metric(self, name: str) -> MetricInfo:
-        return find_metric({info.name: info for info in self.metrics()}, name)
+        return find_metric({info.name: info for info in self._list(name)}, name)
 
     def releases(
         self,
@@ -154,7 +152,7 @@ class Reader:
         given = {field.name: value for field, value in selection.ListFields()}
         first = max(info.first_epoch, given.get("first_epoch", info.first_epoch))
         last = min(info.last_epoch, given.get("last_epoch", info.last_epoch))
-        chosen = range(first, last + 1)[-max(given.get("last", 0), 0) :]
+        chosen = range(first, last + 1)[-given.get("last", 0) :]
         return Releases(
             self.span(
                 metric, group=group, strings=strings, first_epoch=period[0], last_epoch=period[-1]
@@ -216,6 +214,11 @@ class Reader:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _list(self, only: str) -> list[MetricInfo]:
+        with self._explained():
+            response = self._stub.ListMetrics(pb.ListMetricsRequest(metric=only), **self._options)
+        return [wire.info_from_wire(message) for message in response.metrics]
+
     def _follow(self, metric: str, epoch: int, group: str, strings: list[str]) -> Iterator[Release]:
         failures = 0
         while not self._closed:
@@ -254,9 +257,12 @@ class Reader:
                 found = epochs.at(to_unix_time(end) - 0.001)
                 last_epoch = found if last_epoch is None else min(last_epoch, found)
         try:
-            return pb.Selection(first_epoch=first_epoch, last_epoch=last_epoch, last=last)
+            selection = pb.Selection(first_epoch=first_epoch, last_epoch=last_epoch, last=last)
         except (TypeError, ValueError):
             raise InputError("epochs and `last` must be whole numbers below 2**63") from None
+        if last is not None and last < 1:
+            raise InputError(f"the number of epochs must be at least 1, not {last}")
+        return selection
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

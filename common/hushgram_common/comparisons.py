@@ -21,7 +21,10 @@ class Period:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """The tuples of numbers have one entry for each bin, or each quantile."""
+    """The tuples of numbers have one entry for each bin, or each quantile.
+
+    Where a period has too few devices to say anything, its figures and the change are NaN.
+    """
 
     metric: str
     group: str  # Empty for the total.
@@ -39,9 +42,9 @@ class Comparison:
 
     def rows(self) -> list[dict[str, Any]]:
         """Return one row for each bin, as `pandas.DataFrame` and `polars.DataFrame` take them."""
-        cells = zip(
-            self.bins, self.before, self.after, self.change, self.low, self.high, strict=True
-        )
+        figures = (self.before, self.after, self.change, self.low, self.high)
+        blanked = ([None if math.isnan(n) else n for n in each] for each in figures)
+        cells = zip(self.bins, *blanked, strict=True)
         return [dict(zip(COLUMNS, (*each, self.group), strict=True)) for each in cells]
 
 

@@ -52,11 +52,9 @@ class Release:
     epsilon_spent: float = 0.0  # Of `publish_epsilon`, in this epoch.
     window_spent: float = 0.0  # The same, in this epoch's lane over the window that ends here.
     versions: tuple[VersionShare, ...] = ()  # Those that reported.
-    group: str = (
-        ""  # Empty for the total. In a group, all is within it but `reports` and `versions`.
-    )
+    group: str = ""  # Empty for the total. `reports` and `versions` are always of the total.
     devices: float = 0.0  # How many ran in the epoch, or in an average one of a span.
-    devices_low: float = 0.0  # With the next, the 95% interval of that.
+    devices_low: float = 0.0  # With the next, the 95% interval of that. All 0 if it is lost.
     devices_high: float = 0.0
     truth: tuple[float, ...] = ()  # Known only to `replay` and `evaluate`.
 
@@ -108,7 +106,8 @@ class VersionInfo:
     window: int
     stride: int
     decoys: float
-    lacks: tuple[str, ...]  # Labels of other versions, which its devices count as `other`.
+    lacks: tuple[str, ...]  # Up to ten labels and groups that only other versions name.
+    lacking: int  # How many there are in all. Its devices count them as `other`.
 
 
 @dataclass(frozen=True, slots=True)

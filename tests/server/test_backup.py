@@ -39,7 +39,9 @@ def test_a_restore_keeps_every_release_and_charges_the_epochs_since(database, po
         server.advance(0)
         with Reader(server.address) as reader:
             after = reader.releases("browser")
+            across = reader.span("browser", first_epoch=EPOCH + 68, last_epoch=EPOCH + 72)
     assert after[:70] == before
+    assert across.devices == len(FLEET)
     assert [(r.status, r.epsilon_spent) for r in after[70:75]] == [
         *[("lost", 1)] * 3,
         *[("repeated", 0)] * 2,

@@ -106,6 +106,8 @@ def test_groups_and_quantiles_are_compared_too(week):
     ("before", "message"),
     [
         ({"end": "2026-01-10"}, "overlap from 2026-01-09T00:00:00Z to 2026-01-10T00:00:00Z"),
+        ({"end": "2026-01-09T12:00"}, "that is one epoch, so divide them at one of those times"),
+        ({"last": 0}, "must be at least 1, not 0"),
         ({"start": "2026-01-08", "end": "2026-01-09"}, "before is empty: no device reported"),
         ({"end": "2025-01-01"}, "before is empty: it holds no release"),
         ("last week", "a period is a dict"),
@@ -116,12 +118,19 @@ def test_periods_that_cannot_be_compared_get_one_line(week, before, message):
         reader.compare("browser", before, SECOND)
 
 
-def test_a_period_past_retention_is_refused():
-    local = LocalServer(declared(browser=table(retention="4d", **DAILY)), start=START)
-    with local as server, Reader(server.address) as reader:
+@pytest.mark.parametrize("before", [FIRST, {"last": 3, "end": "2026-01-08"}])
+def test_a_period_past_retention_is_refused_even_after_retention_has_ended(before, tmp_path):
+    brief, lasting = (
+        declared(browser=table(**DAILY, **keys)) for keys in ({"retention": "4d"}, {})
+    )
+    with LocalServer(brief, start=START, database=tmp_path / "db") as server:
         run_epochs(server, *[[0]] * 6)
-        with pytest.raises(InputError, match="past retention.* from 2026-01-07T00:00:00Z on"):
-            reader.compare("browser", FIRST, SECOND)
+    with (
+        LocalServer(lasting, start=server.clock(), database=tmp_path / "db") as server,
+        Reader(server.address) as reader,
+        pytest.raises(InputError, match=r"past retention.* from 2026-01-07T00:00:00Z on"),
+    ):
+        reader.compare("browser", before, SECOND)
 
 
 def test_the_command_gives_a_table_and_the_sentence(week):

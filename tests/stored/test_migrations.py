@@ -21,6 +21,7 @@ from hushgram_server.store.schema import connect, open_database, stored_format
 from hushgram_server.store.tables import TABLES
 from tests.stored.samples import as_stored, put_into, unpack
 from tests.support.metrics import declared
+from tests.support.processes import hushgram
 from tests.support.uploads import send
 
 # Dies just before its nth statement.
@@ -93,6 +94,11 @@ def test_releases_from_before_hindsight_are_left_as_they_were(old, facts):
     with upgraded(old, facts) as server, Reader(server.address) as reader:
         for name, stored in facts["releases"].items():
             assert as_stored(reader.releases(name, hindsight=True), stored) == stored
+
+
+def test_only_a_server_migrates(old):
+    assert "first start this version's server" in hushgram("retire", old, "browser").stderr
+    assert format_of(old) == 1
 
 
 def test_the_ledgers_are_kept(old, facts):

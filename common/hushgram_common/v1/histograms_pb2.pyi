@@ -8,8 +8,10 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ListMetricsRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("metric",)
+    METRIC_FIELD_NUMBER: _ClassVar[int]
+    metric: str
+    def __init__(self, metric: _Optional[str] = ...) -> None: ...
 
 class ListMetricsResponse(_message.Message):
     __slots__ = ("metrics",)
@@ -66,7 +68,7 @@ class MetricInfo(_message.Message):
     def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., kind: _Optional[str] = ..., bins: _Optional[_Iterable[str]] = ..., oracle: _Optional[str] = ..., epsilon: _Optional[float] = ..., publish_epsilon: _Optional[float] = ..., window: _Optional[int] = ..., stride: _Optional[int] = ..., epoch_seconds: _Optional[int] = ..., retired: _Optional[bool] = ..., first_epoch: _Optional[int] = ..., last_epoch: _Optional[int] = ..., first_open_epoch: _Optional[int] = ..., last_open_epoch: _Optional[int] = ..., next_release_unix_seconds: _Optional[float] = ..., decoys: _Optional[float] = ..., versions: _Optional[_Iterable[_Union[VersionInfo, _Mapping]]] = ..., unit: _Optional[str] = ..., events: _Optional[bool] = ..., by: _Optional[str] = ..., groups: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class VersionInfo(_message.Message):
-    __slots__ = ("number", "fingerprint", "current", "retired", "oracle", "epsilon", "window", "stride", "decoys", "lacks")
+    __slots__ = ("number", "fingerprint", "current", "retired", "oracle", "epsilon", "window", "stride", "decoys", "lacks", "lacking")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     CURRENT_FIELD_NUMBER: _ClassVar[int]
@@ -77,6 +79,7 @@ class VersionInfo(_message.Message):
     STRIDE_FIELD_NUMBER: _ClassVar[int]
     DECOYS_FIELD_NUMBER: _ClassVar[int]
     LACKS_FIELD_NUMBER: _ClassVar[int]
+    LACKING_FIELD_NUMBER: _ClassVar[int]
     number: int
     fingerprint: str
     current: bool
@@ -87,7 +90,8 @@ class VersionInfo(_message.Message):
     stride: int
     decoys: float
     lacks: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, number: _Optional[int] = ..., fingerprint: _Optional[str] = ..., current: _Optional[bool] = ..., retired: _Optional[bool] = ..., oracle: _Optional[str] = ..., epsilon: _Optional[float] = ..., window: _Optional[int] = ..., stride: _Optional[int] = ..., decoys: _Optional[float] = ..., lacks: _Optional[_Iterable[str]] = ...) -> None: ...
+    lacking: int
+    def __init__(self, number: _Optional[int] = ..., fingerprint: _Optional[str] = ..., current: _Optional[bool] = ..., retired: _Optional[bool] = ..., oracle: _Optional[str] = ..., epsilon: _Optional[float] = ..., window: _Optional[int] = ..., stride: _Optional[int] = ..., decoys: _Optional[float] = ..., lacks: _Optional[_Iterable[str]] = ..., lacking: _Optional[int] = ...) -> None: ...
 
 class Selection(_message.Message):
     __slots__ = ("first_epoch", "last_epoch", "last")

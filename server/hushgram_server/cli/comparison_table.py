@@ -1,5 +1,6 @@
 """A comparison for a person at a terminal: its periods, a row for each bin, and its sentence."""
 
+import math
 from collections.abc import Iterator
 
 from hushgram_common.clock import format_time
@@ -34,13 +35,13 @@ def _row(comparison: Comparison, info: MetricInfo, place: int) -> dict[str, str]
         scale, unit = 100, "%"
     digits = decimals(scale * (high - low))
 
-    def spell(value: float, sign: str = "") -> str:
-        return f"{scale * value:{sign}z,.{digits}f}"
+    def spell(value: float, sign: str = "", suffix: str = "") -> str:
+        return "" if math.isnan(value) else f"{scale * value:{sign}z,.{digits}f}{suffix}"
 
     return {
         "bin": name,
-        "before": spell(comparison.before[place]) + unit,
-        "after": spell(comparison.after[place]) + unit,
+        "before": spell(comparison.before[place], suffix=unit),
+        "after": spell(comparison.after[place], suffix=unit),
         "change": spell(comparison.change[place], "+"),
         "95% interval": f"{spell(low, '+')} to {spell(high, '+')}",
         "": "clear" if name in comparison.clear else "",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 import click
 
+from hushgram_common.clock import Epochs
 from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.kinds import KINDS, Reading
 from hushgram_common.periods import PERIODS
@@ -140,7 +141,9 @@ def command(
             printer.nothing_yet(info)
         if quantiles:
             printer.quantiles(
-                quantiles, info.unit, ((r, _quantiles(reader, r, quantiles)) for r in releases)
+                quantiles,
+                info.unit,
+                ((r, _quantiles(reader, info, r, quantiles)) for r in releases),
             )
         elif versions:
             printer.versions(info, releases, lambda: reader.metric(metric))
@@ -148,11 +151,16 @@ def command(
             printer.releases(releases, info)
 
 
-def _quantiles(reader: "Reader", release: "Release", fractions: list[float]) -> list["Quantile"]:
+def _quantiles(
+    reader: "Reader", info: "MetricInfo", release: "Release", fractions: list[float]
+) -> list["Quantile"]:
+    epochs = Epochs(info.epoch_seconds)
+    span: Range = {
+        "first_epoch": release.epoch,
+        "last_epoch": epochs.at(release.end.timestamp()) - 1,
+    }
     try:
-        return reader.quantiles(
-            release.metric, fractions, group=release.group, start=release.start, end=release.end
-        )
+        return reader.quantiles(release.metric, fractions, group=release.group, **span)
     except NotFoundError:  # Among few reports, noise can hide every value.
         return []
 

@@ -11,8 +11,9 @@ Row = dict[str, Any]
 
 COLUMNS = (
     *("epoch", "start", "version", "state", "reports", "share"),
-    *("epsilon", "window", "stride", "decoys", "oracle", "fingerprint", "lacks"),
+    *("epsilon", "window", "stride", "decoys", "oracle", "fingerprint", "lacks", "lacking"),
 )
+_ONLY_FOR_PROGRAMS = ("epoch", "start", "fingerprint", "lacking")
 _LABELS_SHOWN = 3
 
 
@@ -31,8 +32,8 @@ def tables(
 
 def for_a_person(row: Row) -> Row:
     lacks = json.loads(row["lacks"])
-    more = f" and {len(lacks) - _LABELS_SHOWN:,} more" if len(lacks) > _LABELS_SHOWN else ""
-    shown = {key: row[key] for key in COLUMNS if key not in ("epoch", "start", "fingerprint")}
+    more = f" and {row['lacking'] - _LABELS_SHOWN:,} more" if len(lacks) > _LABELS_SHOWN else ""
+    shown = {key: row[key] for key in COLUMNS if key not in _ONLY_FOR_PROGRAMS}
     return shown | {
         "reports": f"{row['reports']:,}",
         "share": f"{row['share']:.1%}",
@@ -57,4 +58,5 @@ def _row(version: VersionInfo, release: Release | None) -> Row:
         "oracle": version.oracle,
         "fingerprint": version.fingerprint,
         "lacks": json.dumps(version.lacks),  # As JSON, no label is a formula or a control code.
+        "lacking": version.lacking,
     }

@@ -45,6 +45,7 @@ class Publication:
     window_spent: Fraction  # In this lane, over the window that ends here.
     # On a repeat: the last measurement, for merging with versions in other lanes that did measure.
     stand_in: Measurement | None = None
+    is_guess: bool = False  # A repeat of a version that has no release to repeat.
     table: Ints | None = None  # A code's noised tally. Its shares come from decoding that.
 
 
@@ -71,7 +72,11 @@ class Lane:
         ledger, tally = self.ledger, tallies[largest]
         ledger.advance(turn, tally.terms.window)
         spent_before = ledger.spent
-        self.previous = {v: each for v, each in self.previous.items() if v in tallies}
+        self.previous = {
+            version: each
+            for version, each in self.previous.items()
+            if version in tallies or turn - each.pace.last_turn <= tally.terms.window
+        }
 
         shares = self._published(largest, tally)
         pace = self.previous[largest].pace if largest in self.previous else None
@@ -91,6 +96,7 @@ class Lane:
                 epsilon_spent=ledger.spent - spent_before,
                 window_spent=ledger.spent,
                 stand_in=None if fresh else self._stand_in(version, each, turn),
+                is_guess=version not in self.previous,
             )
             for version, each in tallies.items()
         }

@@ -1,5 +1,6 @@
 """What changed between two periods."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,11 +9,12 @@ from hushgram_common.clock import format_time, to_datetime
 from hushgram_common.comparisons import Comparison, Period
 from hushgram_common.errors import InputError, NotFoundError
 from hushgram_server.query.quantiles import bucket_edges, check_fractions
+from hushgram_server.query.rollout import shifted
 from hushgram_server.query.scheduler import Steps
 from hushgram_server.query.selection import Selection
 from hushgram_server.query.sentence import sentence_of
 from hushgram_server.query.spans import check_range, measured_in
-from hushgram_server.store import releases, retention
+from hushgram_server.store import releases
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Database
 from hushgram_server.track import changes
@@ -24,9 +26,12 @@ _NAMES = ("before", "after")
 def periods_of(served: Served, before: Selection, after: Selection) -> tuple[range, range]:
     first, second = (_epochs(served, *each) for each in zip(_NAMES, (before, after), strict=True))
     if both := range(max(first.start, second.start), min(first.stop, second.stop)):
+        fix = "end one before the other starts"
+        if len(both) == 1:
+            fix = "that is one epoch, so divide them at one of those times"
         raise InputError(
             f"the periods overlap from {_time(served, both.start)} to {_time(served, both.stop)}; "
-            "end one before the other starts"
+            + fix
         )
     return first, second
 
@@ -45,14 +50,14 @@ def read_comparison(
         check_fractions(fractions)
     with database.read() as session:
         check_range(served, sum(releases.count(session, served.id, each) for each in periods))
-    contrast, reports, versions = Contrast(), [0, 0], (set[int](), set[int]())
+    contrast, turnouts = Contrast(), (Counter[int](), Counter[int]())
     for period, epochs in sorted(enumerate(periods), key=lambda each: each[1].start):
         for epoch, turnout, _, mixture in measured_in(database, served, epochs):
-            reports[period] += sum(turnout.values())
-            versions[period].update(turnout)
+            turnouts[period].update(turnout)
             if mixture:
                 contrast.add(period, epoch, mixture)
             yield
+    reports = [turnout.total() for turnout in turnouts]
     for name, count, devices in zip(_NAMES, reports, contrast.devices(), strict=True):
         if not devices:
             cause = (
@@ -85,18 +90,21 @@ def read_comparison(
         high=tuple(found.high.tolist()),
         of_quantiles=bool(fractions),
     )
-    lacks = ({served.versions.lacking[number] for number in each} for each in versions)
-    return sentence_of(comparison, metric, widest, labels_differ=next(lacks) != next(lacks))
+    by_rollout = widest * shifted(served.versions, turnouts, bins, group)
+    return sentence_of(comparison, metric, widest, by_rollout)
 
 
 def _epochs(served: Served, name: str, selection: Selection) -> range:
+    epochs = selection.epochs(served)
     asked = selection.last_epoch if selection.first_epoch is None else selection.first_epoch
-    if asked is not None and asked < served.first_epoch and retention.has_hidden_any(served):
+    is_cut = asked is not None and asked < served.first_epoch
+    is_cut |= selection.first_epoch is None and len(epochs) < (selection.last or 0)
+    if is_cut and served.hidden:
         raise InputError(
             f"the period {name} reaches past retention, which keeps releases from "
             f"{_time(served, served.first_epoch)} on; start it then or later"
         )
-    if not (epochs := selection.epochs(served)):
+    if not epochs:
         raise NotFoundError(f"the period {name} is empty: it holds no release; choose another")
     return epochs
 

@@ -50,9 +50,10 @@ class Histograms:
         self._watchers = 0
         self._revisions = Revisions()
 
-    async def metrics(self, encode: Callable[[list[MetricInfo]], T]) -> T:
+    async def metrics(self, encode: Callable[[list[MetricInfo]], T], only: str = "") -> T:
         await self._refresh()
-        served = self._context.progress.served.values()
+        known = self._context.progress.served
+        served = [find_metric(known, only)] if only else known.values()
         return await self.call("metrics", lambda: encode(list(map(self._describe, served))))
 
     async def metric(self, name: str) -> MetricInfo:

@@ -36,7 +36,7 @@ def read_page(
         else:
             published, (status, spent) = None, gaps.at(epoch, reports)
         one, readout = range(epoch, epoch + 1), served.versions.readout(bins, group)
-        turnout = Turnout.of(served.versions, reports if release else {})
+        turnout = Turnout.of(served.versions, reports if release else {}, group=group)
         page.append(
             present(served.metric, one, status, readout, published, estimate, turnout, *spent)
         )

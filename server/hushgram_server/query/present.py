@@ -19,14 +19,22 @@ class Turnout(NamedTuple):
 
     versions: tuple[VersionShare, ...]
     devices: Devices
+    unaware: float = 0.0  # The share on versions that do not name the group that is read.
 
     @classmethod
-    def of(cls, versions: Versions, reports: Mapping[int, int], epochs: int = 1) -> "Turnout":
+    def of(
+        cls, versions: Versions, reports: Mapping[int, int], epochs: int = 1, group: str = ""
+    ) -> "Turnout":
         shares = versions.fleet_shares(reports)
         strides = {number: versions.by_number[number].metric.stride for number in (1, *reports)}
         return cls(
             tuple(VersionShare(number, reports[number], shares[number]) for number in reports),
             count_devices([(reports[n], strides[n]) for n in reports], epochs, strides[1]),
+            sum(
+                shares[n]
+                for n in reports
+                if group and group not in versions.by_number[n].metric.groups
+            ),
         )
 
     @classmethod
@@ -50,7 +58,7 @@ def present(
     signed = None if published is None else readout.published(published)
     figures, devices = readout.figures(estimate), turnout.devices
     if readout.group:
-        devices = devices.part(*readout.size(estimate))
+        devices = devices.part(*readout.size(estimate), turnout.unaware)
     return Release(
         metric=metric.name,
         epoch=epochs.start,
@@ -112,7 +120,7 @@ def describe(served: Served, now: float, held_until: float) -> MetricInfo:
 
 
 def _describe_version(versions: Versions, version: Version) -> VersionInfo:
-    metric = version.metric
+    metric, (lacks, lacking) = version.metric, versions.lacking[version.number]
     return VersionInfo(
         number=version.number,
         fingerprint=version.fingerprint.hex(),
@@ -123,5 +131,6 @@ def _describe_version(versions: Versions, version: Version) -> VersionInfo:
         window=metric.window,
         stride=metric.stride,
         decoys=metric.decoys,
-        lacks=versions.lacking[version.number],
+        lacks=lacks,
+        lacking=lacking,
     )

@@ -13,19 +13,21 @@ from hushgram_server.track.estimate import Z95
 
 
 def sentence_of(
-    comparison: Comparison, metric: Metric, widest: Floats, labels_differ: bool
+    comparison: Comparison, metric: Metric, widest: Floats, by_rollout: Floats
 ) -> Comparison:
     """Among many bins, one interval in twenty misses zero by chance. So a change is called clear
-    only if it also passes Bonferroni's bar for that many."""
-    change, low, high = np.array([comparison.change, comparison.low, comparison.high])
-    margins = np.where(change > 0, change - low, high - change)
-    scores = Z95 * np.abs(change) / np.maximum(margins, 1e-300)
+    only if it passes Bonferroni's bar for that many, even less what a rollout could explain."""
+    change, low, high = np.nan_to_num([comparison.change, comparison.low, comparison.high])
+    deviations = np.maximum(np.where(change > 0, change - low, high - change), 1e-300) / Z95
+    scores = np.abs(change) / deviations
     is_flag = metric.kind.reading is Reading.YES_OR_NO
     if is_flag:
         scores[0] = 0  # `false` only mirrors `true`.
     tests = len(scores) - is_flag
-    clear = np.flatnonzero(scores > NormalDist().inv_cdf(1 - 0.025 / tests))
+    bar = NormalDist().inv_cdf(1 - 0.025 / tests)
+    clear = np.flatnonzero(scores - by_rollout / deviations > bar)
     top = int(scores.argmax()) if scores.any() else len(scores) - 1
+    top = int(clear[scores[clear].argmax()]) if clear.size else top
     spell = speller(comparison, metric.kind.reading, metric.unit, top)
     name = comparison.bins[top] if comparison.of_quantiles else f'"{comparison.bins[top]}"'
     name = "the mean" if metric.kind.reading is Reading.NUMBER else name
@@ -38,6 +40,9 @@ def sentence_of(
         text = f"{name} {'rose' if change[top] > 0 else 'fell'} {amount}"
         others = clear.size - 1
         text += f", and {others:,} other{'s' * (others > 1)} clearly changed too" if others else ""
+    elif scores[top] > bar:
+        text = f"{name} {'rose' if change[top] > 0 else 'fell'} {amount}, but that may only be "
+        text += "because devices moved to a version with other labels, groups or caps"
     elif scores[top] > Z95:
         verb = "risen" if change[top] > 0 else "fallen"
         text = f"{name} may have {verb} {amount}, but among {tests:,} figures that could be chance"
@@ -48,8 +53,6 @@ def sentence_of(
         blind = int(reach.argmax())
         most = speller(comparison, metric.kind.reading, metric.unit, blind)
         text = f"nothing clearly changed; any change is under {most(max(high[blind], -low[blind]))}"
-    if labels_differ and clear.size:
-        text += "; the periods' versions name different labels, which can look like a change"
     where = f'In group "{comparison.group}", ' if comparison.group else ""
     text = where + text if where or text.startswith(("p", '"')) else text[0].upper() + text[1:]
     return replace(comparison, sentence=f"{text}.", clear=tuple(comparison.bins[n] for n in clear))

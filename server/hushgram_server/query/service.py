@@ -50,7 +50,7 @@ class HistogramsService:
         return grpc.method_handlers_generic_handler("hushgram.v1.Histograms", handlers)
 
     async def _list_metrics(self, request: pb.ListMetricsRequest) -> _Replies:
-        yield await self._histograms.metrics(_encode_metrics)
+        yield await self._histograms.metrics(_encode_metrics, request.metric)
 
     def _get_releases(self, request: pb.GetReleasesRequest) -> _Replies:
         selection = _selection(request.selection, request.group, request.strings)

@@ -10,7 +10,7 @@ from hushgram_server.query import strings
 from hushgram_server.query.history import known_in
 from hushgram_server.query.present import Turnout, present
 from hushgram_server.query.scheduler import Steps
-from hushgram_server.store import releases
+from hushgram_server.store import losses, releases
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Database
 from hushgram_server.store.releases import Measured
@@ -27,6 +27,7 @@ def read_span(
         return (yield from strings.read_span(database, served, code, epochs, named))
     with database.read() as session:
         check_range(served, releases.count(session, served.id, epochs))
+        counted = losses.epochs_not_lost(session, served.id, epochs)
         (newest,) = known_in(session, served, epochs[-1:]).values()
     span, reports = Span(), Counter[int]()
     for epoch, own, _, mixture in measured_in(database, served, epochs):
@@ -37,7 +38,7 @@ def read_span(
     # If no epoch of the span paid for a measurement, the tracker's view is all there is.
     published, estimate = span.estimate() or (None, newest.estimate)
     readout = served.versions.readout(span.bins or newest.bins, group)
-    turnout = Turnout.of(served.versions, dict(sorted(reports.items())), len(epochs))
+    turnout = Turnout.of(served.versions, dict(sorted(reports.items())), counted, group)
     return present(metric, epochs, Status.SPAN, readout, published, estimate, turnout)
 
 

@@ -18,7 +18,7 @@ from hushgram_server.discover.shares import SketchSpan, as_part, with_other
 from hushgram_server.publish.mixture import Mixture
 from hushgram_server.query.present import Turnout, present
 from hushgram_server.query.scheduler import Steps
-from hushgram_server.store import releases, sketches
+from hushgram_server.store import losses, releases, sketches
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Database, Session
 from hushgram_server.store.releases import Measured, Reports
@@ -44,6 +44,7 @@ def read_span(
     """Without `named` strings, it has those listed in the span or now, whenever they were found."""
     with database.read() as session:
         turnouts = _turnouts(session, served, epochs)
+        counted = losses.epochs_not_lost(session, served.id, epochs)
         listed = dict.fromkeys(sketches.listing_at(session, served.id, served.readable).texts)
     span, reports = SketchSpan(code), Counter[int]()
     for epoch, own in reversed(turnouts.items()):
@@ -52,7 +53,7 @@ def read_span(
             listed |= dict.fromkeys(_add(span, session, served, epoch))
         yield
     texts = list(listed)[:_MOST_FITTED]
-    turnout = Turnout.of(served.versions, dict(sorted(reports.items())), len(epochs))
+    turnout = Turnout.of(served.versions, dict(sorted(reports.items())), counted)
     bins, published, estimate = _figures(span, code, texts, named)
     readout = served.versions.readout(bins, "")
     release = present(served.metric, epochs, Status.SPAN, readout, published, estimate, turnout)

@@ -4,6 +4,7 @@ import functools
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from hushgram_common.bins import Bins, union
@@ -18,9 +19,10 @@ SETTINGS = ("description", "unit", "publish_epsilon", "grace", "retention")
 """The keys that only the server uses. They hold for all versions."""
 
 _READOUTS_KEPT = 16
+_LACKING_LISTED = 10
 _PROGRESS = (
     *("first_epoch", "mark", "readable", "erased", "expired"),
-    *("checkpoint", "checkpoint_epoch", "decoded"),
+    *("checkpoint", "checkpoint_epoch", "decoded", "hidden"),
 )
 _SELECT = f"SELECT id, revision, name, {', '.join(_PROGRESS)} FROM metrics"
 
@@ -40,7 +42,7 @@ class Versions:
     by_fingerprint: Mapping[bytes, Version]
     current: Version  # The one that the last server to start declared.
     shown_bins: Bins  # Of those that are not retired.
-    lacking: Mapping[int, Bins]  # Which of those each version does not name.
+    lacking: Mapping[int, tuple[Bins, int]]  # A few labels and groups that each lacks, of how many.
     groups: Bins
     most_bins: int  # No release counts more.
     readout: Callable[[Bins, str], Readout]  # Of a release with these bins, for a group.
@@ -71,6 +73,7 @@ class Served:
     checkpoint: int  # Names the tracker's saved state; 0 if there is none.
     checkpoint_epoch: int
     decoded: int  # For a kind with a code: its strings are found up to here.
+    hidden: int  # 1 once retention has hidden an epoch.
 
     @property
     def measured(self) -> int:
@@ -159,15 +162,19 @@ def _versions(
             return Readout([Cell(name) for name in bins], kind.origin, bins, group)
         return Readout([cells[name] for name in bins], kind.origin, ever_shown, group)
 
-    def lacking(own: set[str]) -> Bins:
-        return tuple(name for name in live_shown if name not in own)
+    named = {n: (*shown[n], *by_number[n].metric.groups) for n in by_number}
+    live_named = dict.fromkeys(name for number in live for name in named[number])
+
+    def lacking(own: set[str]) -> tuple[Bins, int]:
+        first = islice((name for name in live_named if name not in own), _LACKING_LISTED)
+        return tuple(first), len(live_named) - len(live_named.keys() & own)
 
     return Versions(
         by_number,
         by_fingerprint,
         current,
         shown_bins=live_shown,
-        lacking={number: lacking(set(own)) for number, own in shown.items()},
+        lacking={number: lacking(set(own)) for number, own in named.items()},
         groups=union(*(metric.groups for metric in metrics)),
         most_bins=len(cells) + (MAX_FOUND_STRINGS if kind.code else 0),
         readout=readout,

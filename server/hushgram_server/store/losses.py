@@ -26,3 +26,12 @@ def of(session: Session, metric_id: int) -> list[Loss]:
     sql = "SELECT first_epoch, last_epoch, spent FROM losses WHERE metric = ? ORDER BY 1"
     rows = session.rows(sql, metric_id)
     return [Loss(range(first, last + 1), spent) for first, last, spent in rows]
+
+
+def epochs_not_lost(session: Session, metric_id: int, epochs: range) -> int:
+    """Return how many of them an average is taken over, which is at least one."""
+    lost, end = 0, epochs.start
+    for loss in of(session, metric_id):  # A second restore may lose the same epochs again.
+        own = range(max(end, loss.epochs.start), min(epochs.stop, loss.epochs.stop))
+        lost, end = lost + len(own), max(end, own.stop)
+    return max(1, len(epochs) - lost)

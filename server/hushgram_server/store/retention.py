@@ -7,12 +7,10 @@ from hushgram_server.store.database import Session
 
 def oldest_kept(served: Served) -> int:
     """Retention counts back from the newest release."""
-    start = _start(served)
-    return served.first_epoch if start is None else max(served.first_epoch, start)
-
-
-def has_hidden_any(served: Served) -> bool:
-    return _start(served) == served.first_epoch
+    metric = served.metric
+    if metric.retention is None:
+        return served.first_epoch
+    return max(served.first_epoch, served.readable + 1 + metric.retention // -metric.epochs.seconds)
 
 
 def is_due(served: Served) -> bool:
@@ -20,7 +18,8 @@ def is_due(served: Served) -> bool:
 
 
 def hide(session: Session, served: Served) -> None:
-    catalog.update(session, served.id, first_epoch=oldest_kept(served))
+    if oldest_kept(served) > served.first_epoch:
+        catalog.update(session, served.id, first_epoch=oldest_kept(served), hidden=1)
 
 
 def delete_some(session: Session, served: Served) -> None:
@@ -45,10 +44,3 @@ def delete_some(session: Session, served: Served) -> None:
     sql = "DELETE FROM parts WHERE metric = ? AND epoch < ?"
     session.rows(sql, served.id, min(shown, page.stop - window))
     catalog.update(session, served.id, expired=page.stop - 1)
-
-
-def _start(served: Served) -> int | None:
-    metric = served.metric
-    if metric.retention is None:
-        return None
-    return served.readable + 1 + metric.retention // -metric.epochs.seconds

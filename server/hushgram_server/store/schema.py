@@ -56,7 +56,16 @@ def open_database(location: str) -> Database:
 
 
 def open_existing(location: str) -> Database:
-    return _brought_up_to_date(connect_existing(location))
+    """Only a server migrates: an older one may still be running on the store."""
+    database = connect_existing(location)
+    with database.read() as session:
+        found = stored_format(session, database.name)
+    if found != FORMAT_VERSION:
+        database.close()
+        raise InputError(
+            f"database {database.name} has format {found}; first start this version's server on it"
+        )
+    return _brought_up_to_date(database)
 
 
 def stored_format(session: Session, name: str) -> int | None:

@@ -12,7 +12,8 @@ TABLES = {
         first_epoch BIGINT NOT NULL DEFAULT 0, mark BIGINT NOT NULL DEFAULT 0,
         readable BIGINT NOT NULL DEFAULT 0, erased BIGINT NOT NULL DEFAULT 0,
         expired BIGINT NOT NULL DEFAULT 0, checkpoint BIGINT NOT NULL DEFAULT 0,
-        checkpoint_epoch BIGINT NOT NULL DEFAULT 0, decoded BIGINT NOT NULL DEFAULT 0)""",
+        checkpoint_epoch BIGINT NOT NULL DEFAULT 0, decoded BIGINT NOT NULL DEFAULT 0,
+        hidden BIGINT NOT NULL DEFAULT 0)""",
     # `resolved` is `Metric.resolved`, as JSON.
     "versions": """(
         metric BIGINT, version BIGINT, fingerprint BLOB NOT NULL, retired BIGINT NOT NULL,

@@ -32,16 +32,16 @@ class Changes(NamedTuple):
 def between(before: Figure, after: Figure, widest: Floats) -> Changes:
     """Errors of independent figures add as squares, on each side (the MOVER interval)."""
     change = after.value - before.value
-    low = np.maximum(change - np.hypot(after.below, before.above), -widest)
-    high = np.minimum(change + np.hypot(after.above, before.below), widest)
-    return Changes(before.value, after.value, np.minimum(low, change), np.maximum(high, change))
+    low = np.fmax(change - np.hypot(after.below, before.above), -widest)
+    high = np.fmin(change + np.hypot(after.above, before.below), widest)
+    return Changes(before.value, after.value, np.fmin(low, change), np.fmax(high, change))
 
 
 def figures_in(period: Period, readout: Readout) -> Figure:
     """The values are signed, since cutting them off at zero would bias their difference."""
     moments = readout.moments(*period)
     if moments.size <= SURELY_THERE * np.sqrt(moments.of_size):
-        return _unknown(readout.origin + readout.most / 2)
+        return _unknown(len(readout.bins))
     ratio = moments.sums / moments.size
     variance = moments.of_sums - 2 * ratio * moments.of_both + ratio**2 * moments.of_size
     margin = _Z * np.sqrt(np.maximum(variance, 0)) / moments.size
@@ -56,7 +56,7 @@ def quantiles_in(
     free = before_fixing_the_sum(np.append(moments.of_sums, moments.of_size))
     left, of_left = (np.append(0, np.cumsum(each[:buckets])) for each in (moments.sums, free))
     if left[-1] <= SURELY_THERE * np.sqrt(of_left[-1] * (1 - of_left[-1] / free.sum())):
-        return _unknown(np.full(len(fractions), (edges[0] + edges[-1]) / 2))
+        return _unknown(len(fractions))
     found = []
     for fraction in fractions:
         # An edge is under the quantile where this is negative, which is linear in the shares.
@@ -70,8 +70,8 @@ def quantiles_in(
     return Figure(*np.array(found).T)
 
 
-def _unknown(middle: Floats) -> Figure:
-    return Figure(middle, np.full(middle.size, np.inf), np.full(middle.size, np.inf))
+def _unknown(size: int) -> Figure:
+    return Figure(*np.full((3, size), np.nan))
 
 
 def _first_zero(edges: Sequence[float], curve: Floats) -> float:

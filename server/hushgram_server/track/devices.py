@@ -12,13 +12,14 @@ class Devices(NamedTuple):
     low: float
     high: float
 
-    def part(self, share: float, variance: float) -> "Devices":
-        """Return those in a group that has this share of them."""
+    def part(self, share: float, variance: float, unaware: float) -> "Devices":
+        """Return those in a group that has this share of them. Any of the `unaware` share, whose
+        versions do not name the group, may belong to it too."""
         margin = Z95 * math.sqrt(variance) * self.estimate
         own = share * self.estimate
         below, above = share * (self.estimate - self.low), share * (self.high - self.estimate)
         low, high = own - math.hypot(below, margin), own + math.hypot(above, margin)
-        return Devices(own, max(low, 0.0), min(high, self.high))
+        return Devices(own, max(low, 0.0), min(high + unaware * self.high, self.high))
 
 
 def count_devices(turnout: Iterable[tuple[int, int]], epochs: int, usual_stride: int) -> Devices:

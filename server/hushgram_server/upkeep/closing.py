@@ -89,9 +89,10 @@ def _merged(
 ) -> tuple[Stored, dict[int, StoredPart]]:
     """Of `counted`, this reads only the numbers of reports, which are public."""
     turnout = {number: each.reports for number, each in counted.items()}
+    known = {number: turnout[number] for number in turnout if not made[number].is_guess}
     weighted = (
         (counted[number].version.layout.bins, share * made[number].shares)
-        for number, share in served.versions.fleet_shares(turnout).items()
+        for number, share in served.versions.fleet_shares(known or turnout).items()
     )
     release = Stored(
         epoch,

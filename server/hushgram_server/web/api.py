@@ -12,7 +12,7 @@ from hushgram_common.clock import Epochs, to_datetime
 from hushgram_common.comparisons import Comparison
 from hushgram_common.errors import HushgramError
 from hushgram_common.metrics_file import find_metric
-from hushgram_common.releases import MetricInfo, Release
+from hushgram_common.releases import MetricInfo, Release, Status
 from hushgram_server.query.histograms import Histograms, Selection
 from hushgram_server.web import changes
 from hushgram_server.web.answers import Answer
@@ -140,10 +140,11 @@ def _listed(metric: MetricInfo) -> dict[str, Any]:
 
 
 def _devices(release: Release) -> list[dict[str, Any]]:
-    head = {field: getattr(release, field) for field in ("epoch", "start", "reports", "devices")}
-    return [
-        head | {"low": release.devices_low, "high": release.devices_high, "group": release.group}
-    ]
+    head = {field: getattr(release, field) for field in ("epoch", "start", "reports")}
+    figures = {"devices": release.devices, "low": release.devices_low, "high": release.devices_high}
+    if release.status is Status.LOST:
+        return [head | dict.fromkeys(figures) | {"group": release.group}]
+    return [head | figures | {"group": release.group}]
 
 
 def _compared(comparison: Comparison) -> dict[str, Any]:

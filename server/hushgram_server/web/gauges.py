@@ -8,7 +8,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from hushgram_common.releases import MetricInfo, Release
+from hushgram_common.releases import MetricInfo, Release, Status
 from hushgram_server.query.histograms import Histograms
 from hushgram_server.web.digests import Digests
 from hushgram_server.web.figures import MAX_GROUPS, largest_groups, read_newest
@@ -80,7 +80,8 @@ def _samples_of(release: Release, room: int, ends: Ends) -> list[_Sample]:
         kept = [place for place in kept if release.low[place] > 0]
     # Where nothing is known, a graph of the estimate alone must not show a line.
     fields = ("low", "high") if says_nothing(release, ends) else ("estimate", "low", "high")
-    values = {name: getattr(release, name) for name in ("devices", "devices_low", "devices_high")}
+    counts = () if release.status is Status.LOST else ("devices", "devices_low", "devices_high")
+    values = {name: getattr(release, name) for name in counts}
     if not release.group:
         values |= {"reports": release.reports, "end_seconds": release.end.timestamp()}
     values["bins_left_out"] = len(release.bins) - len(kept)

@@ -84,7 +84,7 @@ def metric_view(metric: MetricInfo, silence: range) -> View:
 
 
 def _version_view(version: VersionInfo) -> View:
-    return asdict(version) | {"lacks": version.lacks[:_LABELS_SHOWN], "lacking": len(version.lacks)}
+    return asdict(version) | {"lacks": version.lacks[:_LABELS_SHOWN]}
 
 
 def histogram_view(

@@ -102,7 +102,7 @@ def _fill_metric(session: Session, metric_id: int, metric: Metric, current_versi
         """INSERT INTO metrics SELECT id, name, revision, ?, ?, first_epoch, mark, readable, erased,
                 COALESCE((SELECT MIN(epoch) FROM old_releases
                     WHERE metric = id AND epoch < first_epoch), first_epoch) - 1,
-                checkpoint, checkpoint_epoch, 0
+                checkpoint, checkpoint_epoch, 0, 0
             FROM old_metrics WHERE id = ?""",
         *(current_version, settings, metric_id),
     )

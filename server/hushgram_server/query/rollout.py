@@ -1,0 +1,45 @@
+"""How much of a change between two periods could come from devices that changed their version.
+
+A device counts a label that its version does not name as `other`, and a cap cuts its events short.
+So a new version can move a figure though no device's answer has changed.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+
+from hushgram_common.arrays import Floats
+from hushgram_common.bins import OTHER, OVER, Bins
+from hushgram_common.metrics import Metric
+from hushgram_server.store.catalog import Versions
+from hushgram_server.store.releases import Reports
+from hushgram_server.track.readout import shown_bins
+
+
+def shifted(versions: Versions, periods: Sequence[Reports], bins: Bins, group: str) -> Floats:
+    """Return, for each bin, the share of the fleet that has come to count it in another way."""
+    before, after = map(versions.fleet_shares, periods)
+    growth = {n: after.get(n, 0.0) - before.get(n, 0.0) for n in before.keys() | after.keys()}
+    by_terms, by_labels, naming = (defaultdict[Hashable, float](float) for _ in range(3))
+    for number, grown in growth.items():
+        metric = versions.by_number[number].metric
+        labels = frozenset(shown_bins(metric))
+        by_terms[_terms(metric, group)] += grown
+        by_labels[labels] += grown
+        for label in labels:
+            naming[label] += grown
+    moved = [_half_sum(by_labels) if name == OTHER else abs(naming[name]) for name in bins]
+    return np.array([min(_half_sum(by_terms) + share, 1.0) for share in moved])
+
+
+def _terms(metric: Metric, group: str) -> Hashable:
+    """Return what bears on every bin: the cap, and which devices count as the group."""
+    has_cap = OVER in shown_bins(metric)
+    cap = [value for key, value in metric.kind.resolved().items() if has_cap and key != "labels"]
+    return *cap, frozenset(metric.groups) if group == OTHER else group in metric.groups
+
+
+def _half_sum(growth: Mapping[Hashable, float]) -> float:
+    """What one class of versions gains, another loses."""
+    return sum(map(abs, growth.values())) / 2
