@@ -85,7 +85,8 @@ class _Parts:
 
         if says_nothing(release, self._ends):
             return []
-        found = [asdict(quantile) for quantile in quantiles_or_none(find, release)]
+        tracked = replace(release, published=())  # The intervals belong to the estimates.
+        found = [asdict(quantile) for quantile in quantiles_or_none(find, tracked)]
         if found and release.truth:
             exact = replace(release, published=release.truth)
             for view, true in zip(found, quantiles_or_none(find, exact), strict=False):

@@ -79,7 +79,7 @@ async function showHistogram(metric, choices, signal) {
     : { status, reports: 0, bins: [], versions: [] };
   await chooseLines(metric, choices, view, signal);
   showWaiting();
-  const isOld = isSilent(metric) && !picked;
+  const isOld = (isSilent(metric) || metric.retired) && !picked;
   if (hasChanged("histogram", view, lines.names, isOld, find)) {
     histogram.show({ ...view, ...timed(metric, kept ?? span), isOld }, metric);
     histogram.find(find);
