@@ -10,7 +10,7 @@ from aiohttp import web
 from hushgram_common import limits, periods
 from hushgram_common.clock import Epochs, to_datetime
 from hushgram_common.comparisons import Comparison
-from hushgram_common.errors import HushgramError
+from hushgram_common.errors import HushgramError, InputError
 from hushgram_common.metrics_file import find_metric
 from hushgram_common.releases import MetricInfo, Release, Status
 from hushgram_server.query.histograms import Histograms, Selection
@@ -106,9 +106,11 @@ class _Routes:
             yield await self._histograms.span(metric.name, one, lambda span: table.part([span]))
 
     async def _table(self, request: web.Request, table: Table) -> web.StreamResponse:
-        parameters = Parameters(request, *SELECTION, "per")
+        parameters = Parameters(request, *SELECTION, "per", "hindsight")
         metric, selection = await self._selected(parameters)
         if per := parameters.text("per"):
+            if selection.hindsight:
+                raise InputError("hindsight revises single epochs; leave out per")
             parts = self._spans(metric, selection, per, table)
         else:
             parts = self._histograms.pages(metric.name, selection, table.part)

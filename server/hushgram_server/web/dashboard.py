@@ -80,7 +80,7 @@ class _Routes:
         return await Answer(self._histograms, request).send_json("overview", views)
 
     async def histogram(self, request: web.Request) -> web.StreamResponse:
-        metric, selection = await self._selected(Parameters(request, *SELECTION))
+        metric, selection = await self._selected(Parameters(request, *SELECTION, "hindsight"))
         answer, view = (
             Answer(self._histograms, request),
             partial(histogram_view, self._ends(metric)),
@@ -91,7 +91,7 @@ class _Routes:
         return await answer.send(body)
 
     async def timeline(self, request: web.Request) -> web.StreamResponse:
-        parameters = Parameters(request, *SELECTION, "bin")
+        parameters = Parameters(request, *SELECTION, "hindsight", "bin")
         metric, selection = await self._selected(parameters)
         bins, epochs = parameters.texts("bin", _MAX_LINES), len(epochs_of(selection, metric))
         timeline = Timeline(bins, metric.kind, epochs, ends=self._ends(metric))
@@ -118,7 +118,7 @@ class _Routes:
 
     async def groups(self, request: web.Request) -> web.StreamResponse:
         """Some bins in each of the largest groups."""
-        parameters = Parameters(request, *SELECTION, "bin")
+        parameters = Parameters(request, *SELECTION, "hindsight", "bin")
         metric, selection = await self._selected(parameters)
         view = partial(histogram_view, self._ends(metric), only=parameters.texts("bin", _MAX_LINES))
         views = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import aclosing
+from dataclasses import replace
 from typing import TypeVar
 
 from hushgram_common.kinds import KINDS, Reading
@@ -29,13 +30,14 @@ async def read_figures(
             return []
         return quantiles_or_none(histograms.quantiles_of(metric.name, FRACTIONS), span)
 
+    measured = replace(selection, hindsight=False)  # Spans and quantiles rest on measurements.
     if len(epochs_of(selection, metric)) == 1:
-        found = await histograms.span(metric.name, selection, quantiles) if has_quantiles else []
+        found = await histograms.span(metric.name, measured, quantiles) if has_quantiles else []
         pages = histograms.pages(metric.name, selection, lambda page: encode(page[-1], found))
         async with aclosing(pages):
             async for answer in pages:
                 return answer
-    return await histograms.span(metric.name, selection, lambda span: encode(span, quantiles(span)))
+    return await histograms.span(metric.name, measured, lambda span: encode(span, quantiles(span)))
 
 
 async def read_newest(

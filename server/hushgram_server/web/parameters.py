@@ -36,6 +36,11 @@ class Parameters:
             raise InputError(f"give at most {most:,} {name}s")
         return found
 
+    def flag(self, name: str) -> bool:
+        if self._query.get(name, "false") not in ("true", "false"):
+            raise InputError(f"{name} must be true or false")
+        return self.text(name) == "true"
+
     def whole(self, name: str) -> int | None:
         if name not in self._query:
             return None
@@ -61,6 +66,7 @@ class Parameters:
             first_epoch=max((epoch for epoch in firsts if epoch is not None), default=None),
             last_epoch=min((epoch for epoch in lasts if epoch is not None), default=None),
             group=self.text("group"),
+            hindsight=self.flag("hindsight"),
             strings=tuple(self.texts("string", MAX_NAMED_STRINGS)),
         )
 

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from hushgram_client import Reader
 from hushgram_client.fleet import Gateway
+from hushgram_server.access.tokens import Role, token_hash
 from tests.support.browser import (
     AWKWARD_LABELS,
     PHONE,
@@ -22,8 +23,8 @@ from tests.support.browser import (
     visit,
 )
 from tests.support.dashboard import category, hourly, query_csv, release, serving
-from tests.support.metrics import EPOCH
-from tests.support.processes import HUSHGRAM, free_port
+from tests.support.metrics import EPOCH, write_toml
+from tests.support.processes import HUSHGRAM, Served, free_port, http_get
 
 
 def test_the_demo_draws_every_kind_moves_on_by_itself_and_is_missed_when_it_hangs(page):
@@ -100,6 +101,60 @@ def test_a_span_changes_the_chart_and_outlives_a_reload(page, serve):
     expect_share(page, "a", 75)
     page.get_by_role("button", name="Back to latest").click()
     expect_share(page, "a", 60)
+
+
+def test_history_is_drawn_in_hindsight_which_each_release_revises(page, serve):
+    server = serve(hourly(kind="flag", epsilon=1.0))
+
+    def expect_first_epoch(hindsight):
+        with Reader(server.address) as reader:
+            share = reader.releases("m", hindsight=hindsight)[0].shares["true"]
+        expect(row(page, "true").locator(".value")).to_have_text(f"{share:.1%}")
+        page.get_by_role("application").press("Home")
+        expect(page.locator("#timeline .tip .line strong")).to_have_text(f"{share:.1%}")
+
+    for true in (470, 500):
+        release(server, m={True: true, False: 1000 - true})
+    visit(page, server, f"metric=m&first={EPOCH}&last={EPOCH}")
+    expect(page.locator("#timeline")).to_contain_text("In hindsight")
+    expect(page.locator(".badge")).to_have_text("revised")
+    expect_first_epoch(hindsight=True)
+    for _ in range(3):
+        release(server, m={True: 520, False: 480})
+    expect_first_epoch(hindsight=True)
+    table = http_get(f"{server.http_url}/api/csv?metric=m&hindsight=true")[1].encode()
+    assert table == query_csv(server.address, "m", "--last", "5", "--hindsight")
+
+    page.get_by_label("Hindsight").click()
+    page.reload()
+    drawn(page)
+    expect_first_epoch(hindsight=False)
+    expect(page.locator("#timeline")).not_to_contain_text("In hindsight")
+
+
+def test_a_device_token_at_the_password_prompt_brings_the_prompt_back(page, tmp_path):
+    tokens = tmp_path / "tokens.txt"
+    tokens.write_text("".join(f"{role} sha256:{token_hash(role)}\n" for role in Role))
+    passwords, prompts = ["device", "reader"], page.context.new_cdp_session(page)
+
+    def answer(event):
+        typed = {"response": "ProvideCredentials", "username": "me", "password": passwords.pop(0)}
+        reply = {"requestId": event["requestId"], "authChallengeResponse": typed}
+        prompts.send("Fetch.continueWithAuth", reply)
+
+    def go_on(event):
+        prompts.send("Fetch.continueRequest", {"requestId": event["requestId"]})
+
+    prompts.on("Fetch.authRequired", answer)
+    prompts.on("Fetch.requestPaused", go_on)
+    documents = [{"resourceType": "Document"}]
+    prompts.send("Fetch.enable", {"handleAuthRequests": True, "patterns": documents})
+    metrics = write_toml(tmp_path / "metrics.toml", category("ab"))
+    with Served(metrics, f"--tokens={tokens}") as server:
+        page.goto(f"http://{server.http}")
+        expect(page.locator(".tile h3")).to_have_text("m")
+        page.close()
+    assert passwords == []
 
 
 def test_awkward_labels_stay_text_and_the_download_equals_the_query(page, serve):

@@ -86,6 +86,7 @@ function choicesFor(metric) {
     before: range("before_first", "before_last"),
     group: hasGroup ? group : "",
     bins: bins.slice(0, TINTS.length),
+    hindsight: whole("hindsight", (value) => value === 0 || value === 1) !== 0,
     find: address().get("find") ?? "",
     notices,
   };

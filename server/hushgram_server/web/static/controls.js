@@ -3,7 +3,7 @@
 
 const UNPICKED = { first: null, last: null, until: null };
 
-function showControls(metric, { sliding, picked, span, period, group }) {
+function showControls(metric, { sliding, picked, span, period, group, hindsight }) {
   const length = (epochs) => duration(epochs * metric.epochSeconds);
   const isCurrent = !isSilent(metric) && !metric.retired;
   const spanText = (epochs) => {
@@ -18,6 +18,7 @@ function showControls(metric, { sliding, picked, span, period, group }) {
   fillMenu(byId("period"), options(periodsOf(metric), period, periodText), period);
   fillMenu(byId("group"), groupOptions(metric.groups), group);
   byId("group").hidden = !metric.by;
+  byId("hindsight").checked = hindsight;
   byId("follow").hidden = !picked;
   spanFields.show(metric, span);
 }
@@ -68,6 +69,7 @@ const spanFields = new RangeFields(byId("picked"), (range) => pickSpan(range));
 byId("span").onchange = (event) => choose({ ...UNPICKED, span: event.target.value });
 byId("group").onchange = (event) => pickGroup(event.target.value);
 byId("period").onchange = (event) => choose({ period: event.target.value });
+byId("hindsight").onchange = (event) => choose({ hindsight: event.target.checked ? null : 0 });
 byId("follow").onclick = () => {
   byId("span").focus(); // This button is about to go.
   choose(UNPICKED);

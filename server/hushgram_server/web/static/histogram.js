@@ -147,7 +147,7 @@ class Histogram {
 
 function captionOf(view, dated) {
   const isSpan = view.status === "span";
-  const badge = view.isOld ? "old" : view.reports && !isSpan && view.status;
+  const badge = view.reports && (view.badge || (!isSpan && view.status));
   const ran = `${view.group ? " of this group" : ""} ran${isSpan ? " in an average epoch" : ""}`;
   return [
     `${during(view, dated)} · ${counted(view.reports, "report")} `,

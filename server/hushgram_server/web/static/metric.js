@@ -21,6 +21,7 @@ function forgetDrawn() {
 
 async function showMetric({ metric, now }, signal) {
   if (metric.name !== page.name) turnTo(metric);
+  page.lastEpoch = metric.lastEpoch;
   showIntro(metric, now);
   if (!hasReleases(metric)) return showNoRelease(metric);
   const choices = (page.choices = choicesFor(metric));
@@ -60,28 +61,35 @@ function hasChanged(part, answer, ...settings) {
 const rangePath = (route, metric, { first, last }, more) =>
   path(route, { metric: metric.name, first_epoch: first, last_epoch: last, ...more });
 
-/** A release never changes, so each part of the page keeps its last answer. */
+/** Each part of the page keeps its last answer. Only hindsight changes, with each new release. */
 async function ask(part, wanted, signal) {
-  if (page.answers[part]?.path !== wanted) {
+  const question = [wanted, wanted.includes("hindsight=true") && page.lastEpoch].join();
+  if (page.answers[part]?.question !== question) {
     const answer = await get(wanted, signal);
-    page.answers[part] = { path: wanted, answer };
+    page.answers[part] = { question, answer };
   }
   return page.answers[part].answer;
 }
+
+/** One past epoch is revised as its point in the chart is. A span rests on measurements alone. */
+const isRevised = (metric, { span, hindsight }) =>
+  hindsight && span.first === span.last && span.last < metric.lastEpoch;
 
 async function showHistogram(metric, choices, signal) {
   const { span, group, picked, find } = choices;
   const kept = readable(metric, span);
   const isDue = span.first <= metric.silentUntil;
   const status = span.last < metric.firstEpoch ? "expired" : isDue ? "empty" : "future";
+  const read = { group: group || null, hindsight: isRevised(metric, choices) };
   const view = kept
-    ? await ask("histogram", rangePath("histogram", metric, kept, { group: group || null }), signal)
+    ? await ask("histogram", rangePath("histogram", metric, kept, read), signal)
     : { status, reports: 0, bins: [], versions: [] };
   await chooseLines(metric, choices, view, signal);
   showWaiting();
   const isOld = (isSilent(metric) || metric.retired) && !picked;
   if (hasChanged("histogram", view, lines.names, isOld, find)) {
-    histogram.show({ ...view, ...timed(metric, kept ?? span), isOld }, metric);
+    const badge = isOld ? "old" : read.hindsight && "revised";
+    histogram.show({ ...view, ...timed(metric, kept ?? span), badge }, metric);
     histogram.find(find);
   }
   showVersions(metric, view.versions);
@@ -101,18 +109,19 @@ async function chooseLines(metric, { bins }, view, signal) {
   page.areLinesSettled = view.low.some((low) => low > 0); // Until then, the largest are noise.
 }
 
-async function showHistory(metric, { chart, span, group }, signal) {
+async function showHistory(metric, { chart, span, group, hindsight }, signal) {
   const [kept, bins, read] = [readable(metric, chart), lines.names, { group: group || null }];
   // A span longer than any chart is still downloaded whole.
   const saved = { first: Math.min(chart.first, readable(metric, span)?.first ?? Infinity) };
   byId("download").href = rangePath("csv", metric, { ...chart, ...saved }, read);
+  const drawn = { ...read, hindsight, bin: bins };
   const blank = (bin) => ({ bin, estimate: [], low: [], high: [] });
   const history = kept
-    ? await ask("timeline", rangePath("timeline", metric, kept, { ...read, bin: bins }), signal)
+    ? await ask("timeline", rangePath("timeline", metric, kept, drawn), signal)
     : { step: 1, points: [], series: bins.map(blank) };
   const { reading, unit } = metric;
   const whole = await withNamedStrings(history, metric, kept, signal);
-  const view = { ...whole, ...withSilence(whole, metric, chart), reading, unit, dated: true };
+  const view = { ...withSilence(whole, metric, chart), reading, unit, hindsight, dated: true };
   if (!view.points.length) return history; // They expired on the way. The next poll finds others.
   byId("cards").classList.remove("turning");
   if (hasChanged("epochs", history, chart)) {
@@ -123,10 +132,12 @@ async function showHistory(metric, { chart, span, group }, signal) {
   return history;
 }
 
-async function showGroups(metric, { span, group }, { reports }, signal) {
+async function showGroups(metric, choices, { reports }, signal) {
+  const { span, group } = choices;
   const isShown = Boolean(metric.by && reports);
   if (isShown) {
-    const wanted = rangePath("groups", metric, readable(metric, span), { bin: lines.names });
+    const read = { hindsight: isRevised(metric, choices), bin: lines.names };
+    const wanted = rangePath("groups", metric, readable(metric, span), read);
     const views = await ask("groups", wanted, signal);
     if (hasChanged("groups", views, group)) groups.show(views, metric, group, metric.groups.length);
   }
@@ -134,7 +145,8 @@ async function showGroups(metric, { span, group }, { reports }, signal) {
 }
 
 /** Adds empty points for the chart's epochs after the newest release. */
-function withSilence({ step, points, series }, metric, chart) {
+function withSilence(history, metric, chart) {
+  const { step, points, series } = history;
   const silence = [];
   const start = Math.max(chart.first, metric.lastEpoch + 1);
   for (let first = start; first <= chart.last; first += step) {
@@ -148,7 +160,7 @@ function withSilence({ step, points, series }, metric, chart) {
     low: padded(low),
     high: padded(high),
   });
-  return { step, points: [...points, ...silence], series: series.map(longer) };
+  return { ...history, points: [...points, ...silence], series: series.map(longer) };
 }
 
 /** Also pins the chart and its lines, so that the address gives the same view later. */

@@ -28,6 +28,7 @@ class Timeline {
     refill(this.legend, [...series.map(chip), series[0]?.truth && key("dashed", "truth")]);
     refill(this.note, [
       view.step > 1 && `Each point averages ${view.step} epochs, weighed by their reports. `,
+      view.hindsight && "In hindsight: each estimate is revised by the later releases. ",
       view.note,
       `Bands are 95% intervals. ${this.howToPick}`,
       view.reading !== "number" && " Click a bin's row to draw it here.",
