@@ -184,7 +184,7 @@ FAULTS = {
     ),
     "a mean rounded afresh, in bulk": (
         f"{COMMON}/bulk/decoys.py",
-        "to_fractions(cipher.encrypt_pairs(self._ids, 0)[:, 0])",
+        "self._draws(decoys.dither_context(self._metric))",
         "uniform_fractions(len(self._ids))",
         MAPS,
     ),
