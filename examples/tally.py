@@ -1,26 +1,53 @@
-"""A command-line tool that reports its own usage: `python examples/tally.py words README.md`"""
+"""A command-line tool that reports its own usage: `python examples/tally.py words README.md`
+
+With TALLY_PLUGINS=gzip,bz2,lzma it also reads compressed files.
+"""
 
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
+from time import perf_counter
 
 from hushgram_client import Device
 
+VERSION, SYSTEM = "2.3", sys.platform
 METRICS = Path(__file__).with_name("metrics.toml")
-COUNTERS = {"lines": bytes.splitlines, "words": bytes.split, "bytes": bytes}
+COMMANDS = {"lines": bytes.splitlines, "words": bytes.split, "bytes": bytes}
+PLUGINS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 
 
-def main(unit: str, file: str, device: Device) -> None:
-    # Leaving the block reports, if it is this device's turn. A failure to report never raises.
-    # It comes before the work, whose length would tell the server which unit was counted.
+def count(command: str, file: Path, plugins: set[str]) -> int:
+    content = file.read_bytes()
+    if (plugin := PLUGINS.get(file.suffix)) in plugins:
+        content = import_module(plugin).decompress(content)
+    return len(COMMANDS[command](content))
+
+
+def main(command: str, file: str, device: Device) -> None:
+    plugins = set(os.environ.get("TALLY_PLUGINS", "").split(",")) - {""}
+    # Leaving the block sends what is due, and never raises. It comes before the work, so that the
+    # time of sending says nothing of the work. Later events go straight to the state.
     with device:
-        device.set("unit", unit)
-        device.set("piped", not sys.stdout.isatty())
-    print(len(COUNTERS[unit](Path(file).read_bytes())))
+        device.set("system", SYSTEM)
+        device.set("version", VERSION)
+        device.set("plugins", plugins)
+        device.add("commands", command)
+    start = perf_counter()
+    try:
+        print(count(command, Path(file), plugins))
+    except Exception:
+        device.add("crashed", True)
+        raise
+    milliseconds = 1000 * (perf_counter() - start)
+    device.add("latency_by_system", milliseconds)
+    device.add("latency_by_version", milliseconds)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3 or sys.argv[1] not in COUNTERS:
-        sys.exit(f"usage: tally.py {'|'.join(COUNTERS)} FILE")
+    if len(sys.argv) != 3 or sys.argv[1] not in COMMANDS or not os.path.isfile(sys.argv[2]):
+        sys.exit(f"usage: tally.py {'|'.join(COMMANDS)} FILE")
     server = os.environ.get("TALLY_SERVER", "127.0.0.1:7480")
-    main(*sys.argv[1:], Device(METRICS, server, timeout=1))
+    # Each CI job starts with an empty state, so it would count as a new device.
+    in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+    main(sys.argv[1], sys.argv[2], Device(METRICS, server, enabled=not in_ci, timeout=1))

@@ -13,10 +13,11 @@ def server():
         yield running
 
 
-def test_a_user_who_runs_it_daily_reports_once_a_week(server, tmp_path):
-    for _ in range(7):
-        tally.main("words", __file__, server.device(state_dir=tmp_path))
+def test_a_user_who_runs_it_twice_a_week_reports_once_in_four_weeks(server, tmp_path):
+    for _ in range(4):
+        for command in ("words", "lines"):
+            tally.main(command, __file__, server.device(state_dir=tmp_path))
         server.advance()
 
     with Reader(server.address) as reader:
-        assert reader.span("unit").reports == 1
+        assert {reader.span(name).reports for name in server.metrics} == {1}

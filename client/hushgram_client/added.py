@@ -4,13 +4,13 @@ Threads and signal handlers add at any moment, so there is no lock. Each operati
 atomic, and an entry belongs to whoever popped it.
 """
 
-import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import repeat
 
-from hushgram_common import limits
-from hushgram_common.kinds.base import Events
+from hushgram_client import forks
+from hushgram_common.kinds.base import Encoded, Events
 from hushgram_common.metrics import Metric
 
 Added = dict[str, dict[int, Events]]
@@ -20,18 +20,19 @@ Take = Callable[[Callable[[str, int], bool]], Added]
 """Takes out the events of the metrics and epochs that a test picks."""
 
 _EPOCHS_KEPT = 2  # More come together only while the state cannot be used.
-_MAX_ENTRIES = 2 * _EPOCHS_KEPT * limits.MAX_METRICS  # Summing up leaves half of them at most.
+_ADDS_BETWEEN_SUMS = 1_000
 
 
 class EventBuffer:
     def __init__(self, metrics: Mapping[str, Metric]) -> None:
         self._metrics = metrics
-        # Each names its process. A fork copies them, and only the parent may count them.
-        self._entries: deque[tuple[int, str, int, Events]] = deque()
+        # A fork copies the entries and only the parent may count them, so each has a generation.
+        self._entries: deque[tuple[int, str, int, Encoded, int]] = deque()
+        self._sum_up_at = _ADDS_BETWEEN_SUMS
 
-    def add(self, name: str, epoch: int, events: Events) -> None:
-        self._entries.append((os.getpid(), name, epoch, events))
-        if len(self._entries) > _MAX_ENTRIES:
+    def add(self, name: str, now: float, event: Encoded, count: int) -> None:
+        self._entries.append((forks.generation, name, int(now), event, count))
+        if len(self._entries) > self._sum_up_at:
             self._put_back(self._take_all())
 
     def clear(self) -> None:
@@ -56,19 +57,24 @@ class EventBuffer:
             raise
 
     def _take_all(self) -> Added:
-        added: Added = {}
-        this_process = os.getpid()
+        entries: Counter[tuple[int, str, int, Encoded, int]] = Counter()
         with suppress(IndexError):  # Another thread is taking them too.
-            for _ in range(len(self._entries)):
-                process, name, epoch, events = self._entries.popleft()
-                if process == this_process:
-                    total = added.setdefault(name, {}).setdefault(epoch, {})
-                    for event, count in events.items():
-                        total[event] = total.get(event, 0) + count
+            entries.update(map(deque.popleft, repeat(self._entries, len(self._entries))))
+        added: Added = {}
+        seconds: dict[tuple[str, int], Events] = {}
+        for (generation, name, second, event, count), times in entries.items():
+            if generation == forks.generation:
+                if (total := seconds.get((name, second))) is None:
+                    epoch = self._metrics[name].epochs.at(second)
+                    total = seconds[name, second] = added.setdefault(name, {}).setdefault(epoch, {})
+                total[event] = total.get(event, 0) + count * times
         return added
 
     def _put_back(self, added: Added) -> None:
         for name, epochs in added.items():
+            metric = self._metrics[name]
             for epoch in list(epochs)[-_EPOCHS_KEPT:]:
-                events = self._metrics[name].kind.thin(epochs[epoch])
-                self._entries.append((os.getpid(), name, epoch, events))
+                start = metric.epochs.start(epoch)
+                for event, count in metric.kind.thin(epochs[epoch]).items():
+                    self._entries.append((forks.generation, name, start, event, count))
+        self._sum_up_at = 2 * len(self._entries) + _ADDS_BETWEEN_SUMS

@@ -145,6 +145,14 @@ def _most_spent(metric: Metric, cap: float | None, seconds: int) -> Fraction:
     return turns * metric.report_cost
 
 
+def _most_in_a_window(split: Metric, group: Metric) -> Fraction:
+    """Return the cost of all the split's turns that can overlap one of the group's windows."""
+    own, other = split.epochs, group.epochs
+    lined_up = other.seconds % own.seconds == (other.shift - own.shift) % own.seconds == 0
+    epochs = math.ceil(group.window * other.seconds / own.seconds) + (0 if lined_up else 1)
+    return math.ceil(epochs / split.stride) * split.report_cost
+
+
 def _describe(metric: Metric, spending: Spending, metrics: Mapping[str, Metric]) -> Iterator[str]:
     yield f"{metric.name}: {metric.description}" if metric.description else metric.name
     for line in (*_question(metric), *_costs(metric, metrics), *_spent(metric, spending)):
@@ -165,7 +173,7 @@ def _question(metric: Metric) -> Iterator[str]:
 def _costs(metric: Metric, metrics: Mapping[str, Metric]) -> Iterator[str]:
     splits = [each for each in metrics.values() if each.by and each.by.name == metric.name]
     window = metric.window * metric.epochs.seconds
-    epsilon = exact(metric.epsilon) + sum(_most_spent(each, None, window) for each in splits)
+    epsilon = exact(metric.epsilon) + sum(_most_in_a_window(each, metric) for each in splits)
     odds = f"{math.exp(epsilon):,.1f}" if epsilon < 14 else "over a million"
     names = ", ".join(f'"{each.name}"' for each in splits)
     yield (

@@ -101,7 +101,7 @@ class Device:
         except InputError as error:
             raise InputError(f'metric "{name}": {error}') from None
         if self._reporter and count and event is not None:
-            self._added.add(name, metric.epochs.at(self._clock()), {event: count})
+            self._added.add(name, self._clock(), event, count)
             if self._closed:  # A crash handler runs after the `with` block has closed the device.
                 self._reporter.save_events()
 

@@ -13,6 +13,8 @@ from contextlib import contextmanager, suppress
 
 _LONGEST_WAIT = 5.0  # A disk that hangs must not hang the host's forks.
 
+generation = 0  # How many forks lie between the first process and this one.
+
 _lock = threading.RLock()  # A signal handler may enter it again.
 
 
@@ -60,7 +62,8 @@ def _release() -> None:
 
 
 def _renew() -> None:
-    global _lock
+    global _lock, generation
+    generation += 1
     _lock = threading.RLock()
 
 

@@ -46,6 +46,28 @@ def calls(folder):
         show("report with nothing to send", seconds(command(*report, folder / "0")))
 
 
+def events(folder):
+    metrics = declared(
+        browser=table(),
+        battery=table("mean"),
+        commands=table("counts"),
+        startup=table("buckets", events=True),
+    )
+    one = Device(metrics, f"127.0.0.1:{free_port()}", folder)
+    numbers = itertools.count(0.5)
+    for name, call in {
+        "Device.set of a label": lambda: one.set("browser", "safari"),
+        "Device.add of a label": lambda: one.add("commands", "sync"),
+        "Device.set of a number": lambda: one.set("battery", next(numbers)),
+        "Device.add of a new number": lambda: one.add("startup", next(numbers)),
+    }.items():
+        show(name, min(timeit.repeat(call, timer=time.process_time, number=10**5)) / 10**5)
+    show(
+        "flush that writes events", seconds(lambda: (one.add("commands", "push"), one.flush()), 21)
+    )
+    one.close()
+
+
 def cpu_seconds(*arguments):
     with subprocess.Popen([sys.executable, "-c", *arguments]) as process:
         _, status, usage = os.wait4(process.pid, 0)
@@ -84,7 +106,7 @@ def outages(folder):
 
 
 if __name__ == "__main__":
-    for part in (calls, programs, outages):
+    for part in (calls, events, programs, outages):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as name:
                 part(Path(name))

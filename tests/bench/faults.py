@@ -24,6 +24,7 @@ DEVICE = ["tests/privacy/test_device_ledger.py"]
 PUBLISHER = ["tests/server/publish/test_privacy.py", "tests/privacy/test_server_side_channels.py"]
 PUBLISHER_AUDIT = ["tests/privacy/test_audit.py::test_the_publishers_bound_is_under_its_epsilon"]
 STORE = ["tests/privacy/test_server_ledger.py", "-k", "not postgres"]
+EVENTS = ["tests/privacy/test_device_events.py", "tests/privacy/test_device_side_channels.py"]
 VERSIONS = ["tests/privacy/test_version_changes.py"]
 LASTING = ["tests/privacy/test_lasting_values.py"]
 KINDS = ["tests/common/test_decoys_of_kinds.py"]
@@ -263,6 +264,30 @@ FAULTS = {
         "        session.rows(f'DELETE FROM {name} WHERE epoch >= ?', served.mark)\n"
         "    catalog.update(session, served.id, mark=served.mark - 1, readable=served.mark - 1)\n",
         STORE,
+    ),
+    "a turn of events kept after its report": (
+        f"{CLIENT}/event_turns.py",
+        "        if recording.epoch not in (epoch, epoch + 1):",
+        "        if recording.epoch > epoch + 1:",
+        EVENTS,
+    ),
+    "a turn reported only if it has events": (
+        f"{CLIENT}/event_turns.py",
+        "        if recording.epoch < epoch:",
+        "        if recording.epoch < epoch and saved['events']:",
+        EVENTS,
+    ),
+    "a split that its group's cap does not stop": (
+        f"{CLIENT}/turns.py",
+        "(metric, metric.by))",
+        "(metric,))",
+        EVENTS,
+    ),
+    "events left in a device's free pages": (
+        f"{CLIENT}/sealed.py",
+        "secure_delete = ON",
+        "secure_delete = OFF",
+        EVENTS,
     ),
     "reports left in pages that SQLite copies": (
         f"{SERVER}/store/sqlite.py",

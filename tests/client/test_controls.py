@@ -85,3 +85,11 @@ def test_it_says_how_sure_a_patient_observer_can_become(tmp_path, decoys, words)
     text = Controls(declared(dark=table("flag", decoys=decoys)), tmp_path).describe()
     assert words in text
     assert ("epsilon 2.2 for life" in text) == bool(decoys)
+
+
+@pytest.mark.parametrize(("epoch", "total"), [("1d", 2 + 7), ("1w", 2 + 2), ("12h", 2 + 14)])
+def test_a_group_costs_all_the_splits_that_can_overlap_its_window(tmp_path, epoch, total):
+    metrics = declared(
+        os=table(epoch="1d", window=7), slow=table("flag", by="os", epoch=epoch, epsilon=1)
+    )
+    assert f"Costs epsilon {total} in each 1w, with" in Controls(metrics, tmp_path).describe()

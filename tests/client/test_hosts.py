@@ -6,8 +6,11 @@ import textwrap
 
 import pytest
 
+from hushgram_client import Device
+from hushgram_common.clock import ManualClock
+from tests.support.devices import recorded
 from tests.support.listeners import Listener, silence
-from tests.support.metrics import START, write_toml
+from tests.support.metrics import HOUR, START, declared, table, write_toml
 
 PRELUDE = f"""
 import os, sys, time
@@ -94,11 +97,55 @@ HOSTS = {
 }
 
 
+COMMANDS = declared(commands=table("counts"))
+
+# Each adds "sync" twice.
+HOSTS_THAT_ADD = {
+    "never closed": """
+        opened = device()
+        opened.add("commands", "sync", 2)""",
+    "dropped": """
+        device().add("commands", "sync", 2)""",
+    "never closed, under gevent": """
+        from gevent import monkey
+        monkey.patch_all()
+        device().add("commands", "sync")
+        opened = device()
+        opened.add("commands", "sync")""",
+    "a crash handler, after the block": """
+        sys.excepthook = lambda *_: (opened.add("commands", "sync"), opened.close(), os._exit(0))
+        with device() as opened:
+            opened.add("commands", "sync")
+            raise KeyError""",
+    "a signal handler": """
+        import signal
+        opened = device()
+        def handle(*_):
+            opened.add("commands", "sync", 2), opened.close(), os._exit(0)
+        signal.signal(signal.SIGTERM, handle)
+        signal.raise_signal(signal.SIGTERM)""",
+    "a fork, whose child counts only its own": """
+        opened = device()
+        opened.add("commands", "sync")
+        if not os.fork():
+            opened.add("commands", "sync")
+            sys.exit()
+        os.wait()""",
+    "killed, after its thread has woken": """
+        began = time.monotonic()
+        opened = device(clock=lambda: int(sys.argv[3]) + 60 + time.monotonic() - began)
+        opened.add("commands", "sync", 2)
+        while not opened.controls.spending()["commands"].recording:
+            time.sleep(0.05)
+        os._exit(0)""",
+}
+
+
 @pytest.fixture
 def host(server, tmp_path):
-    def run(program, *arguments):
+    def run(program, *arguments, metrics=server.metrics):
         (tmp_path / "host.py").write_text(PRELUDE + textwrap.dedent(program))
-        metrics = write_toml(tmp_path / "m.toml", server.metrics)
+        metrics = write_toml(tmp_path / "m.toml", metrics)
         # Python 3.12 warns of any fork beside a thread.
         warnings = ["-Werror::ResourceWarning", "-Wignore::DeprecationWarning"]
         command = [sys.executable, *warnings, "host.py", metrics, server.address, str(START)]
@@ -118,18 +165,46 @@ def test_a_host_delivers_in_silence(host, server, reader, name):
     assert reader.releases("browser")[0].reports == 1
 
 
-def test_devices_that_are_never_closed_leave_nothing_behind(host):
+@pytest.mark.parametrize("name", HOSTS_THAT_ADD)
+def test_a_hosts_events_reach_its_state(host, tmp_path, name):
+    assert host(HOSTS_THAT_ADD[name], metrics=COMMANDS) == ""
+    assert recorded(tmp_path / "user-state/hushgram/apps/test", "commands") == {0: 2}
+
+
+def test_several_processes_add_to_one_state_at_once(host, tmp_path):
     program = """
-        import threading
+        for _ in range(4):
+            if not os.fork():
+                for _ in range(10):
+                    with device() as opened:
+                        opened.add("commands", "push", 3)
+                os._exit(0)
+        assert not any(os.wait()[1] for _ in range(4))"""
+    host(program, metrics=COMMANDS)
+    assert recorded(tmp_path / "user-state/hushgram/apps/test", "commands") == {1: 120}
+
+
+def test_a_host_that_never_closes_still_sends_its_last_turn(host, wiretap, tmp_path):
+    metrics = write_toml(tmp_path / "m.toml", COMMANDS)
+    Device(metrics, wiretap.address, clock=ManualClock(START - HOUR)).close()
+    host("opened = device(sys.argv[4])", wiretap.address, metrics=COMMANDS)
+    assert len(wiretap.take()) == 1
+
+
+@pytest.mark.parametrize("metrics", [declared(), COMMANDS], ids=["states", "events"])
+def test_devices_that_are_never_closed_leave_nothing_behind(host, metrics):
+    program = """
+        import gc, threading
         def held():
-            return threading.active_count(), len(os.listdir("/dev/fd"))
+            kept = sum(type(each).__name__ == "Reporter" for each in gc.get_objects())
+            return threading.active_count(), len(os.listdir("/dev/fd")), kept
         before = held()
         for _ in range(20):
             device().flush()
         while held() != before:
             time.sleep(0.01)
         still_open = device()"""
-    assert host(program) == ""
+    assert host(program, metrics=metrics) == ""
 
 
 def test_other_greenlets_run_while_the_server_is_silent(host):

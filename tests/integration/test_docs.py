@@ -116,7 +116,7 @@ def test_the_manual_names_every_command_and_option():
 def test_the_example_tool_works_and_keeps_a_state(tmp_path):
     (tmp_path / "text").write_text("three short words")
     with LocalServer(ROOT / "examples/metrics.toml") as server, Terminal(tmp_path) as terminal:
-        terminal.environment["TALLY_SERVER"] = server.address
+        terminal.environment |= {"TALLY_SERVER": server.address, "CI": ""}
         assert terminal.run(sys.executable, "examples/tally.py", "words", "text") == "3\n"
     assert (tmp_path / "user-state/hushgram/apps/tally/device.db").exists()
 

@@ -20,7 +20,7 @@ from hushgram_common.clock import ManualClock
 from hushgram_common.errors import InputError
 from hushgram_common.v1.collector_pb2 import Receipt, Upload
 from hushgram_server.cli import main
-from tests.support.metrics import HOUR, START, every_kind, write_toml
+from tests.support.metrics import HOUR, START, declared, every_kind, table, write_toml
 
 METRICS = every_kind(window=4, stride=2)
 WORD, NUMBER = "hunter-two", 73.190284517
@@ -31,19 +31,32 @@ OTHERS = [
     {"browser": "x" * 10_000, "dark": 1, "startup": 10**400, "battery": np.nan},
     {"browser": 7, "dark": np.True_, "startup": Decimal(10), "battery": 1e-320},
 ]
+OF_EVENTS = declared(
+    os=table(window=2),
+    plugins=table("set", window=2, by="os"),
+    commands=table("counts", window=2, by="os"),
+    seen=table("set", events=True),
+    crashed=table("flag", events=True, window=4),
+    startup=table("buckets", events=True),
+    error=table("text", events=True, window=2),
+)
+EVENTS = [("commands", "push", 10**9), ("seen", "zip"), ("crashed", True), ("startup", NUMBER)]
+EVENTS += [("error", WORD)]
 ANSWERS = [Receipt.ACCEPTED, Receipt.RETRY_LATER, Receipt.EPOCH_CLOSED, Receipt.TOO_EARLY]
 
 
 class Patience:
     """Stands in for the lock that a device's thread waits on, and moves the clock instead."""
 
-    def __init__(self, background, clock, wiretap):
+    def __init__(self, background, clock, wiretap, meanwhile):
+        self._meanwhile = meanwhile
         self._background, self._clock, self._wiretap = background, clock, wiretap
         self._answers = random.Random(0)
         self.seen = []
 
     def acquire(self, timeout):
         self.seen.append((self._clock.now, self._heard()))
+        self._meanwhile()
         self._clock.now += max(timeout, 0.001)
         self._wiretap.answer = self._answers.choice(ANSWERS)
         self._background._stopped = self._clock.now > START + 8 * HOUR
@@ -52,6 +65,11 @@ class Patience:
     def _heard(self):
         calls, self._wiretap.calls = self._wiretap.calls, []
         return [(metadata, list(map(envelope, messages))) for metadata, messages in calls]
+
+
+def add(device, events):
+    for event in events:
+        device.add(*event)
 
 
 def envelope(message):
@@ -66,15 +84,15 @@ def traffic(wiretap, tmp_path, monkeypatch):
     """Return a function that runs the thread of one and the same device for eight hours."""
     Device(METRICS, state_dir=tmp_path / "new", enabled=False).controls.spending()
 
-    def run(values, seed=0):
+    def run(values, seed=0, metrics=METRICS, events=()):
         monkeypatch.setattr(schedule, "_uniform", random.Random(seed).random)
         monkeypatch.setattr(schedule, "_LONGEST_SLEEP", HOUR)
         monkeypatch.setattr(outbox, "_QUICK_SECONDS", HOUR)  # However busy this machine is.
         state = shutil.copytree(tmp_path / "new", tmp_path / os.urandom(4).hex())
         clock, wiretap.answer = ManualClock(START), Receipt.ACCEPTED
-        device = Device(METRICS, wiretap.address, state, values=values, clock=clock, timeout=60)
-        background = Background(device._reporter, METRICS, clock)
-        background._bell = Patience(background, clock, wiretap)
+        device = Device(metrics, wiretap.address, state, values=values, clock=clock, timeout=60)
+        background = Background(device._reporter, metrics, clock)
+        background._bell = Patience(background, clock, wiretap, lambda: add(device, events))
         background.run()
         return background._bell.seen
 
@@ -92,6 +110,65 @@ def test_that_traffic_holds_every_turn_and_follows_the_schedules_draws(traffic):
     uploads = [upload for _, calls in seen for _, uploads in calls for upload in uploads]
     assert len(uploads) > len(set(uploads)) == 4 * len(METRICS)
     assert traffic({}, seed=1) != seen
+
+
+def test_no_event_set_or_group_changes_the_uploads_or_their_times(traffic):
+    seen = traffic({}, metrics=OF_EVENTS)
+    assert (
+        traffic({"os": "safari", "plugins": ["git"] * 9}, metrics=OF_EVENTS, events=EVENTS) == seen
+    )
+    uploads = [upload for _, calls in seen for _, uploads in calls for _, upload in uploads]
+    assert {Upload.FromString(each).metric for each in uploads} == set(OF_EVENTS)
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_an_add_opens_no_turn_sends_nothing_and_repairs_nothing(wiretap, tmp_path, damaged):
+    """After `close`, it is the only call that reaches the state."""
+    clock = ManualClock(START)
+    device = Device(OF_EVENTS, wiretap.address, tmp_path, clock=clock, timeout=60)
+    device.close()
+    if damaged:
+        (tmp_path / "device.db").write_text("damaged")
+    before = (tmp_path / "device.db").read_bytes(), len(wiretap.calls)
+    for _ in range(4):
+        clock.now += HOUR
+        add(device, EVENTS)
+    assert ((tmp_path / "device.db").read_bytes(), len(wiretap.calls)) == before
+
+
+@pytest.mark.parametrize("end", ["next run", "next run of an app without it", "opt-out", "damage"])
+def test_no_file_keeps_an_event_once_its_turn_is_over(wiretap, tmp_path, end):
+    labels = [f"label {number}" for number in range(2_000)]  # So the state spans many pages.
+    metrics = declared(
+        startup=table("buckets", events=True),
+        commands=table("counts", labels=labels),
+        error=table("text", events=True),
+    )
+
+    def run(metrics, now, events=()):
+        with Device(metrics, wiretap.address, tmp_path, clock=ManualClock(now)) as device:
+            add(device, events)
+        return device
+
+    def copies():
+        content = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+        return [content.count(trace) for trace in (b"73.1902", WORD.encode(), b"987654321")]
+
+    for some in (labels[:1], labels[1:600], labels[600:]):  # Each run moves the earlier events.
+        counted = [("commands", label, 987_654_321) for label in some]
+        device = run(metrics, START, [("startup", NUMBER), ("error", WORD), *counted])
+    assert all(copies())
+    if end == "opt-out":
+        device.controls.opt_out()
+        add(device, EVENTS[-1:])
+        run(metrics, START, EVENTS[-1:])
+    elif end == "damage":
+        (tmp_path / "choices.db").write_text("damaged")
+        run(metrics, START)
+    else:
+        wiretap.answer = Receipt.RETRY_LATER
+        run(metrics if end == "next run" else METRICS, START + HOUR)
+    assert copies() == [0, 0, 0]
 
 
 def holds_a_secret(content):
