@@ -261,7 +261,7 @@ FAULTS = {
         "    _check_same_question(served.metric, metric)\n",
         "    _check_same_question(served.metric, metric)\n"
         "    for name in ('releases', 'estimates', 'lanes'):\n"
-        "        session.rows(f'DELETE FROM {name} WHERE epoch >= ?', served.mark)\n"
+        "        session.execute(f'DELETE FROM {name} WHERE epoch >= ?', served.mark)\n"
         "    catalog.update(session, served.id, mark=served.mark - 1, readable=served.mark - 1)\n",
         STORE,
     ),
@@ -291,7 +291,7 @@ FAULTS = {
     ),
     "reports left in pages that SQLite copies": (
         f"{SERVER}/store/sqlite.py",
-        'bytes(self.rows("PRAGMA page_size")[0][0])',
+        'bytes(self.execute("PRAGMA page_size")[0][0])',
         "b''",
         ["tests/privacy/test_erasure.py"],
     ),

@@ -7,7 +7,7 @@ from scipy import stats
 from hushgram_client.state import State
 from hushgram_common import oracle
 from hushgram_common.metrics import Metric
-from hushgram_server.publish import lane, lanes, publisher
+from hushgram_server.publish import lane, publisher, versions
 from tests.bench.audit import (
     ONE_BIN,
     POWER,
@@ -129,7 +129,7 @@ def test_it_flags_a_device_whose_reports_each_spend_too_much(monkeypatch):
 
 @pytest.fixture
 def seeded(monkeypatch):
-    for module in (lanes, publisher):
+    for module in (versions, publisher):
         monkeypatch.setattr(module, "random_bytes", np.random.default_rng(0).bytes)
 
 

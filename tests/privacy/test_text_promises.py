@@ -6,7 +6,7 @@ import pytest
 from hushgram_client.state import State
 from hushgram_common.text.code import CELLS
 from hushgram_server.publish import lane
-from hushgram_server.publish.lanes import charge_lost
+from hushgram_server.publish.versions import charge_lost
 from tests.bench.audit_text import copies_of, device_audit, lane_audit, overheard
 from tests.support.metrics import HOUR, START
 from tests.support.publishing import publish_tally

@@ -74,7 +74,7 @@ def test_a_copy_overwrites_nothing(database, tmp_path):
 
 def test_a_newer_format_is_refused_untouched(database, tmp_path):
     with closing(open_database(database)) as store, store.write() as session:
-        session.rows("UPDATE hushgram SET format = 99")
+        session.execute("UPDATE hushgram SET format = 99")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(HushgramError, match=r"has format 99.*upgrade hushgram"):
         LocalServer(METRICS, database=database).__enter__()

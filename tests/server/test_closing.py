@@ -116,7 +116,7 @@ def test_a_store_without_a_heartbeat_goes_by_its_newest_reports(serving, databas
         send(server.address, upload(BROWSER, EPOCH + 48))
     with closing(open_database(database)) as store, store.write() as session:
         for name in ("heartbeat", "outages"):  # As the migration leaves them.
-            session.rows(f"DELETE FROM {name}")
+            session.execute(f"DELETE FROM {name}")
     with serving(49, grace="2d") as (server, reader):
         assert minutes_until_released(server, reader) == 121
 
@@ -195,7 +195,7 @@ def test_an_epoch_without_reports_is_empty_once_the_mark_has_passed_it(serving):
 
 def test_a_failed_closing_shows_nothing_and_loses_nothing(serving, monkeypatch):
     def fail(session, *_):
-        session.rows("SELECT * FROM no_such_table")
+        session.execute("SELECT * FROM no_such_table")
 
     with serving() as (server, reader):
         send(server.address, upload(BROWSER, EPOCH))
@@ -253,8 +253,8 @@ def test_a_checkpoint_that_no_longer_fits_is_rebuilt_and_no_release_changes(serv
         run_epochs(server, *[FLEET] * 20)
         before = reader.releases("browser")
     with closing(open_database(database)) as store, store.write() as session:
-        assert session.rows("SELECT part FROM checkpoints")
-        session.rows("UPDATE checkpoints SET data = ?", b"of another tracker")
+        assert session.execute("SELECT part FROM checkpoints")
+        session.execute("UPDATE checkpoints SET data = ?", b"of another tracker")
     with serving(20) as (server, reader):
         run_epochs(server, FLEET)
         *same, new = reader.releases("browser")

@@ -43,7 +43,7 @@ def counted(server, name="browser"):
 
 def rows(database, table):
     with closing(open_database(database)) as store, store.read() as session:
-        return session.rows(f"SELECT COUNT(*) FROM {table}")[0][0]
+        return session.execute(f"SELECT COUNT(*) FROM {table}")[0][0]
 
 
 def test_a_resent_upload_is_counted_once(server):
@@ -178,14 +178,14 @@ def test_below_the_reserve_of_disk_uploads_wait_and_epochs_still_close(tmp_path,
 
 def test_commits_to_sqlite_are_fully_synchronous(tmp_path):
     with closing(open_database(str(tmp_path / "s.db"))) as store, store.write() as session:
-        assert session.rows("PRAGMA synchronous") == [(3,)]
+        assert session.execute("PRAGMA synchronous") == [(3,)]
 
 
 @pytest.mark.parametrize("given", ["off", "local", "remote_write", "on", "remote_apply"])
 def test_commits_to_postgresql_wait_for_a_synchronous_standby(postgres, given):
     url = f"{postgres.empty_database()}?options=-c%20synchronous_commit%3D{given}"
     with closing(open_database(url)) as store, store.write() as session:
-        ((used,),) = session.rows("SHOW synchronous_commit")
+        ((used,),) = session.execute("SHOW synchronous_commit")
     assert used == ("remote_apply" if given == "remote_apply" else "on")
 
 

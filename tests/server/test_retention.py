@@ -26,7 +26,7 @@ def epochs_on_disk(database):
     """Return the epochs of which any share is stored."""
     held = ("releases", "estimates", "parts WHERE shares IS NOT NULL")
     with closing(open_database(database)) as store, store.read() as session:
-        found = session.rows(" UNION ".join(f"SELECT epoch FROM {each}" for each in held))
+        found = session.execute(" UNION ".join(f"SELECT epoch FROM {each}" for each in held))
     return sorted(epoch - EPOCH for (epoch,) in found)
 
 

@@ -178,7 +178,7 @@ def test_retention_deletes_tables_and_keeps_the_strings(database):
         assert "KeyError" in release.bins
         with server._server._context.database.read() as session:
             for kept in ("sketches", "listings"):
-                assert session.rows(f"SELECT MIN(epoch) FROM {kept}") == [(EPOCH + 2,)]
+                assert session.execute(f"SELECT MIN(epoch) FROM {kept}") == [(EPOCH + 2,)]
 
 
 def test_an_upload_rewrites_only_its_own_row(tmp_path):

@@ -28,9 +28,9 @@ def put_into(database, file):
     ):
         tables = sample.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table'")
         for name, create in tables.fetchall():
-            session.rows(create)
+            session.execute(create)
             for row in sample.execute(f"SELECT * FROM {name}"):
-                session.rows(f"INSERT INTO {name} VALUES ({', '.join('?' * len(row))})", *row)
+                session.execute(f"INSERT INTO {name} VALUES ({', '.join('?' * len(row))})", *row)
     return database
 
 

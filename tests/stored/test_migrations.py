@@ -30,13 +30,13 @@ DIES_AT_A_STATEMENT = """
     from hushgram_server.store import postgres, schema, sqlite
     left = int(sys.argv[2])
     def counted(run):
-        def rows(*arguments):
+        def execute(*arguments):
             global left
             left -= 1
             return os._exit(9) if left < 0 else run(*arguments)
-        return rows
-    for session in (sqlite._Session, postgres._Session):
-        session.rows = counted(session.rows)
+        return execute
+    for session in (sqlite._SqliteSession, postgres._PostgresSession):
+        session.execute = counted(session.execute)
     schema.open_database(sys.argv[1]).close()"""
 
 
@@ -128,7 +128,7 @@ def test_a_backup_before_the_upgrade_changes_nothing_and_opens_after_it(old, fac
 def test_a_migrated_store_has_the_tables_of_a_new_one(facts, tmp_path):
     def tables(store):
         with closing(store), store.read() as session:
-            rows = session.rows("SELECT name, sql FROM sqlite_master WHERE type = 'table'")
+            rows = session.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table'")
         return {name: sql.removeprefix(f"CREATE TABLE {name} ") for name, sql in rows}
 
     path = str(tmp_path / "server.db")

@@ -3,8 +3,8 @@
 import numpy as np
 
 from hushgram_common.metrics_file import parse_metric
-from hushgram_server.publish.lanes import Counted, publish_tallies
 from hushgram_server.publish.seeded import SeededLanes, SeededPublisher
+from hushgram_server.publish.versions import Counted, publish_tallies
 
 
 def metric_of(bins=None, **keys):

@@ -8,9 +8,9 @@ from collections import defaultdict
 from hushgram_common.arrays import Ints
 from hushgram_common.metrics import Metric
 from hushgram_server.publish.lane import Lane, Publication
-from hushgram_server.publish.lanes import Counted, publish_in_lane
 from hushgram_server.publish.laplace import Source
 from hushgram_server.publish.publisher import Publisher
+from hushgram_server.publish.versions import Counted, publish_in_lane
 
 
 class SeededPublisher(Publisher):

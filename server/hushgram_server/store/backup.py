@@ -45,7 +45,7 @@ def copy_store(source: str, target: str) -> int:
                 for table, columns in tables_of(format_version).items():
                     if table in _COPIED:
                         _copy_table(reading, writing, table, _primary_key(columns))
-                return int(writing.rows("SELECT COUNT(*) FROM releases")[0][0])
+                return int(writing.execute("SELECT COUNT(*) FROM releases")[0][0])
         except BaseException:
             # What is left is an empty file, which would pass for a backup.
             if not is_url(target) and os.path.exists(target):
@@ -56,7 +56,7 @@ def copy_store(source: str, target: str) -> int:
 def _copy_table(reading: Session, writing: Session, table: str, key: list[str]) -> None:
     for rows in _batches(reading, table, key):
         values = ", ".join([f"({_marks(len(rows[0]))})"] * len(rows))
-        writing.rows(
+        writing.execute(
             f"INSERT INTO {table} VALUES {values}", *(cell for row in rows for cell in row)
         )
 
@@ -64,11 +64,11 @@ def _copy_table(reading: Session, writing: Session, table: str, key: list[str]) 
 def _batches(session: Session, table: str, key: list[str]) -> Iterator[list[Any]]:
     """A table's key is its leading columns."""
     order = ", ".join(key)
-    rows = session.rows(f"SELECT * FROM {table} ORDER BY {order} LIMIT ?", _BATCH)
+    rows = session.execute(f"SELECT * FROM {table} ORDER BY {order} LIMIT ?", _BATCH)
     sql = f"SELECT * FROM {table} WHERE ({order}) > ({_marks(len(key))}) ORDER BY {order} LIMIT ?"
     while rows:
         yield rows
-        rows = session.rows(sql, *rows[-1][: len(key)], _BATCH)
+        rows = session.execute(sql, *rows[-1][: len(key)], _BATCH)
 
 
 def _primary_key(columns: str) -> list[str]:

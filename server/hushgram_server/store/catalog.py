@@ -104,11 +104,11 @@ class Catalog:
         self._parsed: dict[int, tuple[int, Versions]] = {}  # With the revision that was read.
 
     def all(self, session: Session) -> dict[str, Served]:
-        served = [self._served(session, row) for row in session.rows(f"{_SELECT} ORDER BY id")]
+        served = [self._served(session, row) for row in session.execute(f"{_SELECT} ORDER BY id")]
         return {each.metric.name: each for each in served}
 
     def one(self, session: Session, metric_id: int) -> Served:
-        (row,) = session.rows(f"{_SELECT} WHERE id = ?", metric_id)
+        (row,) = session.execute(f"{_SELECT} WHERE id = ?", metric_id)
         return self._served(session, row)
 
     def locked(self, session: Session, metric_id: int) -> Served:
@@ -126,22 +126,24 @@ class Catalog:
 
 def update(session: Session, metric_id: int, **columns: int | str) -> None:
     assignments = ", ".join(f"{column} = ?" for column in columns)
-    session.rows(f"UPDATE metrics SET {assignments} WHERE id = ?", *columns.values(), metric_id)
+    session.execute(f"UPDATE metrics SET {assignments} WHERE id = ?", *columns.values(), metric_id)
 
 
 def _read_versions(session: Session, metric_id: int, name: str) -> Versions:
     sql = "SELECT current_version, settings FROM metrics WHERE id = ?"
-    ((current, settings),) = session.rows(sql, metric_id)
+    ((current, settings),) = session.execute(sql, metric_id)
     by_number: dict[int, Version] = {}
     first_with: dict[tuple[float, int, int], int] = {}
-    for number, fingerprint, retired, resolved in session.rows(
+    for number, fingerprint, retired, resolved in session.execute(
         "SELECT version, fingerprint, retired, resolved FROM versions WHERE metric = ? ORDER BY 1",
         metric_id,
     ):
         metric = parse_resolved(name, json.loads(resolved))._replace(**json.loads(settings))
         lanes = first_with.setdefault((metric.epsilon, metric.window, metric.stride), number)
         by_number[number] = Version(number, metric, fingerprint, bool(retired), lanes)
-    aliases = session.rows("SELECT fingerprint, version FROM aliases WHERE metric = ?", metric_id)
+    aliases = session.execute(
+        "SELECT fingerprint, version FROM aliases WHERE metric = ?", metric_id
+    )
     by_fingerprint = {fingerprint: by_number[number] for fingerprint, number in aliases}
     by_fingerprint |= {version.fingerprint: version for version in by_number.values()}
     return _versions(by_number, by_fingerprint, by_number[current])

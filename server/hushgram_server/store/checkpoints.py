@@ -12,14 +12,14 @@ _PART_BYTES = 2**20
 def load(session: Session, served: Served) -> bytes:
     """Return the state after `served.checkpoint_epoch`, or nothing if none was saved."""
     sql = "SELECT data FROM checkpoints WHERE metric = ? AND checkpoint = ? ORDER BY part"
-    return b"".join(data for (data,) in session.rows(sql, served.id, served.checkpoint))
+    return b"".join(data for (data,) in session.execute(sql, served.id, served.checkpoint))
 
 
 def save(database: Database, metrics: Catalog, metric_id: int, epoch: int, state: bytes) -> None:
     checkpoint = 1 + int.from_bytes(os.urandom(7))
     for part, start in enumerate(range(0, len(state), _PART_BYTES)):
         with database.write() as session:
-            session.rows(
+            session.execute(
                 "INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?)",
                 *(metric_id, checkpoint, part, epoch, state[start : start + _PART_BYTES]),
             )
@@ -34,12 +34,12 @@ def save(database: Database, metrics: Catalog, metric_id: int, epoch: int, state
 def _delete_one_stale_part(database: Database, metrics: Catalog, metric_id: int) -> bool:
     with database.write() as session:
         served = metrics.one(session, metric_id)
-        stale = session.rows(
+        stale = session.execute(
             """SELECT checkpoint, part FROM checkpoints
                 WHERE metric = ? AND checkpoint <> ? AND epoch <= ? LIMIT 1""",
             *(metric_id, served.checkpoint, served.checkpoint_epoch),
         )
         for checkpoint, part in stale:
             sql = "DELETE FROM checkpoints WHERE metric = ? AND checkpoint = ? AND part = ?"
-            session.rows(sql, metric_id, checkpoint, part)
+            session.execute(sql, metric_id, checkpoint, part)
     return bool(stale)

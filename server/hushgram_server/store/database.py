@@ -25,7 +25,7 @@ class Session(ABC):
         self.shard = int.from_bytes(os.urandom(7))
 
     @abstractmethod
-    def rows(self, sql: str, *parameters: Any) -> list[Any]:
+    def execute(self, sql: str, *parameters: Any) -> list[Any]:
         """Run a statement, and return all of its rows."""
 
     @abstractmethod

@@ -26,7 +26,7 @@ def declare(database: Database, metrics: Mapping[str, Metric], now: float) -> No
     with database.write() as session:
         lock_all(session)
         known = Catalog().all(session)
-        ((is_backup, restored_at),) = session.rows("SELECT is_backup, restored_at FROM hushgram")
+        ((is_backup, restored_at),) = session.execute("SELECT is_backup, restored_at FROM hushgram")
         for name, served in known.items():
             if name in metrics:
                 _redeclare(session, served, metrics[name])
@@ -64,7 +64,7 @@ def retire(database: Database, name: str, numbers: Sequence[int]) -> list[int]:
 
 
 def _add(session: Session, metric_id: int, metric: Metric, now: float, open_since: float) -> None:
-    session.rows(
+    session.execute(
         "INSERT INTO metrics (id, name, current_version, settings) VALUES (?, ?, 1, ?)",
         *(metric_id, metric.name, _settings(metric)),
     )
@@ -118,7 +118,7 @@ def _check_room(served: Served, metric: Metric, number: int) -> None:
 
 
 def _add_version(session: Session, metric_id: int, number: int, metric: Metric) -> None:
-    session.rows(
+    session.execute(
         """INSERT INTO versions (metric, version, fingerprint, retired, resolved)
             VALUES (?, ?, ?, 0, ?)""",
         *(metric_id, number, fingerprint(metric), json.dumps(metric.resolved())),
@@ -127,8 +127,8 @@ def _add_version(session: Session, metric_id: int, number: int, metric: Metric) 
 
 def _set_retired(session: Session, metric_id: int, number: int, retired: bool) -> None:
     sql = "UPDATE versions SET retired = ? WHERE metric = ? AND version = ?"
-    session.rows(sql, int(retired), metric_id, number)
-    session.rows("UPDATE metrics SET revision = revision + 1 WHERE id = ?", metric_id)
+    session.execute(sql, int(retired), metric_id, number)
+    session.execute("UPDATE metrics SET revision = revision + 1 WHERE id = ?", metric_id)
 
 
 def _settings(metric: Metric) -> str:
@@ -149,7 +149,7 @@ def _restore(session: Session, now: float) -> None:
         if newest_open(served.metric, now) < served.mark:
             raise InputError("this machine's clock is earlier than the backup; set the clock")
         _lose(session, served, served.mark + 1, now)
-    session.rows("UPDATE hushgram SET is_backup = 0, restored_at = ?", now)
+    session.execute("UPDATE hushgram SET is_backup = 0, restored_at = ?", now)
 
 
 def _lose(session: Session, served: Served, first_epoch: int, until: float) -> None:

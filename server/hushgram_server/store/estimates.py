@@ -12,7 +12,7 @@ _ARRAYS = ("shares", "low", "high", "drift", "signed", "variance")
 
 def add(session: Session, metric_id: int, epoch: int, estimate: Estimate) -> None:
     arrays = [getattr(estimate, column) for column in _ARRAYS]
-    session.rows(
+    session.execute(
         f"""INSERT INTO estimates (metric, epoch, {", ".join(_ARRAYS)}, trail)
             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
         *(metric_id, epoch, *(None if array is None else to_blob(array) for array in arrays)),
@@ -24,7 +24,7 @@ def of(
     session: Session, metric_id: int, epochs: range, trails: bool = False
 ) -> dict[int, Estimate]:
     """Only hindsight needs the `trails`."""
-    rows = session.rows(
+    rows = session.execute(
         f"""SELECT epoch, {"trail" if trails else "NULL"}, {", ".join(_ARRAYS)} FROM estimates
             WHERE metric = ? AND epoch >= ? AND epoch < ? ORDER BY epoch""",
         *(metric_id, epochs.start, epochs.stop),
@@ -40,5 +40,5 @@ def of(
 def newest_up_to(session: Session, metric_id: int, epoch: int) -> int:
     """Return the newest epoch with an estimate, or `epoch` itself if there is none so early."""
     sql = "SELECT MAX(epoch) FROM estimates WHERE metric = ? AND epoch <= ?"
-    ((found,),) = session.rows(sql, metric_id, epoch)
+    ((found,),) = session.execute(sql, metric_id, epoch)
     return epoch if found is None else int(found)

@@ -13,12 +13,12 @@ class SavedLane(NamedTuple):
 
 def load(session: Session, metric_id: int, version: Version, epoch: int) -> SavedLane:
     sql = "SELECT epoch, state FROM lanes WHERE metric = ? AND version = ? AND lane = ?"
-    rows = session.rows(sql, metric_id, version.lanes, epoch % version.metric.stride)
+    rows = session.execute(sql, metric_id, version.lanes, epoch % version.metric.stride)
     return SavedLane(*rows[0]) if rows else SavedLane(None, None)
 
 
 def save(session: Session, metric_id: int, version: Version, epoch: int, state: bytes) -> None:
-    session.rows(
+    session.execute(
         """INSERT INTO lanes (metric, version, lane, epoch, state) VALUES (?, ?, ?, ?, ?)
             ON CONFLICT (metric, version, lane)
             DO UPDATE SET epoch = excluded.epoch, state = excluded.state""",

@@ -19,12 +19,12 @@ class Loss:
 
 def add(session: Session, metric_id: int, loss: Loss) -> None:
     sql = "INSERT INTO losses (metric, first_epoch, last_epoch, spent) VALUES (?, ?, ?, ?)"
-    session.rows(sql, metric_id, loss.epochs[0], loss.epochs[-1], loss.spent)
+    session.execute(sql, metric_id, loss.epochs[0], loss.epochs[-1], loss.spent)
 
 
 def of(session: Session, metric_id: int) -> list[Loss]:
     sql = "SELECT first_epoch, last_epoch, spent FROM losses WHERE metric = ? ORDER BY 1"
-    rows = session.rows(sql, metric_id)
+    rows = session.execute(sql, metric_id)
     return [Loss(range(first, last + 1), spent) for first, last, spent in rows]
 
 

@@ -47,16 +47,16 @@ class Postgres(Database):
         self.name = f"{self._options.get('dbname', '')!r} on PostgreSQL"
 
     def _connect(self) -> Session:
-        return _Session(psycopg.connect(autocommit=True, **self._options))
+        return _PostgresSession(psycopg.connect(autocommit=True, **self._options))
 
 
-class _Session(Session):
+class _PostgresSession(Session):
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         super().__init__()
         self._connection = connection
         connection.execute(_SETTINGS)
 
-    def rows(self, sql: str, *parameters: Any) -> list[Any]:
+    def execute(self, sql: str, *parameters: Any) -> list[Any]:
         if sql.startswith("CREATE TABLE"):
             self._create_schema()
             sql = sql.replace("BLOB", "BYTEA").removesuffix(" WITHOUT ROWID")
@@ -75,11 +75,11 @@ class _Session(Session):
 
     def lock(self, key: int, *, exclusive: bool) -> None:
         function = "pg_advisory_xact_lock" if exclusive else "pg_advisory_xact_lock_shared"
-        self.rows(f"SELECT {function}(?::int, ?::int)", _LOCK_SPACE, key)
+        self.execute(f"SELECT {function}(?::int, ?::int)", _LOCK_SPACE, key)
 
     def add_ids(self, metric: int, epoch: int, ids: set[bytes]) -> set[bytes]:
         # In order, so that two replicas that hold the same retries cannot deadlock.
-        added = self.rows(
+        added = self.execute(
             """INSERT INTO uploads
                 SELECT ?, ?, substring(joined FROM at FOR 16)
                 FROM (SELECT ?::bytea) AS ids (joined), generate_series(1, length(joined), 16) AS at
@@ -91,10 +91,10 @@ class _Session(Session):
         return ids - {upload_id for (upload_id,) in added}
 
     def can_write(self) -> bool:
-        return self.rows("SELECT current_setting('transaction_read_only')") == [("off",)]
+        return self.execute("SELECT current_setting('transaction_read_only')") == [("off",)]
 
     def tables(self) -> set[str]:
-        found = self.rows("SELECT tablename::text FROM pg_tables WHERE schemaname = 'hushgram'")
+        found = self.execute("SELECT tablename::text FROM pg_tables WHERE schemaname = 'hushgram'")
         return {name for (name,) in found}
 
     def close(self) -> None:
@@ -102,5 +102,5 @@ class _Session(Session):
 
     def _create_schema(self) -> None:
         # IF NOT EXISTS would demand the right to create one even when it is there.
-        if not self.rows("SELECT 1 FROM pg_namespace WHERE nspname = 'hushgram'"):
-            self.rows("CREATE SCHEMA hushgram")
+        if not self.execute("SELECT 1 FROM pg_namespace WHERE nspname = 'hushgram'"):
+            self.execute("CREATE SCHEMA hushgram")

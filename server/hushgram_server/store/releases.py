@@ -54,14 +54,14 @@ def page_size(served: Served) -> int:
 
 
 def add(session: Session, metric_id: int, release: Stored, parts: Mapping[int, StoredPart]) -> None:
-    session.rows(
+    session.execute(
         """INSERT INTO releases (metric, epoch, is_fresh, spent, window_spent, published)
             VALUES (?, ?, ?, ?, ?, ?)""",
         *(metric_id, release.epoch, int(release.is_fresh), release.spent, release.window_spent),
         to_blob(release.published),
     )
     for version, (reports, spent, measured) in parts.items():
-        session.rows(
+        session.execute(
             """INSERT INTO parts (metric, epoch, version, reports, spent, shares, added_variance)
                 VALUES (?, ?, ?, ?, ?, ?, ?)""",
             *(metric_id, release.epoch, version, reports, spent),
@@ -79,15 +79,15 @@ def fill_in(
         published = np.sum([weights[n] * each.shares for n, each in measured.items()], axis=0)
     else:
         sql = "SELECT published FROM releases WHERE metric = ? AND epoch < ? ORDER BY epoch DESC"
-        before = session.rows(f"{sql} LIMIT 1", served.id, epoch)
+        before = session.execute(f"{sql} LIMIT 1", served.id, epoch)
         published = from_blob(before[0][0]) if before else np.full(len(bins), 1 / len(bins))
-    session.rows(
+    session.execute(
         "UPDATE releases SET is_fresh = ?, published = ? WHERE metric = ? AND epoch = ?",
         *(int(bool(measured)), to_blob(published), served.id, epoch),
     )
     for version, each in measured.items():
         arrays = each.shares, each.added_variance, each.collisions
-        session.rows(
+        session.execute(
             """UPDATE parts SET shares = ?, added_variance = ?, collisions = ?
                 WHERE metric = ? AND epoch = ? AND version = ?""",
             *(None if array is None else to_blob(array) for array in arrays),
@@ -107,12 +107,12 @@ def bins_of(session: Session, served: Served, turnouts: Mapping[int, Reports]) -
 
 def first_epoch(session: Session, metric_id: int, epochs: range) -> int | None:
     sql = f"SELECT MIN(epoch) FROM releases WHERE {_IN_RANGE}"
-    ((epoch,),) = session.rows(sql, metric_id, epochs.start, epochs.stop)
+    ((epoch,),) = session.execute(sql, metric_id, epochs.start, epochs.stop)
     return None if epoch is None else int(epoch)
 
 
 def of(session: Session, metric_id: int, epochs: range) -> dict[int, Stored]:
-    rows = session.rows(
+    rows = session.execute(
         f"SELECT epoch, is_fresh, spent, window_spent, published FROM releases WHERE {_IN_RANGE}",
         *(metric_id, epochs.start, epochs.stop),
     )
@@ -125,7 +125,7 @@ def of(session: Session, metric_id: int, epochs: range) -> dict[int, Stored]:
 def turnouts(session: Session, metric_id: int, epochs: range) -> dict[int, Reports]:
     sql = f"SELECT epoch, version, reports FROM parts WHERE {_IN_RANGE} ORDER BY epoch, version"
     found: dict[int, Reports] = defaultdict(dict)
-    for epoch, version, reports in session.rows(sql, metric_id, epochs.start, epochs.stop):
+    for epoch, version, reports in session.execute(sql, metric_id, epochs.start, epochs.stop):
         found[epoch][version] = reports
     return dict(found)
 
@@ -133,12 +133,12 @@ def turnouts(session: Session, metric_id: int, epochs: range) -> dict[int, Repor
 def first_page(session: Session, served: Served, epochs: range) -> range:
     """Return as much of a range as holds one page of releases."""
     sql = f"SELECT epoch FROM releases WHERE {_IN_RANGE} ORDER BY epoch LIMIT 1 OFFSET ?"
-    beyond = session.rows(sql, served.id, epochs.start, epochs.stop, page_size(served))
+    beyond = session.execute(sql, served.id, epochs.start, epochs.stop, page_size(served))
     return range(epochs.start, beyond[0][0]) if beyond else epochs
 
 
 def measured(session: Session, served: Served, epochs: range) -> list[Measured]:
-    rows = session.rows(
+    rows = session.execute(
         f"""SELECT epoch, version, reports, shares, added_variance, collisions FROM parts
             WHERE {_IN_RANGE} ORDER BY epoch, version""",
         *(served.id, epochs.start, epochs.stop),
@@ -164,7 +164,7 @@ def measured(session: Session, served: Served, epochs: range) -> list[Measured]:
 
 def count(session: Session, metric_id: int, epochs: range) -> int:
     sql = f"SELECT COUNT(*) FROM releases WHERE {_IN_RANGE}"
-    return int(session.rows(sql, metric_id, epochs.start, epochs.stop)[0][0])
+    return int(session.execute(sql, metric_id, epochs.start, epochs.stop)[0][0])
 
 
 def spending(
@@ -172,7 +172,7 @@ def spending(
 ) -> Sequence[tuple[int, float]]:
     """Return each epoch in which the lanes of this version spent, in order, and how much."""
     sharing = [n for n, other in served.versions.by_number.items() if other.lanes == version.lanes]
-    return session.rows(
+    return session.execute(
         f"""SELECT epoch, MAX(spent) FROM parts WHERE {_IN_RANGE} AND spent > 0
             AND version IN ({", ".join(map(str, sharing))}) GROUP BY epoch ORDER BY epoch""",
         *(served.id, epochs.start, epochs.stop),

@@ -29,8 +29,8 @@ def delete_some(session: Session, served: Served) -> None:
         return
     page = releases.first_page(session, served, needless)
     for table in ("releases", "sketches"):
-        session.rows(f"DELETE FROM {table} WHERE metric = ? AND epoch < ?", served.id, page.stop)
-    session.rows(
+        session.execute(f"DELETE FROM {table} WHERE metric = ? AND epoch < ?", served.id, page.stop)
+    session.execute(
         """UPDATE parts SET shares = NULL, added_variance = NULL, collisions = NULL
             WHERE metric = ? AND epoch >= ? AND epoch < ?""",
         *(served.id, page.start, page.stop),
@@ -38,9 +38,9 @@ def delete_some(session: Session, served: Served) -> None:
     # An empty epoch shows the estimate before it, and what its window has spent.
     shown = estimates.newest_up_to(session, served.id, page.stop)
     for table in ("estimates", "listings"):
-        session.rows(f"DELETE FROM {table} WHERE metric = ? AND epoch < ?", served.id, shown)
+        session.execute(f"DELETE FROM {table} WHERE metric = ? AND epoch < ?", served.id, shown)
     versions = [version.metric for version in served.versions.by_number.values()]
     window = max(each.window - each.stride for each in versions)
     sql = "DELETE FROM parts WHERE metric = ? AND epoch < ?"
-    session.rows(sql, served.id, min(shown, page.stop - window))
+    session.execute(sql, served.id, min(shown, page.stop - window))
     catalog.update(session, served.id, expired=page.stop - 1)

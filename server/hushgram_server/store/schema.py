@@ -75,7 +75,7 @@ def stored_format(session: Session, name: str) -> int | None:
         return None
     if "hushgram" not in tables:
         raise InputError(f"database {name} holds another program's tables; choose a new one")
-    ((version,),) = session.rows("SELECT format FROM hushgram")
+    ((version,),) = session.execute("SELECT format FROM hushgram")
     if version > FORMAT_VERSION:
         raise HushgramError(
             f"database {name} has format {version}, and this hushgram reads {FORMAT_VERSION}; "
@@ -86,14 +86,14 @@ def stored_format(session: Session, name: str) -> int | None:
 
 def create_tables(session: Session, format_version: int, *, is_backup: bool) -> None:
     for table, columns in tables_of(format_version).items():
-        session.rows(f"CREATE TABLE {table} {columns}")
-    session.rows("INSERT INTO hushgram VALUES (?, ?, NULL)", format_version, int(is_backup))
+        session.execute(f"CREATE TABLE {table} {columns}")
+    session.execute("INSERT INTO hushgram VALUES (?, ?, NULL)", format_version, int(is_backup))
 
 
 def lock_all(session: Session) -> None:
     """Shut out every other writer, on every replica, until the transaction ends."""
     session.lock(CATALOG_LOCK, exclusive=True)
-    for (metric_id,) in session.rows("SELECT id FROM metrics ORDER BY 1"):
+    for (metric_id,) in session.execute("SELECT id FROM metrics ORDER BY 1"):
         session.lock(metric_id, exclusive=True)
 
 

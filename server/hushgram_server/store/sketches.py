@@ -13,14 +13,14 @@ _IN_RANGE = "metric = ? AND epoch >= ? AND epoch < ?"
 
 
 def add(session: Session, metric_id: int, epoch: int, version: int, sketch: Sketch) -> None:
-    session.rows(
+    session.execute(
         "INSERT INTO sketches VALUES (?, ?, ?, ?, ?, ?)",
         *(metric_id, epoch, version, sketch.unit, sketch.added_variance, pack_steps(sketch.steps)),
     )
 
 
 def of(session: Session, served: Served, epoch: int) -> list[Sketched]:
-    rows = session.rows(
+    rows = session.execute(
         """SELECT version, reports, steps, unit, sketches.added_variance
             FROM sketches JOIN parts USING (metric, epoch, version)
             WHERE metric = ? AND epoch = ? ORDER BY version""",
@@ -40,27 +40,27 @@ def of(session: Session, served: Served, epoch: int) -> list[Sketched]:
 def newest_epochs(session: Session, metric_id: int, epochs: range, most: int) -> list[int]:
     """Return the epochs of a range that have a sketch, the newest first."""
     sql = f"SELECT DISTINCT epoch FROM sketches WHERE {_IN_RANGE} ORDER BY epoch DESC LIMIT ?"
-    return [epoch for (epoch,) in session.rows(sql, metric_id, epochs.start, epochs.stop, most)]
+    return [epoch for (epoch,) in session.execute(sql, metric_id, epochs.start, epochs.stop, most)]
 
 
 def add_listing(session: Session, metric_id: int, epoch: int, listing: Listing) -> None:
     found = [each._asdict() | {"text": each.text.decode()} for each in listing.found]
     packed = zlib.compress(json.dumps(found).encode())
     sql = "INSERT INTO listings VALUES (?, ?, ?, ?)"
-    session.rows(sql, metric_id, epoch, listing.release, packed)
+    session.execute(sql, metric_id, epoch, listing.release, packed)
 
 
 def listings(session: Session, served: Served, epochs: range) -> dict[int, Listing]:
     if not served.metric.kind.code:
         return {}
     sql = f"SELECT epoch, number, found FROM listings WHERE {_IN_RANGE}"
-    rows = session.rows(sql, served.id, epochs.start, epochs.stop)
+    rows = session.execute(sql, served.id, epochs.start, epochs.stop)
     return {epoch: _listing(number, found) for epoch, number, found in rows}
 
 
 def listing_at(session: Session, metric_id: int, epoch: int) -> Listing:
     """Return that of the newest release up to this epoch."""
-    rows = session.rows(
+    rows = session.execute(
         """SELECT number, found FROM listings WHERE metric = ? AND epoch <= ?
             ORDER BY epoch DESC LIMIT 1""",
         *(metric_id, epoch),

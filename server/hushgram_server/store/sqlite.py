@@ -33,15 +33,15 @@ class Sqlite(Database):
 
     def prepare(self) -> None:
         with self._session() as session:
-            session.rows("PRAGMA journal_mode = WAL")
+            session.execute("PRAGMA journal_mode = WAL")
 
     def scrub(self) -> bool:
         """The log holds each earlier state of a tally, and two in a row differ by one report."""
         with self._session() as session, self._writing.held(session):
             # A backup may be reading. Uploads wait while we do, so give up soon and come back.
-            session.rows("PRAGMA busy_timeout = 100")
-            ((blocked, _, _),) = session.rows("PRAGMA wal_checkpoint(TRUNCATE)")
-            session.rows(f"PRAGMA busy_timeout = {_BUSY_MS}")
+            session.execute("PRAGMA busy_timeout = 100")
+            ((blocked, _, _),) = session.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            session.execute(f"PRAGMA busy_timeout = {_BUSY_MS}")
         return not blocked
 
     def has_room(self) -> bool:
@@ -52,7 +52,7 @@ class Sqlite(Database):
         self._writing.close()
 
     def _connect(self) -> Session:
-        return _Session(self._path, self._writing)
+        return _SqliteSession(self._path, self._writing)
 
 
 class _WriteLock:
@@ -74,7 +74,7 @@ class _WriteLock:
     @contextmanager
     def held(self, session: Session) -> Iterator[None]:
         with self._threads:
-            if self._processes is None and session.rows("PRAGMA journal_mode") == [("wal",)]:
+            if self._processes is None and session.execute("PRAGMA journal_mode") == [("wal",)]:
                 lock = _open(self._path)
                 lock.execute("PRAGMA journal_mode = MEMORY")
                 self._processes = lock
@@ -99,7 +99,7 @@ def _open(path: str) -> sqlite3.Connection:
     )
 
 
-class _Session(Session):
+class _SqliteSession(Session):
     def __init__(self, path: str, writing: _WriteLock) -> None:
         super().__init__()
         self._writing = writing
@@ -107,18 +107,18 @@ class _Session(Session):
         self._connection = _open(path)
         try:
             # Less than this, and power loss could undo a release that was already read.
-            self.rows("PRAGMA synchronous = EXTRA")
-            self.rows("PRAGMA fullfsync = ON")
-            self.rows("PRAGMA secure_delete = ON")
-            self.rows("PRAGMA temp_store = MEMORY")
+            self.execute("PRAGMA synchronous = EXTRA")
+            self.execute("PRAGMA fullfsync = ON")
+            self.execute("PRAGMA secure_delete = ON")
+            self.execute("PRAGMA temp_store = MEMORY")
             # When SQLite moves rows between pages, it leaves copies that secure_delete misses.
             # What lies a page deep in a row is on overflow pages, which never move.
-            self.padding = bytes(self.rows("PRAGMA page_size")[0][0])
+            self.padding = bytes(self.execute("PRAGMA page_size")[0][0])
         except sqlite3.Error:
             self.close()
             raise
 
-    def rows(self, sql: str, *parameters: Any) -> list[Any]:
+    def execute(self, sql: str, *parameters: Any) -> list[Any]:
         return self._connection.execute(sql, parameters).fetchall()
 
     @contextmanager
@@ -137,21 +137,25 @@ class _Session(Session):
             UNION ALL SELECT at + 16, substr(?3, at, 16) FROM each WHERE at < length(?3))"""
         parameters = (metric, epoch, b"".join(sorted(ids)))
         with suppress(sqlite3.IntegrityError):  # Which undoes the statement, and no more.
-            self.rows(f"{each} INSERT INTO uploads SELECT ?1, ?2, id FROM each", *parameters)
+            self.execute(f"{each} INSERT INTO uploads SELECT ?1, ?2, id FROM each", *parameters)
             return set()
-        known = self.rows(
+        known = self.execute(
             f"""{each} SELECT id FROM each WHERE EXISTS (
                 SELECT 1 FROM uploads WHERE metric = ?1 AND epoch = ?2 AND id = each.id)""",
             *parameters,
         )
-        self.rows(f"{each} INSERT OR IGNORE INTO uploads SELECT ?1, ?2, id FROM each", *parameters)
+        self.execute(
+            f"{each} INSERT OR IGNORE INTO uploads SELECT ?1, ?2, id FROM each", *parameters
+        )
         return {upload_id for (upload_id,) in known}
 
     def can_write(self) -> bool:
         return os.access(self._path, os.W_OK)
 
     def tables(self) -> set[str]:
-        return {name for (name,) in self.rows("SELECT name FROM sqlite_master WHERE type='table'")}
+        return {
+            name for (name,) in self.execute("SELECT name FROM sqlite_master WHERE type='table'")
+        }
 
     def close(self) -> None:
         self._connection.close()

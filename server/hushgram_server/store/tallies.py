@@ -46,9 +46,9 @@ def add(
     """Each row of a code is stored apart, so that a report rewrites only its own."""
     key = (metric_id, epoch, version, row, session.shard)
     where = "metric = ? AND epoch = ? AND version = ? AND code_row = ? AND shard = ?"
-    before = session.rows(f"SELECT reports, tally FROM tallies WHERE {where}", *key)
+    before = session.execute(f"SELECT reports, tally FROM tallies WHERE {where}", *key)
     total = _sum([*before, (more.reports, more.tally.astype("<i8").tobytes())])
-    session.rows(
+    session.execute(
         """INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?)
             ON CONFLICT (metric, epoch, version, code_row, shard)
             DO UPDATE SET reports = excluded.reports, tally = excluded.tally""",
@@ -58,18 +58,18 @@ def add(
 
 def oldest_epochs(session: Session) -> dict[int, int]:
     """Return, for each metric that has one, the oldest open epoch with reports."""
-    return dict(session.rows("SELECT metric, MIN(epoch) FROM tallies GROUP BY metric"))
+    return dict(session.execute("SELECT metric, MIN(epoch) FROM tallies GROUP BY metric"))
 
 
 def oldest_epoch(session: Session, metric_id: int) -> int | None:
-    ((epoch,),) = session.rows("SELECT MIN(epoch) FROM tallies WHERE metric = ?", metric_id)
+    ((epoch,),) = session.execute("SELECT MIN(epoch) FROM tallies WHERE metric = ?", metric_id)
     return None if epoch is None else int(epoch)
 
 
 def of(session: Session, metric_id: int, epoch: int) -> dict[int, OpenTally]:
     """Return the tally of each version with reports, in the order of their numbers."""
     shards: dict[int, dict[int, list[tuple[int, bytes]]]] = defaultdict(lambda: defaultdict(list))
-    for version, row, reports, tally in session.rows(
+    for version, row, reports, tally in session.execute(
         """SELECT version, code_row, reports, tally FROM tallies
             WHERE metric = ? AND epoch = ? ORDER BY version""",
         *(metric_id, epoch),
@@ -85,7 +85,7 @@ def postpone(
     session: Session, metric_id: int, overdue: int, up_since: float, now: float
 ) -> dict[int, float]:
     """Return how long each overdue epoch has been served since it fell due, by any replica."""
-    session.rows(
+    session.execute(
         """INSERT INTO postponed SELECT DISTINCT metric, epoch, 0, CAST(? AS DOUBLE PRECISION)
             FROM tallies WHERE metric = ? AND epoch <= ?
             ON CONFLICT (metric, epoch) DO UPDATE SET counted_at = excluded.counted_at,
@@ -94,34 +94,34 @@ def postpone(
             WHERE excluded.counted_at > postponed.counted_at""",
         *(now, metric_id, overdue, up_since, up_since),
     )
-    return dict(session.rows("SELECT epoch, waited FROM postponed WHERE metric = ?", metric_id))
+    return dict(session.execute("SELECT epoch, waited FROM postponed WHERE metric = ?", metric_id))
 
 
 def remove(session: Session, metric_id: int, epoch: int) -> None:
     for table in ("tallies", "id_keys", "postponed"):
-        session.rows(f"DELETE FROM {table} WHERE metric = ? AND epoch = ?", metric_id, epoch)
+        session.execute(f"DELETE FROM {table} WHERE metric = ? AND epoch = ?", metric_id, epoch)
 
 
 def erase_some_ids(session: Session, served: Served) -> None:
     """Erase one batch of closed epochs' ids. A large delete could fill the disk with its log."""
     closed = "FROM uploads WHERE metric = ? AND epoch <= ?"
     key = (served.id, served.mark)
-    bound = session.rows(
+    bound = session.execute(
         f"SELECT epoch, id {closed} ORDER BY epoch, id LIMIT 1 OFFSET ?", *key, ERASE_BATCH
     )
     if bound:
         where = "metric = ? AND (epoch, id) < (?, ?)"
-        session.rows(f"DELETE FROM uploads WHERE {where}", served.id, *bound[0])
+        session.execute(f"DELETE FROM uploads WHERE {where}", served.id, *bound[0])
     else:
-        session.rows(f"DELETE {closed}", *key)
+        session.execute(f"DELETE {closed}", *key)
         catalog.update(session, served.id, erased=served.mark)
 
 
 def _id_key(session: Session, metric_id: int, epoch: int) -> bytes:
     select = "SELECT secret FROM id_keys WHERE metric = ? AND epoch = ?"
-    while not (found := session.rows(select, metric_id, epoch)):
+    while not (found := session.execute(select, metric_id, epoch)):
         insert = "INSERT INTO id_keys VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-        session.rows(insert, metric_id, epoch, session.padding, os.urandom(16))
+        session.execute(insert, metric_id, epoch, session.padding, os.urandom(16))
     return bytes(found[0][0])
 
 

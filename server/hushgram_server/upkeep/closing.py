@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from hushgram_server.discover.sketch import Sketch
 from hushgram_server.observe import monitoring
 from hushgram_server.publish.lane import Publication
-from hushgram_server.publish.lanes import Counted, charge_lost, publish_tallies
 from hushgram_server.publish.mixture import sum_by_name
+from hushgram_server.publish.versions import Counted, charge_lost, publish_tallies
 from hushgram_server.store import catalog, lanes, losses, releases, sketches, tallies
 from hushgram_server.store.catalog import Catalog, Served, Version
 from hushgram_server.store.database import Database, Session

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hushgram_server.publish import lane, lanes, policy
-from hushgram_server.publish.lanes import Counted, charge_lost, publish_tallies
+from hushgram_server.publish import lane, policy, versions
 from hushgram_server.publish.publisher import Publisher
 from hushgram_server.publish.saved import load_lane
+from hushgram_server.publish.versions import Counted, charge_lost, publish_tallies
 from tests.support.publishing import metric_of, publish_tally
 
 BUDGETS = ["1.0", "0.3", "0.7", "2.5", "0.30000000000000004"]
@@ -65,7 +65,7 @@ def test_no_window_draws_more_noise_than_its_budget_pays_for(make_offer, stride,
     with (
         patch.object(lane, "make_offer", make_offer),
         patch.object(lane, "discrete_laplace", lambda r, *a: rates.append(r) or draw(r, *a)),
-        patch.object(lanes, "random_bytes", rng.bytes),
+        patch.object(versions, "random_bytes", rng.bytes),
     ):
         for event, amount in events:
             if event == "publish":

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hushgram_common.reports import randomize
-from hushgram_server.publish import lanes
+from hushgram_server.publish import versions
 from hushgram_server.publish.measurement import NoiseModel
 from hushgram_server.publish.seeded import SeededLanes
 from tests.support.publishing import metric_of, publish_tally
@@ -63,7 +63,7 @@ def test_any_number_of_reports_gives_finite_figures(keys, epsilon):
 
 def test_a_lane_saved_after_each_epoch_publishes_as_one_kept_in_memory(monkeypatch):
     metric, saved = metric_of(50, window=6, epsilon=500.0, oracle="grr"), None
-    monkeypatch.setattr(lanes, "random_bytes", np.random.default_rng(0).bytes)
+    monkeypatch.setattr(versions, "random_bytes", np.random.default_rng(0).bytes)
     in_memory, tally = SeededLanes(metric, np.random.default_rng(0).bytes), np.zeros(50, int)
     tally[0] = 10_000
     for epoch in range(40):

@@ -36,10 +36,10 @@ def migrate(session: Session, format_version: int) -> None:
         step, after = _STEP_FROM[earlier], tables_of(earlier + 1)
         changed = [name for name, columns in step.before.items() if columns]
         for name in changed:
-            session.rows(f"ALTER TABLE {name} RENAME TO old_{name}")
+            session.execute(f"ALTER TABLE {name} RENAME TO old_{name}")
         for name in (name for name in step.before if name in after):
-            session.rows(f"CREATE TABLE {name} {after[name]}")
+            session.execute(f"CREATE TABLE {name} {after[name]}")
         step.fill(session)
         for name in changed:
-            session.rows(f"DROP TABLE old_{name}")
-    session.rows("UPDATE hushgram SET format = ?", FORMAT_VERSION)
+            session.execute(f"DROP TABLE old_{name}")
+    session.execute("UPDATE hushgram SET format = ?", FORMAT_VERSION)

@@ -53,7 +53,7 @@ _LANE_ARRAYS = (
 
 
 def fill(session: Session) -> None:
-    for metric_id, name, retired, first_size, declared in session.rows(
+    for metric_id, name, retired, first_size, declared in session.execute(
         """SELECT id, name, retired, first_size, json
             FROM old_metrics JOIN old_definitions ON id = metric"""
     ):
@@ -66,18 +66,18 @@ def fill(session: Session) -> None:
             _fill_version(session, metric_id, number, _with_bins(metric, size), retired)
         _fill_aliases(session, metric_id, metric, sizes)
         _fill_lanes(session, metric_id, metric, sizes)
-    session.rows(
+    session.execute(
         """INSERT INTO tallies
             SELECT metric, epoch, current_version, 0, shard, reports, padding, tally
             FROM old_tallies JOIN metrics ON id = metric"""
     )
-    session.rows(
+    session.execute(
         """INSERT INTO releases SELECT metric, epoch,
             CASE WHEN measurement IS NULL THEN 0 ELSE 1 END, spent, window_spent, published
             FROM old_releases"""
     )
     quarters = ", ".join(_slice("estimate", place, of=4) for place in range(4))
-    session.rows(
+    session.execute(
         f"""INSERT INTO estimates (metric, epoch, shares, low, high, drift)
             SELECT metric, epoch, {quarters} FROM old_estimates"""
     )
@@ -86,7 +86,7 @@ def fill(session: Session) -> None:
 def _sizes(session: Session, metric_id: int, first: int, last: int) -> list[int]:
     """Return each number of bins that the metric is known to have had, in rising order."""
     sql = "SELECT DISTINCT length(published) / 8 FROM old_releases WHERE metric = ?"
-    return sorted({first, last, *(size for (size,) in session.rows(sql, metric_id))})
+    return sorted({first, last, *(size for (size,) in session.execute(sql, metric_id))})
 
 
 def _with_bins(metric: Metric, size: int) -> Metric:
@@ -98,7 +98,7 @@ def _with_bins(metric: Metric, size: int) -> Metric:
 
 def _fill_metric(session: Session, metric_id: int, metric: Metric, current_version: int) -> None:
     settings = json.dumps({key: getattr(metric, key) for key in _SETTINGS})
-    session.rows(
+    session.execute(
         """INSERT INTO metrics SELECT id, name, revision, ?, ?, first_epoch, mark, readable, erased,
                 COALESCE((SELECT MIN(epoch) FROM old_releases
                     WHERE metric = id AND epoch < first_epoch), first_epoch) - 1,
@@ -111,12 +111,12 @@ def _fill_metric(session: Session, metric_id: int, metric: Metric, current_versi
 def _fill_version(
     session: Session, metric_id: int, number: int, version: Metric, retired: int
 ) -> None:
-    session.rows(
+    session.execute(
         "INSERT INTO versions VALUES (?, ?, ?, ?, ?)",
         *(metric_id, number, fingerprint(version), retired, json.dumps(version.resolved())),
     )
     halves = ", ".join(_slice("measurement", place, of=2) for place in range(2))
-    session.rows(
+    session.execute(
         f"""INSERT INTO parts (metric, epoch, version, reports, spent, shares, added_variance)
             SELECT metric, epoch, ?, reports, spent, {halves}
             FROM old_releases WHERE metric = ? AND length(published) = ?""",
@@ -133,17 +133,17 @@ def _fill_aliases(session: Session, metric_id: int, metric: Metric, sizes: list[
         digest.update(encode_field(label))
         if size not in sizes:
             alias, version = digest.digest()[:FINGERPRINT_BYTES], bisect_left(sizes, size) + 1
-            session.rows("INSERT INTO aliases VALUES (?, ?, ?)", metric_id, alias, version)
+            session.execute("INSERT INTO aliases VALUES (?, ?, ?)", metric_id, alias, version)
 
 
 def _fill_lanes(session: Session, metric_id: int, metric: Metric, sizes: list[int]) -> None:
     # By the number of cells that a lane remembers. It keeps only its ledger if none fits.
     versions = {size - metric.oracle.mirrored: n for n, size in enumerate(sizes, start=1)}
-    for (lane,) in session.rows("SELECT lane FROM old_lanes WHERE metric = ?", metric_id):
+    for (lane,) in session.execute("SELECT lane FROM old_lanes WHERE metric = ?", metric_id):
         sql = "SELECT epoch, state FROM old_lanes WHERE metric = ? AND lane = ?"
-        ((epoch, state),) = session.rows(sql, metric_id, lane)
+        ((epoch, state),) = session.execute(sql, metric_id, lane)
         named = _named_lane(state, versions)
-        session.rows("INSERT INTO lanes VALUES (?, 1, ?, ?, ?)", metric_id, lane, epoch, named)
+        session.execute("INSERT INTO lanes VALUES (?, 1, ?, ?, ?)", metric_id, lane, epoch, named)
 
 
 def _named_lane(state: bytes, versions: dict[int, int]) -> bytes:
