@@ -14,6 +14,11 @@ def test_after_a_night_of_sleep_the_demo_skips_to_the_present(monkeypatch):
         running.run_epoch(gateway)
         with Reader(server.address) as reader:
             night, newest = reader.releases("browser", last=2)
+            plugins, commands = (reader.span(name, last=1) for name in ("plugins", "commands"))
+            in_the_dark = reader.span("crashed", last=1, group="true")
+    assert plugins.low[0] > 0.3
+    assert commands.low[0] > 0.6
+    assert in_the_dark.high[1] > in_the_dark.low[1] > 0
     assert (night.status, newest.status) == ("empty", "fresh")
     assert newest.start.timestamp() <= morning < newest.end.timestamp()
 

@@ -143,6 +143,15 @@ def test_a_row_of_zeros_is_an_empty_epoch(evaluate, mode):
     assert float(empty["low"]) < float(before["low"]) < float(before["high"]) < float(empty["high"])
 
 
+def test_hindsight_revises_the_estimates_and_nothing_else(evaluate):
+    (_, live), (result, revised) = (
+        evaluate(LINES, "--seed", "1", *o) for o in ([], ["--hindsight"])
+    )
+    changed = {name for a, b in zip(live, revised, strict=True) for name in a if a[name] != b[name]}
+    assert changed == {"estimate", "low", "high"}
+    assert "in hindsight" in result.output
+
+
 def test_a_fleet_smaller_than_the_window_leaves_epochs_empty():
     releases = run([zipf(3)] * 8, Setting(devices=2, epsilon=1.0, window=4))
     assert [release.reports for release in releases] == [1, 1, 0, 0] * 2

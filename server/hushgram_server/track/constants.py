@@ -1,8 +1,8 @@
 """Every constant of the tracker, with how it was chosen.
 
 *Fitted* means chosen for the least error on the benchmark's five tuning streams and eight other
-public ones. A gain is how much the benchmark's error grows without that refinement alone.
-A checkpoint holds these values, so a change to any of them rebuilds it.
+public ones. A gain is how much the error grows without that refinement alone, on the first 500
+epochs of the benchmark. A checkpoint holds a digest of these values, so any change rebuilds it.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,7 @@ TINY = 1e-30  # Keeps a division finite.
 RULED_OUT = 4.0  # Standard deviations from a measurement. A normal error is further once in 16,000.
 NEARLY_NORMAL = 2.0  # Standard deviations of a tally. Widening nearer ones would bias small bins.
 # Of the variance that Laplace's own likelihood gives a far error. Noise then passes for a jump
-# once in three million times; with all of it, a curator's real jumps are followed later.
+# once in four million times; with all of it, a curator's real jumps are followed later.
 LONE_SPIKE = 0.75
 
 
@@ -45,7 +45,7 @@ LASTING_JUMP = 0.25  # The part of a jump that is expected to last.
 OWN_MEMORY, OWN_WEIGHT = 0.99, 0.55  # In its own bin,
 POOLED_MEMORY, POOLED_WEIGHT = 0.993, 0.55  # and in all bins.
 MOST_POOLED = 4.0  # In log odds, so that a bin unlike all the others can choose its own filter.
-# Variances of a change that lasts one epoch. They span the fitted three, which gained 0.2% more.
+# Variances of a change that lasts one epoch. Three fitted ones gain only 0.2% more.
 SCATTERS = (0.0, 6e-4, 8e-3)
 # Three more filters, for a figure that differs widely from day to day. Chosen on flights' delays.
 WILD_SCATTER = 5e-2
@@ -65,7 +65,7 @@ KINSHIP = 2.8  # What evidence for the other harmonics of a period counts for. I
 MOST_ALIKE = 0.9  # The largest part of the seasons that one pattern may explain. It gains 0.5%.
 ABSORBED = 1.0  # By theory: a level takes in a wave at the filters' whole gain. It gains 0.5%.
 
-# Lanes. These were chosen on made-up still fleets, and checked on the real streams and logs.
+# Lanes. These were not fitted, only checked: on made-up fleets, and on real streams and logs.
 LANE_MEMORY = 50  # Epochs, or a stride if that is longer. It gives the turnover to about a fifth.
 LANE_WARM_UP = 4  # After k changes, the turnover is taken 1 + this / k times as high as they show.
 LANE_CLIP = 4.0  # In standard deviations, so that one jump is soon forgotten.
@@ -95,7 +95,7 @@ HORIZON = 10  # Epochs without a measurement, over which a steady drift covers w
 # Hindsight. Chosen on the first 500 epochs of all ten streams, where half or twice these windows
 # change the error by under 1%.
 SHORT_WINDOW, LONG_WINDOW = 128, 512  # In epochs.
-HINDSIGHT_JUMP = 2.0  # In standard deviations of the level's forecast. It gains 0.6%.
+HINDSIGHT_JUMP = 2.0  # Standard deviations of the level's forecast. It gains the smoother 0.6%.
 PILOT_POWER = 1.4  # A pilot is shrunk, so the true waves are this much stronger.
 HINDSIGHT_TRUST = 0.6  # Of the variance that theory removes. All of it left one stream 77% covered.
 # These bound the time and the memory of a query.
