@@ -74,14 +74,17 @@ class _Routes:
         return await answer.send(body)
 
     async def compare(self, request: web.Request) -> web.StreamResponse:
-        parameters = Parameters(request, "metric", "group", *changes.PERIODS, "fractions")
+        parameters = Parameters(request, "metric", "group", *changes.PARAMETERS, "fractions")
         metric = await self._histograms.metric(parameters.text("metric"))
-        before, after = changes.periods_in(parameters, metric)
         fractions, answer = parameters.numbers("fractions"), Answer(self._histograms, request)
-        body = await self._histograms.compare(
-            metric.name, before, after, fractions, lambda found: answer.json(_compared(found))
-        )
-        return await answer.send(body)
+
+        async def compare(chosen: changes.Periods) -> bytes:
+            return await self._histograms.compare(
+                metric.name, *chosen, fractions, lambda found: answer.json(_compared(found))
+            )
+
+        choices = changes.periods_in(parameters, metric)
+        return await answer.send(await changes.with_reports(choices, compare))
 
     async def prometheus(self, request: web.Request) -> web.StreamResponse:
         expose = await self._gauges.read(await self._named_or_all(request))

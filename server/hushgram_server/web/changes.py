@@ -1,11 +1,15 @@
 """Which periods are compared unless a reader says, and what the page shows of a comparison."""
 
 import math
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from hushgram_common.comparisons import Comparison, is_share
+from hushgram_common.errors import NotFoundError
 from hushgram_common.kinds import Reading
 from hushgram_common.releases import MetricInfo
 from hushgram_server.query.histograms import Selection
@@ -13,7 +17,9 @@ from hushgram_server.track.estimate import Z95
 from hushgram_server.web.parameters import RANGE, Parameters, epochs_of
 from hushgram_server.web.views import View
 
-PERIODS = tuple(f"{period}_{name}" for period in ("before", "after") for name in RANGE)
+T = TypeVar("T")
+
+PARAMETERS = tuple(f"{period}_{name}" for period in ("before", "after") for name in RANGE)
 
 # A whole week or day holds each weekday or hour once, so a season does not pass for a change.
 _ROUND_SECONDS = (7 * 86_400, 86_400, 3_600, 60)
@@ -21,6 +27,11 @@ _LEAST_EPOCHS = 4
 _MOST_EPOCHS = 200
 _MOST_CELLS = 100_000
 _ROWS = 12
+
+
+class Periods(NamedTuple):
+    before: Selection
+    after: Selection
 
 
 def lately(metric: MetricInfo) -> int:
@@ -32,18 +43,37 @@ def lately(metric: MetricInfo) -> int:
     return next((n for n in lengths if _LEAST_EPOCHS <= n <= most), min(most, _LEAST_EPOCHS))
 
 
-def preceding(after: Selection, metric: MetricInfo) -> Selection:
-    """Return as many epochs as `after` has, just before it."""
+def periods_to_try(metric: MetricInfo, before: Selection, after: Selection) -> list[Periods]:
+    """Fill in what the reader left open: "after" is lately, and "before" just precedes it.
+
+    Reports may have begun long after the metric was declared, so shorter periods follow.
+    """
+    open_ended, afters = Selection(group=after.group), [after]
+    if after == open_ended:
+        epochs = lately(metric)
+        lengths = [epochs >> halvings for halvings in range(epochs.bit_length())]
+        afters = [replace(after, last=length, last_epoch=metric.last_epoch) for length in lengths]
+    if before != open_ended:
+        return [Periods(before, afters[0])]
+    return [Periods(_preceding(each, metric), each) for each in afters]
+
+
+def periods_in(parameters: Parameters, metric: MetricInfo) -> list[Periods]:
+    given = (parameters.selection(metric, prefix) for prefix in ("before_", "after_"))
+    return periods_to_try(metric, *given)
+
+
+async def with_reports(choices: list[Periods], compare: Callable[[Periods], Awaitable[T]]) -> T:
+    """Compare the first periods of which neither is empty."""
+    for periods in choices[:-1]:
+        with suppress(NotFoundError):
+            return await compare(periods)
+    return await compare(choices[-1])
+
+
+def _preceding(after: Selection, metric: MetricInfo) -> Selection:
     epochs = epochs_of(after, metric)
     return Selection(last=max(1, len(epochs)), last_epoch=epochs.start - 1, group=after.group)
-
-
-def periods_in(parameters: Parameters, metric: MetricInfo) -> tuple[Selection, Selection]:
-    before, after = (parameters.selection(metric, prefix) for prefix in ("before_", "after_"))
-    unbounded = Selection(group=after.group)
-    if after == unbounded:
-        after = replace(after, last=lately(metric), last_epoch=metric.last_epoch)
-    return preceding(after, metric) if before == unbounded else before, after
 
 
 def scores(comparison: Comparison) -> list[float]:

@@ -68,9 +68,7 @@ class _Routes:
         def encode(metrics: list[MetricInfo]) -> bytes:
             names, view = [metric.name for metric in metrics], None
             if name in names:
-                metric = metrics[names.index(name)]
-                view = metric_view(metric, self._histograms.silence(name))
-                view["lately"] = changes.lately(metric)
+                view = metric_view(metrics[names.index(name)], self._histograms.silence(name))
             return answer.json({"now": self._histograms.now(), "names": names, "metric": view})
 
         return await answer.send(await self._histograms.metrics(encode))
@@ -129,9 +127,17 @@ class _Routes:
 
     async def change(self, request: web.Request) -> web.StreamResponse:
         """The change in the bins and the quantiles, and a sentence on each of the groups."""
-        parameters = Parameters(request, "metric", "group", *changes.PERIODS)
+        parameters = Parameters(request, "metric", "group", *changes.PARAMETERS)
         metric = await self._histograms.metric(parameters.text("metric"))
-        periods, reading = changes.periods_in(parameters, metric), KINDS[metric.kind].reading
+        choices = changes.periods_in(parameters, metric)
+        try:
+            view = await changes.with_reports(choices, partial(self._change, metric))
+        except (InputError, NotFoundError) as error:  # It says what is wrong with the periods.
+            view = {"refusal": str(error)}
+        return await Answer(self._histograms, request).send_json("change", lambda: view)
+
+    async def _change(self, metric: MetricInfo, periods: changes.Periods) -> View:
+        reading, chosen = KINDS[metric.kind].reading, periods.after.group
         main = MAIN_FRACTIONS if reading is Reading.RANGES else ()
 
         async def compare(group: str, fractions: tuple[float, ...]) -> View:
@@ -139,16 +145,14 @@ class _Routes:
             encode = partial(changes.change_view, reading=reading)
             return await self._histograms.compare(metric.name, before, after, fractions, encode)
 
-        chosen = parameters.text("group")
+        tables = [await compare(chosen, fractions) for fractions in dict.fromkeys([main, ()])]
         groups = [] if chosen else await largest_groups(self._histograms, metric)
-        try:
-            view: View = {
-                "tables": [await compare(chosen, each) for each in dict.fromkeys([main, ()])],
-                "groups": [(await compare(group, main))["sentence"] for group in groups],
-            }
-        except (InputError, NotFoundError) as error:  # It says what is wrong with the periods.
-            view = {"refusal": str(error)}
-        return await Answer(self._histograms, request).send_json("change", lambda: view)
+        ranges = (epochs_of(period, metric) for period in periods)
+        return {
+            "periods": [{"first": epochs.start, "last": epochs.stop - 1} for epochs in ranges],
+            "tables": tables,
+            "groups": [(await compare(group, main))["sentence"] for group in groups],
+        }
 
     async def _selected(self, parameters: Parameters) -> tuple[MetricInfo, Selection]:
         metric = await self._histograms.metric(parameters.text("metric"))

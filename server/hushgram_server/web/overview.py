@@ -4,9 +4,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from hushgram_common.bins import OVER
+from hushgram_common.bins import NONE, OTHER, OVER
 from hushgram_common.comparisons import Comparison
 from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.kinds import KINDS, Reading
@@ -32,10 +32,25 @@ _READING_SECONDS = 1.0  # Then the page gets what there is, and the rest when it
 _FALSE_ALARMS = 0.05  # The chance that the page calls any metric changed when none has.
 
 
+class _Change(NamedTuple):
+    view: View
+    chance: float  # That noise alone made it.
+    bin: str  # The one that moved most surely, if any clearly did.
+
+    @classmethod
+    def of(cls, found: Comparison) -> Self:
+        scores = dict(zip(found.bins, changes.scores(found), strict=True))
+        moved = max(() if found.of_quantiles else found.clear, key=scores.__getitem__, default="")
+        seconds = (found.after_period.end - found.after_period.start).total_seconds()
+        return cls({"sentence": found.sentence, "seconds": seconds}, changes.chance(found), moved)
+
+
+_NO_CHANGE = _Change({}, 1.0, "")
+
+
 class _Glance(NamedTuple):
     figures: View
-    change: View
-    chance: float  # That noise alone made the change.
+    change: _Change
 
 
 class Overview:
@@ -52,8 +67,8 @@ class Overview:
             brief = brief_view(metric, self._histograms.silence(metric.name))
             if (glance := glances.get(metric.name)) is None:
                 return brief
-            has_changed = glance.chance * len(metrics) < _FALSE_ALARMS
-            return brief | glance.figures | ({"change": glance.change} if has_changed else {})
+            has_changed = glance.change.chance * len(metrics) < _FALSE_ALARMS
+            return brief | glance.figures | ({"change": glance.change.view} if has_changed else {})
 
         return lambda: [view(metric) for metric in metrics]
 
@@ -62,25 +77,26 @@ class Overview:
         with suppress(NotFoundError):  # Retention has just taken the last release.
             figures = await read_figures(self._histograms, metric, Selection(last=1), digest)
         if not figures:
-            return _Glance({"top": [], "quantiles": []}, {}, 1.0)
-        change, chance, moved = await self._change(metric)
-        drawn = moved or figures["top"][0]["name"]
+            return _Glance({"top": [], "quantiles": []}, _NO_CHANGE)
+        change = await self._change(metric)
+        drawn = change.bin or figures["top"][0]["name"]
         epochs = max(_LINE_EPOCHS, 2 * changes.lately(metric))
         epochs = min(epochs, max(1, _LINE_CELLS // len(metric.bins)))
         line = Timeline([drawn], metric.kind, epochs, points=_LINE_EPOCHS)
         recent = Selection(last=epochs)
         (series,) = await self._histograms.fold(metric.name, recent, line.add, line.series)
-        return _Glance(figures | {"line": series}, change, chance)
+        return _Glance(figures | {"line": series}, change)
 
     def _figures(self, metric: MetricInfo, release: Release, quantiles: list[Quantile]) -> View:
         ends = ends_of(self._histograms.declared(metric.name).kind)
         if not release.reports or says_nothing(release, ends):
             return {}
-        reading, ranked = KINDS[metric.kind].reading, largest(release, _TOP_BINS + 1)
-        if reading in (Reading.HOLDERS, Reading.RATES):
-            ranked = [place for place in ranked if release.bins[place] != OVER]
+        kind, ranked = KINDS[metric.kind], largest(release, _TOP_BINS + 2)
+        is_capped = kind.reading in (Reading.HOLDERS, Reading.RATES)
+        dull = (OVER,) if is_capped else (OTHER, NONE) if kind.finds_bins else ()
+        ranked = [place for place in ranked if release.bins[place] not in dull] or ranked
         shown = [ranked[0], *(place for place in ranked[1:_TOP_BINS] if release.low[place] > 0)]
-        if reading is Reading.YES_OR_NO:
+        if kind.reading is Reading.YES_OR_NO:
             shown = [release.bins.index("true")]
         top = [
             {"name": release.bins[place]}
@@ -90,18 +106,13 @@ class Overview:
         main = [asdict(each) for each in quantiles if each.fraction in MAIN_FRACTIONS]
         return {"top": top, "quantiles": main, "devices": release.devices}
 
-    async def _change(self, metric: MetricInfo) -> tuple[View, float, str]:
-        """Return its view, the chance that it is noise, and the bin that moved most surely."""
-        epochs = changes.lately(metric)
-        after = Selection(last=epochs, last_epoch=metric.last_epoch)
+    async def _change(self, metric: MetricInfo) -> _Change:
         fractions = MAIN_FRACTIONS if KINDS[metric.kind].reading is Reading.RANGES else ()
 
-        def digest(found: Comparison) -> tuple[View, float, str]:
-            scores = dict(zip(found.bins, changes.scores(found), strict=True))
-            moved = max(() if fractions else found.clear, key=scores.__getitem__, default="")
-            return {"sentence": found.sentence, "epochs": epochs}, changes.chance(found), moved
+        async def compare(periods: changes.Periods) -> _Change:
+            return await self._histograms.compare(metric.name, *periods, fractions, _Change.of)
 
         with suppress(NotFoundError, InputError):  # A period is empty, or has just expired.
-            before = changes.preceding(after, metric)
-            return await self._histograms.compare(metric.name, before, after, fractions, digest)
-        return {}, 1.0, ""
+            choices = changes.periods_to_try(metric, Selection(), Selection())
+            return await changes.with_reports(choices, compare)
+        return _NO_CHANGE

@@ -1,5 +1,7 @@
 """The front page."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.support.browser import AWKWARD_LABELS, PHONE, drawn, fits_the_screen
@@ -29,6 +31,17 @@ def test_the_front_page_puts_first_what_fell_silent(page, serve):
     expect(section(page, "Silent")).to_contain_text("No report since 5 Jan 2026, 02:00 UTC")
     page.keyboard.press("Enter")  # The tile has moved, and still has the focus.
     expect(page.locator("#name")).to_have_text("gone")
+
+
+def test_a_change_shows_though_reports_began_long_after_the_metric(page, serve):
+    server = serve(category("ab"))
+    server.advance(1000)
+    for a in (900, 900, 100, 100):
+        release(server, m={"a": a, "b": 1000 - a})
+    page.goto(server.http_url)
+    expect(section(page, "Changed lately")).to_contain_text("The last 2 hours, against the 2 hours")
+    page.locator(".tile").click()
+    expect(page.locator(".sentence")).to_have_text(re.compile(r"(fell|rose) by (79|80)\."))
 
 
 def test_a_thousand_metrics_can_be_searched_on_a_phone(page, serve):

@@ -5,27 +5,20 @@ const beforeFields = new RangeFields(byId("before"), ({ first, last }) =>
   choose({ before_first: first, before_last: last }),
 );
 
-/** One epoch alone says little, so by default the recent ones are compared. */
-function periodsToCompare(metric, { span, picked, sliding, before }) {
-  const after = picked || sliding > 1 ? span : ending(metric.lastEpoch, metric.lately);
-  const kept = readable(metric, after) ?? after;
-  const preceding = ending(kept.first - 1, lengthOf(kept));
-  return { before: before ?? readable(metric, preceding) ?? preceding, after };
-}
-
-async function showChange(metric, choices, signal) {
-  const { before, after } = periodsToCompare(metric, choices);
-  beforeFields.show(metric, before);
-  byId("preceding").hidden = !choices.before;
+async function showChange(metric, { span, picked, sliding, before, group }, signal) {
+  // One epoch alone says little, so by default the server chooses some recent ones.
+  const after = picked || sliding > 1 ? span : null;
   const wanted = path("change", {
-    ...{ metric: metric.name, group: choices.group || null },
-    ...{ before_first_epoch: before.first, before_last_epoch: before.last },
-    ...{ after_first_epoch: after.first, after_last_epoch: after.last },
+    ...{ metric: metric.name, group: group || null },
+    ...{ before_first_epoch: before?.first, before_last_epoch: before?.last },
+    ...{ after_first_epoch: after?.first, after_last_epoch: after?.last },
   });
-  const { refusal, tables, groups } = await ask("change", wanted, signal);
-  const periods = [before, after].map((range) => during(timed(metric, range)));
-  offer(byId("changes"), [periods, refusal, tables, groups], () => [
-    el("p.caption", {}, `Before: ${periods[0]}`, el("br"), `After: ${periods[1]}`),
+  const { refusal, periods, tables, groups } = await ask("change", wanted, signal, true);
+  beforeFields.show(metric, before ?? periods?.[0] ?? ending(span.first - 1, lengthOf(span)));
+  byId("preceding").hidden = !before;
+  const [from, to] = (periods ?? []).map((range) => during(timed(metric, range)));
+  offer(byId("changes"), [refusal, periods, tables, groups], () => [
+    periods && el("p.caption", {}, `Before: ${from}`, el("br"), `After: ${to}`),
     refusal && el("p.absence", {}, `Nothing to compare: ${refusal}.`),
     ...(tables ?? []).map((table) => changeTable(table, metric)),
     groups?.length && el("ul", {}, ...groups.map((text) => el("li", {}, visible(text)))),

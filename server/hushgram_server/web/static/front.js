@@ -2,6 +2,7 @@
 "use strict";
 
 const SEARCH_FROM = 13; // Metrics.
+const CROWDED_FROM = 100;
 const SECTIONS = [
   ["Silent", (summary) => isSilent(summary)],
   ["Changed lately", (summary) => !summary.retired && summary.change],
@@ -18,6 +19,7 @@ async function showFront({ names }, signal) {
   document.title = "hushgram";
   byId("metric").hidden = true;
   byId("front").hidden = false;
+  byId("front").classList.toggle("crowded", names.length > CROWDED_FROM);
   const filter = byId("filter");
   filter.hidden = names.length < SEARCH_FROM;
   if (document.activeElement !== filter) filter.value = address().get("find") ?? "";
@@ -88,8 +90,8 @@ function figuresOf(summary) {
   return [el("div", {}, unit, ...figures), el("div.sparkline", {}, sparkline(line), foot)];
 }
 
-function changeOf({ change, epochSeconds }) {
-  const length = duration(change.epochs * epochSeconds).replace(/^1 /, "");
+function changeOf({ change }) {
+  const length = duration(change.seconds).replace(/^1 /, "");
   const periods = el("span.note", {}, `The last ${length}, against the ${length} before.`);
   return el("p.change", {}, visible(change.sentence), " ", periods);
 }

@@ -14,9 +14,10 @@ class Lines {
   }
 
   /** Begins with the largest bins. A flag's two bins mirror each other, so one is enough. */
-  start(names, sizes, { reading }) {
+  start(names, sizes, { reading, findsBins }) {
+    const isDull = (name) => isCap(name, { reading }) || (findsBins && name === "none");
     const largest = [...names.keys()]
-      .filter((place) => !isCap(names[place], { reading }))
+      .filter((place) => !isDull(names[place]))
       .sort((a, b) => sizes[b] - sizes[a])
       .slice(0, FIRST_LINES[reading] ?? FIRST_LABELS)
       .filter((place, rank) => !rank || sizes[place] > 0);

@@ -61,9 +61,9 @@ function hasChanged(part, answer, ...settings) {
 const rangePath = (route, metric, { first, last }, more) =>
   path(route, { metric: metric.name, first_epoch: first, last_epoch: last, ...more });
 
-/** Each part of the page keeps its last answer. Only hindsight changes, with each new release. */
-async function ask(part, wanted, signal) {
-  const question = [wanted, wanted.includes("hindsight=true") && page.lastEpoch].join();
+/** Each part of the page keeps its last answer: for good, or else until the next release. */
+async function ask(part, wanted, signal, expires = false) {
+  const question = [wanted, expires && page.lastEpoch].join();
   if (page.answers[part]?.question !== question) {
     const answer = await get(wanted, signal);
     page.answers[part] = { question, answer };
@@ -82,7 +82,7 @@ async function showHistogram(metric, choices, signal) {
   const status = span.last < metric.firstEpoch ? "expired" : isDue ? "empty" : "future";
   const read = { group: group || null, hindsight: isRevised(metric, choices) };
   const view = kept
-    ? await ask("histogram", rangePath("histogram", metric, kept, read), signal)
+    ? await ask("histogram", rangePath("histogram", metric, kept, read), signal, read.hindsight)
     : { status, reports: 0, bins: [], versions: [] };
   await chooseLines(metric, choices, view, signal);
   showWaiting();
@@ -117,7 +117,7 @@ async function showHistory(metric, { chart, span, group, hindsight }, signal) {
   const drawn = { ...read, hindsight, bin: bins };
   const blank = (bin) => ({ bin, estimate: [], low: [], high: [] });
   const history = kept
-    ? await ask("timeline", rangePath("timeline", metric, kept, drawn), signal)
+    ? await ask("timeline", rangePath("timeline", metric, kept, drawn), signal, hindsight)
     : { step: 1, points: [], series: bins.map(blank) };
   const { reading, unit } = metric;
   const whole = await withNamedStrings(history, metric, kept, signal);
@@ -138,7 +138,7 @@ async function showGroups(metric, choices, { reports }, signal) {
   if (isShown) {
     const read = { hindsight: isRevised(metric, choices), bin: lines.names };
     const wanted = rangePath("groups", metric, readable(metric, span), read);
-    const views = await ask("groups", wanted, signal);
+    const views = await ask("groups", wanted, signal, read.hindsight);
     if (hasChanged("groups", views, group)) groups.show(views, metric, group, metric.groups.length);
   }
   byId("groups").hidden = !isShown;
