@@ -77,6 +77,9 @@ def cpu_seconds(*arguments):
 
 def programs(folder):
     """Whole runs over TLS, each beside a program that only imports what any device would."""
+    # An installed package has its bytecode. The medians drop the round that writes it.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
     with Secured(folder) as server:
         run = [PROGRAM, server.metrics, server.address, server.ca, server.token]
         rounds = [
