@@ -64,6 +64,8 @@ class Device:
         for name, value in (values or {}).items():
             self.set(name, value)
         route = Route(Address.parse(server), None if ca is None else pin(ca), token)
+        if (not enabled or do_not_track()) and any(m.events for m in self._metrics.values()):
+            self._erase_ended_turns()
         if not enabled:
             return
         state = StateDir(self._metrics, state_dir, clock)
@@ -133,6 +135,15 @@ class Device:
         from hushgram_client.controls import Controls
 
         return Controls(self._metrics, self._state_dir, clock=self._clock)
+
+    def _erase_ended_turns(self) -> None:
+        """A device that is turned off reports no turn, so raw events would stay on disk."""
+        from hushgram_client.event_turns import erase_ended_turns
+
+        with suppress(Exception):  # Most such devices have no state.
+            folder = StateDir(self._metrics, self._state_dir, self._clock)
+            with folder.transaction_if_intact(time.monotonic() + self._timeout) as state:
+                erase_ended_turns(state, self._clock())
 
     def __enter__(self) -> Self:
         return self

@@ -67,6 +67,12 @@ def end_turns(state: State, metrics: Mapping[str, Metric], added: Added, now: fl
             del state.recordings[name]
 
 
+def erase_ended_turns(state: State, now: float) -> None:
+    for name, saved in list(state.recordings.items()):
+        if saved["epoch"] != Recording(name, saved).version.epochs.at(now):
+            del state.recordings[name]
+
+
 def open_turn(state: State, choices: Choices, metric: Metric, now: float) -> Outcome:
     """Pay for this epoch, if it is the metric's turn."""
     epoch = metric.epochs.at(now)

@@ -46,7 +46,9 @@ class StateDir:
 
     @contextmanager
     def transaction_if_intact(self, deadline: float) -> Iterator[State]:
-        """Raise if the state is damaged. The moment of a repair decides when reports resume."""
+        """Make and repair nothing: the moment of a repair decides when reports resume."""
+        if not self._state.exists():
+            raise FileNotFoundError(self._state.path)
         with self._state.edit(deadline, _refuse_repair) as document:
             yield State(document)
 

@@ -136,8 +136,10 @@ def test_an_add_opens_no_turn_sends_nothing_and_repairs_nothing(wiretap, tmp_pat
     assert ((tmp_path / "device.db").read_bytes(), len(wiretap.calls)) == before
 
 
-@pytest.mark.parametrize("end", ["next run", "next run of an app without it", "opt-out", "damage"])
-def test_no_file_keeps_an_event_once_its_turn_is_over(wiretap, tmp_path, end):
+@pytest.mark.parametrize(
+    "end", ["next run", "a run without the metric", "opt-out", "damage", "DO_NOT_TRACK", "disabled"]
+)
+def test_no_file_keeps_an_event_once_its_turn_is_over(wiretap, tmp_path, monkeypatch, end):
     labels = [f"label {number}" for number in range(2_000)]  # So the state spans many pages.
     metrics = declared(
         startup=table("buckets", events=True),
@@ -165,6 +167,11 @@ def test_no_file_keeps_an_event_once_its_turn_is_over(wiretap, tmp_path, end):
     elif end == "damage":
         (tmp_path / "choices.db").write_text("damaged")
         run(metrics, START)
+    elif end == "DO_NOT_TRACK":
+        monkeypatch.setenv(end, "1")
+        run(metrics, START + HOUR, EVENTS[-1:])
+    elif end == "disabled":
+        Device(metrics, state_dir=tmp_path, enabled=False, clock=ManualClock(START + HOUR))
     else:
         wiretap.answer = Receipt.RETRY_LATER
         run(metrics if end == "next run" else METRICS, START + HOUR)
