@@ -6,8 +6,6 @@ counts only where the cells agree. The user is told which columns are bins and w
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -29,9 +27,11 @@ _PARTS = {
     "second": ("second", 59),
     "step": ("t|ts|step|period|date|datetime|timestamp", 0),
 }
+_PART = re.compile("|".join(f"(?P<{part}>{names})" for part, (names, _) in _PARTS.items()))
 _SHORT_PARTS = {"m": "month", "mo": "month", "mon": "month", "d": "day", "dy": "day", "h": "hour"}
 _BESIDE_BINS = {"night", "weekend", "first", "yes"}  # Then "day", "second" or "no" is a bin too.
-_EPOCH = re.compile("|epoch|time|timestamp|date|datetime|unnamed:0")  # pandas's index has no name.
+# The index of a table from pandas has no name.
+_EPOCH = {"epoch", "time", "timestamp", "date", "datetime", "", "unnamed:0"}
 _TIME = re.compile(r"date|time|epoch|unix|year|month|week|day|hour|period|yy|\b(ts|dt|at|when)\b")
 _ID = re.compile(
     r"(.+ )?([gu]u)?id|index|#|unnamed 0|(row|line|record|serial) ?(no|nr|num|number|index)"
@@ -41,45 +41,35 @@ _TOTAL = re.compile(r"(.+ )?(sub|grand)?totals?|total .+|(row )?sum|summe|gesamt
 _RATIO = re.compile(
     r"(\D+ )?(%|pct|percent|percentage)( .+)?|.+ (share|rate|ratio)|(avg|average|mean|share) .+"
 )
+_ALL = re.compile("all (?!other)")
 _NOTES = re.compile(r"\b(foot)?(note|remark|comment|flag|incomplete|partial)s?\b")
+_HUMP, _WORD = re.compile("(?<=[a-z])(?=[A-Z])"), re.compile(r"[^\W_]+|[%#]")
 _LEAST_UNIX = 3e8
 _LEAST_ROWS = 4  # In fewer, counts such as 1, 2, 3 look like row numbers by chance.
 
 
-@dataclass
 class Column:
-    place: int
-    name: str
-    filled: int  # Cells that are not empty.
-    numbers: Floats  # NaN where a cell holds none.
-    has_dates: bool  # Unix times do not count, as any large number could be one.
-    typical: float  # The middle one of the whole file's positive numbers.
-    beside_years: bool  # Then a name such as "m" is a month's.
+    """`numbers` is NaN where a cell holds none, and `filled` counts those that are not empty."""
 
-    @cached_property
-    def words(self) -> str:
-        """The name, with "storeId" and "Store_ID" both as "store id"."""
-        spaced = re.sub("([a-z])([A-Z])", r"\1 \2", self.name)
-        return " ".join(re.findall(r"[^\W_]+|[%#]", spaced.lower()))
-
-    @cached_property
-    def part(self) -> str | None:
-        name = fold(self.name)
-        named = (key for key, (names, _) in _PARTS.items() if re.fullmatch(names, name))
-        if self.beside_years:
-            return next(named, "year" if are_years(self.numbers) else _SHORT_PARTS.get(name))
-        return next(named, None)
+    def __init__(self, place: int, name: str, numbers: Floats, filled: int) -> None:
+        self.place, self.name, self.numbers, self.filled = place, name, numbers, filled
+        self.least, self.has_gaps = float(np.fmin.reduce(numbers)), filled < len(numbers)
+        # A bin with a mistyped count is still a bin, and its mistake is named later.
+        self.is_numeric = 2 * np.count_nonzero(~np.isnan(numbers)) >= filled + self.has_gaps
+        # Both "storeId" and "Store_ID" are the words "store id".
+        self.words = " ".join(_WORD.findall(_HUMP.sub(" ", name).lower()))
+        self.key = fold(name)
+        self.names_epochs = self.key == "epoch" or (place == 0 and self.key in _EPOCH)
+        self.part = named.lastgroup if (named := _PART.fullmatch(self.key)) else None
+        self.holds_times = False  # See `mark_times`.
 
     @property
-    def has_gaps(self) -> bool:
-        return self.filled < len(self.numbers)
+    def numbers_rows(self) -> bool:
+        if self.least not in (0, 1) or self.numbers.max() != self.least + len(self.numbers) - 1:
+            return False
+        return self.is_distinct and not np.any(self.numbers % 1)
 
-    @cached_property
-    def is_numeric(self) -> bool:
-        """A bin with a mistyped count is still a bin, and its mistake is named later."""
-        return bool(2 * np.count_nonzero(~np.isnan(self.numbers)) >= self.filled + self.has_gaps)
-
-    @cached_property
+    @property
     def is_distinct(self) -> bool:
         return len(np.unique(self.numbers)) == len(self.numbers)
 
@@ -89,44 +79,39 @@ class Column:
         steps = np.diff(np.sort(self.numbers) if self.is_distinct else self.numbers)
         return not len(steps) or 2 * np.unique(steps, return_counts=True)[1].max() > len(steps)
 
-    @property
-    def numbers_rows(self) -> bool:
-        numbers = np.sort(self.numbers)
-        return bool(numbers[0] in (0, 1) and np.all(np.diff(numbers) == 1))
 
-    @property
-    def names_epochs(self) -> bool:
-        name = fold(self.name)
-        return name == "epoch" or (self.place == 0 and bool(_EPOCH.fullmatch(name)))
-
-    @cached_property
-    def holds_times(self) -> bool:
-        if not self.is_numeric:
-            return self.has_dates
-        least = np.nanmin(self.numbers)
-        if not (self.has_dates or least >= _LEAST_UNIX):
-            return False
-        if self.names_epochs or self.part or _TIME.search(self.words):
-            return True
-        # Counts of six or seven digits pass for dates by chance, as large ones do for Unix times.
-        if self.has_dates and least > 10**7:
-            return True
-        is_unix = least >= _LEAST_UNIX
-        if not (is_unix or str(least).startswith(("19", "20"))):
-            return False
-        is_even = len(self.numbers) > 2 and self.is_distinct and self.is_regular
-        is_sorted = len(set(np.sign(np.diff(self.numbers))) - {0}) == 1
-        return bool(
-            is_even
-            or (
-                least > 10**4 * self.typical if is_unix else is_sorted and least > 10 * self.typical
-            )
-        )
+def mark_times(columns: Sequence[Column], dated: Sequence[bool]) -> None:
+    """`dated` tells which columns read as dates, Unix times apart: any number could be one."""
+    numbers = np.array([column.numbers for column in columns])
+    typical = float(np.quantile(np.append(numbers[numbers > 0], 1), 0.5, method="lower"))
+    has_years = any(map(_holds_years, columns))
+    for column, has_dates in zip(columns, dated, strict=True):
+        if has_years and not column.part:
+            column.part = "year" if _holds_years(column) else _SHORT_PARTS.get(column.key)
+        column.holds_times = _holds_times(column, has_dates, typical)
 
 
-def are_years(numbers: Floats) -> bool:
+def _holds_times(column: Column, has_dates: bool, typical: float) -> bool:
+    """Tell digits that are times from counts, whose middle one in the whole file is `typical`."""
+    least, is_unix = column.least, column.least >= _LEAST_UNIX
+    if not (column.is_numeric and (has_dates or is_unix)):
+        return has_dates
+    is_named = column.names_epochs or column.part or _TIME.search(column.words)
+    # Counts of six or seven digits pass for dates by chance, as large ones do for Unix times.
+    if is_named or (has_dates and least > 10**7):
+        return True
+    if not (is_unix or str(least).startswith(("19", "20"))):
+        return False
+    if len(column.numbers) > 2 and column.is_distinct and column.is_regular:
+        return True
+    is_sorted = len(set(np.sign(np.diff(column.numbers))) - {0}) == 1
+    return least > 10**4 * typical if is_unix else is_sorted and least > 10 * typical
+
+
+def _holds_years(column: Column) -> bool:
     """Whether a column goes from year to year. One that stays at 2000 is likelier a count."""
-    if len(numbers) < 2 or not (1900 < numbers.min() <= numbers.max() < 2100):
+    numbers = column.numbers
+    if len(numbers) < 2 or not (1900 < column.least <= numbers.max() < 2100):
         return False
     return set(np.diff(numbers)) - {0} in (set(), {1}, {-1}) and bool(np.any(numbers != 2000))
 
@@ -134,19 +119,19 @@ def are_years(numbers: Floats) -> bool:
 def find_others(columns: Sequence[Column], may_ask: bool) -> dict[int, str]:
     """Return what each column that is not a bin holds, by its place."""
     names = {column.words for column in columns}
-    has_codes = sum(len(name) <= 2 for name in names) > 4  # Such as states, with "ID" among them.
+    # Short names may be codes, such as states with "ID" among them. Beside years, "m" is a month.
+    has_codes = sum(len(name) <= 2 for name in names) > 4 and not any(map(_holds_years, columns))
     has_times = sum(bool(column.part or column.holds_times) for column in columns) > 1
+    has_answers = bool(names & _BESIDE_BINS)
     others: dict[int, str] = {}
     for column in columns:
-        is_code = (
-            has_codes and len(column.name) <= 2 and column.place > 0 and not column.beside_years
-        )
+        is_code = has_codes and len(column.name) <= 2 and column.place > 0
         if holds := _plainly_holds(column):
             others[column.place] = holds
-        elif is_code or (names & _BESIDE_BINS and not column.is_regular):
+        elif is_code or (has_answers and not column.is_regular):
             continue
         elif _ID.fullmatch(column.words) or (
-            _MAYBE_ID.fullmatch(column.words) and column.is_regular and not names & _BESIDE_BINS
+            _MAYBE_ID.fullmatch(column.words) and column.is_regular and not has_answers
         ):
             others[column.place] = "identifiers"
         elif column.part:
@@ -167,7 +152,7 @@ def find_epochs(columns: Sequence[Column]) -> list[Column]:
     clock = [parts[part] for part in ("hour", "minute") if part in parts]
     if dated := [column for column in columns if column.holds_times]:
         # Digits that come first may be an identifier, so a column's name decides before its place.
-        return [min(dated, key=lambda column: not _EPOCH.fullmatch(fold(column.name))), *clock]
+        return [min(dated, key=lambda column: column.key not in _EPOCH), *clock]
     if {"year", "month", "day"} <= parts.keys() and parts["day"].is_numeric:
         return [parts["year"], parts["month"], parts["day"], *clock]
     if parts.keys() & _PARTS.keys() - {"quarter"} == {"year", "month"}:
@@ -204,7 +189,8 @@ def _derived(columns: list[Column]) -> dict[int, str]:
 
     set_apart("totals", [column for column in columns if _TOTAL.fullmatch(column.words)])
     set_apart("ratios", [column for column in columns if _RATIO.fullmatch(column.words)])
-    set_apart("fractions", [c for c in columns if np.mean(c.numbers % 1 > 0) > 0.5], least_left=2)
+    fractions = [c for c in columns if 2 * np.count_nonzero(c.numbers % 1 > 0) > len(c.numbers)]
+    set_apart("fractions", fractions, least_left=2)
     total = np.sum([column.numbers for column in columns], axis=0)
     if np.count_nonzero(total) > 1:
         set_apart("totals", [column for column in columns if _sums(column, total)], least_left=2)
@@ -214,7 +200,7 @@ def _derived(columns: list[Column]) -> dict[int, str]:
 def _sums(column: Column, total: Floats) -> bool:
     """Whether it is the sum of the others. "All users" may also count some who have no column."""
     excess = 2 * column.numbers - total
-    return bool(np.all(excess >= 0 if re.match(r"all (?!other)", column.words) else excess == 0))
+    return bool((excess >= 0 if _ALL.match(column.words) else excess == 0).all())
 
 
 def _wraps(column: Column) -> bool:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import count
 
 import numpy as np
 
@@ -12,15 +13,15 @@ from hushgram_common.arrays import Floats, Ints
 from hushgram_common.clock import to_datetime
 from hushgram_common.errors import InputError
 from hushgram_common.limits import MAX_BINS
-from hushgram_server.lab.stream_columns import Column, are_years, find_epochs, find_others
+from hushgram_server.lab.stream_columns import Column, find_epochs, find_others, mark_times
+from hushgram_server.lab.tables import times
 from hushgram_server.lab.tables.header import find_column, list_names
-from hushgram_server.lab.tables.spelling import ANY_NUMBER, Cells, Speller, Spelling
+from hushgram_server.lab.tables.spelling import Speller, Spelling
 from hushgram_server.lab.tables.table import Table, open_table
 
 MAX_CELLS = 20_000_000
 MAX_COUNT = 1e18
 
-_IGNORED = "ignored"
 _LAST_YEAR = 9_999
 _DAY = 86_400
 _YEAR = 31_556_952  # The mean one, of 365.2425 days.
@@ -47,24 +48,27 @@ def read_stream(
     spelling = spelling or Spelling()
     with open_table(path, spelling.encoding, [*picked, *ignored]) as table:
         speller = Speller(table, spelling)
-        rows = _load(table)
-        columns = _describe(table, speller, rows)
-        others = _other_columns(table, columns, picked, ignored)
-        keys = find_epochs(
-            [columns[place] for place in sorted(others) if others[place] != _IGNORED]
-        )
-        if keys and keys[0].holds_times:
-            query = f"SELECT count(DISTINCT cell) FROM cells WHERE col = {keys[0].place}"
-            keys = keys[:1] if table.one(query)[0] == rows else keys  # It needs no column of hours.
+        _load(table)
+        columns = _describe(table, spelling)
+        skipped = {find_column(table.names, name) for name in ignored}
+        named = skipped | {find_column(table.names, name) for name in picked}
+        rest = [column for column in columns if column.place not in named]
+        others = find_others(rest, may_ask=not picked)
+        keys = find_epochs([column for column in rest if column.place in others])
+        if len(keys) > 1 and keys[0].holds_times and _is_unique(table, keys[0]):
+            keys = keys[:1]  # It needs no column of hours.
+        if picked:
+            skipped |= {column.place for column in rest}
+        others = dict.fromkeys(skipped, "ignored") | others
         left_out: dict[str, list[str]] = {}
         for place in sorted(others.keys() - {key.place for key in keys}):
             if table.names[place] or columns[place].filled:
                 left_out.setdefault(others[place], []).append(table.names[place])
         bins = [column for column in columns if column.place not in others]
-        _check_bins(speller, rows, bins, left_out)
-        counts = _counts(table, speller, rows, sorted(others)).reshape(rows, len(bins))
-        order, seconds = _order(table, speller, rows, keys, spelling.time_format is not None)
-        if not keys and rows > 3 and np.array_equal(2 * counts[-1], counts.sum(axis=0)):
+        _check_bins(table, bins, left_out)
+        counts = _counts(table, speller, f"FROM cells WHERE col NOT IN {list(others)}")
+        order, seconds = _order(table, speller, keys) if keys else (np.arange(table.rows), None)
+        if not keys and table.rows > 3 and np.array_equal(2 * counts[-1], counts.sum(axis=0)):
             raise InputError("the last row is the total of the others; remove it")
     return Stream(
         bins=tuple(column.name for column in bins),
@@ -80,69 +84,53 @@ def list_columns(left_out: dict[str, list[str]]) -> str:
     return "; ".join(f"{list_names(names)} ({holds})" for holds, names in left_out.items())
 
 
-def _load(table: Table) -> int:
-    """Make the table `cells`, without the empty rows, and return the number of rows."""
+def _load(table: Table) -> None:
+    """Make the table `cells`, without the empty rows."""
     width = len(table.names)
     if width > MAX_BINS:
         raise InputError(f"{width:,} columns are too many; keep {MAX_BINS:,} at most")
-    if table.load("wide", "list_value(*COLUMNS(*)) AS texts", range(width)) * width > MAX_CELLS:
+    table.load("wide", "list_value(*COLUMNS(*)) AS texts", width)
+    if table.rows * width > MAX_CELLS:
         raise InputError(f"over {MAX_CELLS:,} cells are too many; keep fewer epochs or bins")
-    table.db.execute(
+    (cells,) = table.one(
         f"""CREATE TABLE cells AS SELECT row, col, tidy(text) AS cell FROM (
               SELECT rowid AS row, unnest(range({width})) AS col, unnest(texts) AS text
-              FROM wide WHERE trim(array_to_string(texts, '')) != '');
-            DROP TABLE wide"""
+              FROM wide WHERE trim(array_to_string(texts, '')) != '')"""
     )
-    rows: int = table.one("SELECT count(*) FROM cells")[0] // width
-    if not rows:
-        raise InputError("the file has no rows under its header; add one for each epoch")
-    return rows
+    table.one("DROP TABLE wide")
+    table.rows = cells // width
+    if not table.rows:
+        raise InputError("the file has only empty rows; add one for each epoch")
 
 
-def _describe(table: Table, speller: Speller, rows: int) -> list[Column]:
-    width = len(table.names)
+def _describe(table: Table, spelling: Spelling) -> list[Column]:
     # For now 1.400 is a whole number, so that no count is taken for a fraction.
     whole = r"regexp_replace(present(cell), '^([1-9]\d?\d?)[.,](\d\d\d)$', '\1\2')"
-    reading = f"coalesce(any_number({whole}), 'nan'::DOUBLE)"
-    numbers = _values(table, _cells(rows, "true"), reading).reshape(rows, width)
-    query = "SELECT count(present(cell)) FROM cells GROUP BY col ORDER BY col"
-    filled = table.db.execute(query).fetchall()
-    dates = ", ".join(sql for key, sql in speller.time_readings().items() if key not in ANY_NUMBER)
+    numbers = _values(table, "FROM cells", f"coalesce(any_number({whole}), 'nan'::DOUBLE)")
+    readings = times.readings(spelling.time_format)
+    dates = ", ".join(sql for key, sql in readings.items() if key not in times.ANY_NUMBER)
+    is_early = f"cell NOTNULL AND row < (SELECT min(row) + {_FIRST_CELLS} FROM cells)"
+    date = f"if({is_early} AND length(cell) > 5, coalesce({dates or 'NULL'}), NULL)"
     # A column of dates may have a stray cell, such as "Total", which must be named later.
-    (dated,) = table.one(
-        f"""SELECT list(col) FROM (SELECT col FROM (
-              SELECT col, cell FROM cells
-              WHERE cell NOTNULL AND row < (SELECT min(row) + {_FIRST_CELLS} FROM cells))
-            GROUP BY col HAVING count(if(length(cell) > 5, coalesce({dates or "NULL"}), NULL))
-              > count(*) / 2)"""
+    query = f"SELECT count(present(cell)), count({date}) > count_if({is_early}) / 2 FROM cells"
+    filled, dated = zip(
+        *table.db.execute(f"{query} GROUP BY col ORDER BY col").fetchall(), strict=True
     )
-    dated = set(dated or ())
-    if 0 in dated and table.names[0][:1].isdigit():
+    if dated[0] and table.names[0][:1].isdigit():
         raise InputError("the first row holds a time; add a header that names the bins")
-    typical = float(np.quantile(np.append(numbers[numbers > 0], 1), 0.5, method="lower"))
-    has_years = any(map(are_years, numbers.T))
-    return [
-        Column(place, name, filled[place][0], numbers[:, place], place in dated, typical, has_years)
-        for place, name in enumerate(table.names)
-    ]
+    columns = list(map(Column, count(), table.names, numbers.T, filled))
+    mark_times(columns, dated)
+    return columns
 
 
-def _other_columns(
-    table: Table, columns: list[Column], picked: Sequence[str], ignored: Sequence[str]
-) -> dict[int, str]:
-    others = {find_column(table.names, name): _IGNORED for name in ignored}
-    bins = {find_column(table.names, name) for name in picked}
-    rest = [column for column in columns if column.place not in others and column.place not in bins]
-    if picked:
-        others |= {column.place: _IGNORED for column in rest}
-    return others | find_others(rest, may_ask=not picked)
+def _is_unique(table: Table, column: Column) -> bool:
+    query = "SELECT count(DISTINCT cell) = count(*) FROM cells WHERE col = ?"
+    return bool(table.one(query, column.place)[0])
 
 
-def _check_bins(
-    speller: Speller, rows: int, bins: list[Column], left_out: dict[str, list[str]]
-) -> None:
-    unnamed = _cells(rows, f"col IN {[column.place for column in bins if not column.name]}")
-    speller.refuse_first(unnamed, "cell NOTNULL", "is in a column with no name; name it")
+def _check_bins(table: Table, bins: list[Column], left_out: dict[str, list[str]]) -> None:
+    unnamed = f"FROM cells WHERE col IN {[column.place for column in bins if not column.name]}"
+    table.refuse_first(unnamed, "cell NOTNULL", "is in a column with no name; name it")
     if len(bins) < 2:
         raise InputError(
             "a stream needs two bins or more; give each a column of counts, or name them with "
@@ -153,67 +141,55 @@ def _check_bins(
         raise InputError(f"{uses} columns are named {name[:40]!r}; give each bin its own name")
 
 
-def _order(
-    table: Table, speller: Speller, rows: int, keys: list[Column], has_format: bool
-) -> tuple[Ints, Floats | None]:
+def _order(table: Table, speller: Speller, keys: list[Column]) -> tuple[Ints, Floats | None]:
     """Return the rows in the order of their epochs, and the sorted times if there are any."""
-    if not keys:
-        return np.arange(rows), None
     first, places = keys[0], [key.place for key in keys]
     problem = "is empty; give the row its epoch or time"
-    speller.refuse_first(_cells(rows, f"col IN {places}"), "cell IS NULL", problem)
-    is_time = first.holds_times or not first.is_numeric or (has_format and not first.numbers_rows)
-    # Under such a name, 45360 is a spreadsheet's date, which needs --time-format.
-    is_serial = first.words in ("date", "datetime", "day") and first.numbers.min() > _LAST_YEAR
-    if is_time or is_serial or _spells_date(keys):
+    table.refuse_first(f"FROM cells WHERE col IN {places}", "cell IS NULL", problem)
+    if is_time := _spell_time(keys, speller.spelling):
         # A lone digit gets a zero, as "20240401 5" needs.
-        parts = (
-            f"if(length(cell) = 1, '0' || cell, cell), ' ' ORDER BY list_position({places}, col)"
-        )
-        query = f"""SELECT row, {first.place} AS col, string_agg({parts}) AS cell
+        part = "if(length(cell) = 1, '0' || cell, cell)"
+        joined = f"string_agg({part}, ' ' ORDER BY list_position({places}, col))"
+        cells = f"""SELECT row, {first.place} AS col, {joined} AS cell
             FROM cells WHERE col IN {places} GROUP BY row ORDER BY row"""
-        cells = Cells(query, rows)
-        seconds = _values(table, cells, speller.times(cells, first.name)) / 1e6
-        values = [seconds]
+        values = _values(table, cells, speller.times(cells, first.name)) / 1e6
     else:
-        each = [_cells(rows, f"col = {place}") for place in places]
-        seconds, values = None, [_values(table, cells, speller.numbers(cells)) for cells in each]
+        each = [f"FROM cells WHERE col = {place}" for place in places]
+        values = np.hstack([_values(table, cells, speller.numbers(cells)) for cells in each])
         cells = each[-1]
-    order = np.lexsort(values[::-1])
-    repeats = order[1:][~np.diff(np.array(values)[:, order]).any(axis=0)]
+    order = np.lexsort(values.T[::-1])
+    repeats = order[1:][~np.diff(values[order], axis=0).any(axis=1)]
     if len(repeats):
         row = f"(SELECT row FROM cells WHERE col = 0 LIMIT 1 OFFSET {repeats.min()})"
-        speller.refuse_first(cells, f"row = {row}", "is there twice; keep one row for each epoch")
-    return order, None if seconds is None else seconds[order]
+        table.refuse_first(cells, f"row = {row}", "is there twice; keep one row for each epoch")
+    return order, values[order, 0] if is_time else None
 
 
-def _spells_date(keys: list[Column]) -> bool:
-    parts = [key.part for key in keys]
-    return parts == ["year", "month"] or parts[:3] == ["year", "month", "day"]
+def _spell_time(keys: list[Column], spelling: Spelling) -> bool:
+    """Whether these columns spell a time, and do not only number the epochs."""
+    first, parts = keys[0], [key.part for key in keys]
+    # Under such a name, 45360 is a spreadsheet's date, which needs --time-format.
+    is_serial = first.words in ("date", "datetime", "day") and first.least > _LAST_YEAR
+    is_split = parts == ["year", "month"] or parts[:3] == ["year", "month", "day"]
+    is_chosen = spelling.time_format is not None and not first.numbers_rows
+    return first.holds_times or not first.is_numeric or is_serial or is_split or is_chosen
 
 
-def _counts(table: Table, speller: Speller, rows: int, others: list[int]) -> Floats:
-    cells = _cells(rows, f"col NOT IN {others}")
-    speller.refuse_first(
-        cells,
-        "cell IS NULL",
-        "is empty; write 0 where nothing was counted, or if it is no bin, give it to --ignore",
-    )
+def _counts(table: Table, speller: Speller, cells: str) -> Floats:
+    empty = "is empty; write 0 where nothing was counted, or if it is no bin, give it to --ignore"
+    table.refuse_first(cells, "cell IS NULL", empty)
     reading = speller.numbers(cells)
     counts = _values(table, cells, reading)
     if not np.all((counts >= 0) & (counts <= MAX_COUNT)):
-        speller.refuse_first(cells, f"{reading} < 0", "is negative; a count is 0 or more")
-        speller.refuse_first(cells, f"{reading} > {MAX_COUNT}", "is not a count; mend it")
+        table.refuse_first(cells, f"{reading} < 0", "is negative; a count is 0 or more")
+        table.refuse_first(cells, f"{reading} > {MAX_COUNT}", "is not a count; mend it")
     return counts
 
 
-def _cells(rows: int, condition: str) -> Cells:
-    return Cells(f"FROM cells WHERE {condition}", rows)
-
-
-def _values(table: Table, cells: Cells, reading: str) -> Floats:
-    query = f"SELECT {reading} AS value FROM ({cells.query})"
-    return np.asarray(table.db.execute(query).fetchnumpy()["value"], dtype=np.float64)
+def _values(table: Table, cells: str, reading: str) -> Floats:
+    """The cells as numbers, with a row for each row of the file."""
+    found = table.db.execute(f"SELECT {reading} AS value FROM ({cells})").fetchnumpy()
+    return np.asarray(found["value"], dtype=np.float64).reshape(table.rows, -1)
 
 
 def _epoch_length(starts: Floats) -> int | None:

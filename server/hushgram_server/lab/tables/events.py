@@ -15,8 +15,8 @@ from hushgram_common.errors import InputError
 from hushgram_common.limits import MAX_LABEL_LENGTH
 from hushgram_common.metrics import Metric
 from hushgram_server.lab.tables.header import find_column
-from hushgram_server.lab.tables.spelling import Cells, Speller, Spelling
-from hushgram_server.lab.tables.table import Table, open_table
+from hushgram_server.lab.tables.spelling import Speller, Spelling
+from hushgram_server.lab.tables.table import open_table
 
 MAX_LABELS = 10_000
 MAX_EPOCHS = 100_000
@@ -50,147 +50,115 @@ def open_events(
     advance: Callable[[int], None],
 ) -> Iterator["Events"]:
     """The metric's labels do not matter. The steps given to `advance` add up to READING_STEPS."""
-    names = {role: name for role, name in columns._asdict().items() if name is not None}
-    with open_table(path, spelling.encoding, list(names.values())) as table:
+    wanted = [name for name in columns if name is not None]
+    with open_table(path, spelling.encoding, wanted) as table:
         advance(1)
-        places = {role: find_column(table.names, name) for role, name in names.items()}
-        yield Events(table, Speller(table, spelling), places, metric, advance)
+        yield Events(Speller(table, spelling), columns, metric, advance)
 
 
 class Events:
     """A file's events by epoch. Of a device's rows in an epoch, a state keeps only the last."""
 
     def __init__(
-        self,
-        table: Table,
-        speller: Speller,
-        places: dict[str, int],
-        metric: Metric,
-        advance: Callable[[int], None],
+        self, speller: Speller, columns: Columns, metric: Metric, advance: Callable[[int], None]
     ) -> None:
-        self._table, self._speller, self._place = table, speller, places
-        self._kept, self._keeps_all = "true", metric.events
-        kind, epochs = metric.kind, metric.epochs
-        self.title_rows = table.header.row - 1 if table.header else 0
-        self.rows = self._load(kind.takes_numbers)
-        self.left_out = self._leave_out(NONE in kind.bins or metric.events)  # By what they lack.
+        table = speller.table
+        named = {role: name for role, name in columns._asdict().items() if name is not None}
+        places = {role: find_column(table.names, name) for role, name in named.items()}
+        self._table, self._places, self._keeps_all = table, places, metric.events
+        self._kept = "true"  # The condition on rows that are not left out.
+        labelled = places.keys() & ({"by"} if metric.kind.takes_numbers else {"by", "value"})
+        select = ", ".join(  # "NA" is a label like any other.
+            f'{"nfc_normalize" if role in labelled else "present"}(tidy(#{place + 1})) AS "{role}"'
+            for role, place in places.items()
+        )
+        table.load("cells", select, len(places))
+        self.rows, self.title_rows = table.rows, table.header.row - 1 if table.header else 0
+        self.left_out = self._leave_out(NONE in metric.kind.bins or metric.events)
         advance(1)
-        time = speller.times(self._cells("time"), self._name("time"))
+        self._define("time", speller.times(self._cells("time"), self._name("time")))
         advance(1)
-        self.labels = [] if kind.takes_numbers else self._list_labels("value")
-        if kind.takes_numbers:
-            table.one(f"CREATE MACRO value_in(cell) AS {speller.numbers(self._cells('value'))}")
-        table.one(f"CREATE MACRO time_in(cell) AS {time}")
-        self.groups = self._list_labels("by") if "by" in places else []
-        self.devices = self._number_devices() if "device" in places else 0
+        if metric.kind.takes_numbers:
+            self._define("value", speller.numbers(self._cells("value")))
+        self.labels = self._list_labels("value") if "value" in labelled else []
+        self.groups = self._list_labels("by") if "by" in labelled else []
+        names = f"CREATE TABLE devices AS SELECT DISTINCT device FROM cells WHERE {self._kept}"
+        self.devices: int = table.one(names)[0] if "device" in places else 0
         advance(1)
-        self.count = self._sort(epochs)
-        self.epochs = self._check_epochs(epochs)
+        self.count = self._sort(metric.epochs)
+        self.epochs = self._check_epochs(metric.epochs)
         advance(1)
 
     def batches(self) -> Iterator[Rows]:
         """Yield every event once, in the order of epochs."""
         start = 0
         while start < self.count:
-            end = self._end_of_batch(start + _BATCH_ROWS)
+            end = min(start + _BATCH_ROWS, self.count)
+            if self._keeps_all:  # Move the cut on to where the next device begins.
+                last = f"(FROM events WHERE rowid = {end - 1}) USING (epoch, device)"
+                (end,) = self._table.one(f"SELECT max(rowid) + 1 FROM events SEMI JOIN {last}")
             query = f"FROM events WHERE rowid >= {start} AND rowid < {end}"
             found = self._table.db.execute(query).fetchnumpy()
+            found = {name: np.ma.filled(column, np.nan) for name, column in found.items()}
             epochs, start = np.asarray(found["epoch"]), end
             for first, end in pairwise([0, *(np.flatnonzero(np.diff(epochs)) + 1), len(epochs)]):
                 cut: dict[str, Any] = {name: column[first:end] for name, column in found.items()}
                 yield Rows(int(epochs[first]), cut["value"], cut.get("device"), cut.get("by"))
 
-    def _end_of_batch(self, row: int) -> int:
-        """Move a cut on to where the next device begins."""
-        if not self._keeps_all or row >= self.count:
-            return row
-        last = self._table.one(f"SELECT epoch, device FROM events WHERE rowid = {row - 1}")
-        query = "SELECT max(rowid) + 1 FROM events WHERE epoch = ? AND device = ?"
-        return int(self._table.one(query, *last)[0])
-
-    def _load(self, takes_numbers: bool) -> int:
-        labelled = {"by"} if takes_numbers else {"by", "value"}  # "NA" is a label like any other.
-        select = ", ".join(
-            f'{"nfc_normalize" if role in labelled else "present"}(tidy(c{place})) AS "{role}"'
-            for role, place in self._place.items()
-        )
-        rows = self._table.load("cells", select, list(self._place.values()))
-        if not rows:
-            raise InputError("the file has no rows under its header; add one for each event")
-        return rows
-
     def _leave_out(self, keeps_no_value: bool) -> dict[str, int]:
-        left_out: dict[str, int] = {}
-        for role in self._place:
-            if role == "by" or (role == "value" and keeps_no_value):
-                continue  # Such a device still counts.
-            query = f"SELECT count(*) FROM cells WHERE {self._kept} AND {role} IS NULL"
-            if count := self._table.one(query)[0]:
-                left_out[role] = count
-                self._kept += f" AND {role} IS NOT NULL"
-            if sum(left_out.values()) == self.rows:
+        """Return how many rows are left out, by what they lack."""
+        left_out = {}
+        for role in self._places:
+            cells = self._cells(role)
+            rows, filled = self._table.one(f"SELECT count(*), count(cell) FROM ({cells})")
+            if not filled:
                 raise InputError(f"column {self._name(role)} is empty; choose another for --{role}")
+            if filled < rows and role != "by" and not (role == "value" and keeps_no_value):
+                left_out[role] = rows - filled
+                self._kept += f" AND {role} IS NOT NULL"
         return left_out
 
     def _list_labels(self, role: str) -> list[str]:
-        """Also define a macro, such as `value_in`, that gives a cell's place in the list."""
-        cells, name, labels = self._cells(role), self._name(role), f"{role}_labels"
-        # The estimate takes no memory, so a column of identifiers is refused at once.
-        count = self._table.one(f"SELECT approx_count_distinct(cell) FROM ({cells.query})")[0]
-        if count <= 10 * MAX_LABELS:
-            distinct = f"SELECT DISTINCT cell FROM ({cells.query}) WHERE cell IS NOT NULL"
-            places = "cell AS label, row_number() OVER (ORDER BY cell) - 1 AS place"
-            count = self._table.create(labels, f"SELECT {places} FROM ({distinct})")
-        if count > MAX_LABELS:
+        table, cells = self._table, self._cells(role)
+        # With a limit, DuckDB stops early in a column of identifiers.
+        distinct = f"SELECT DISTINCT cell FROM ({cells}) WHERE cell NOTNULL LIMIT {MAX_LABELS + 1}"
+        table.one(f"CREATE TYPE {role}_label AS ENUM (FROM ({distinct}) ORDER BY cell)")
+        labels: list[str] = table.one(f"SELECT enum_range(NULL::{role}_label)")[0]
+        if len(labels) > MAX_LABELS:
+            advice = ", or give --edges or --mean if they are numbers" if role == "value" else ""
             raise InputError(
-                f"column {name} has over {MAX_LABELS:,} distinct labels, which is too many; "
-                "merge the rare ones into one"
-                + ", or give --edges or --mean if they are numbers"
-                * (role == "value")
+                f"column {self._name(role)} has over {MAX_LABELS:,} distinct labels, which is too "
+                f"many; merge the rare ones into one{advice}"
             )
-        if not count:
-            raise InputError(f"column {name} is empty; choose another for --{role}")
         problem = f"is over {MAX_LABEL_LENGTH} characters long; shorten the labels"
-        self._speller.refuse_first(cells, f"length(cell) > {MAX_LABEL_LENGTH}", problem)
-        place = f"(SELECT place FROM {labels} WHERE label = cell)"
-        self._table.one(f"CREATE MACRO {role}_in(cell) AS {place}")
-        return list(self._table.one(f"SELECT list(label ORDER BY place) FROM {labels}")[0])
-
-    def _number_devices(self) -> int:
-        names = f"SELECT DISTINCT device AS name FROM cells WHERE {self._kept}"
-        return self._table.create("devices", names)
+        table.refuse_first(cells, f"length(cell) > {MAX_LABEL_LENGTH}", problem)
+        self._define(role, f"enum_code(cell::{role}_label)::DOUBLE")
+        return labels
 
     def _sort(self, epochs: Epochs) -> int:
         """Make the table `events`, and return its length."""
-        roles = [role for role in ("value", "by") if role in self._place]
-        read = [
-            f"""coalesce({role}_in(cells."{role}"), 'nan'::DOUBLE) AS "{role}\"""" for role in roles
-        ]
+        roles = [role for role in self._places if role != "device"]
+        read = ", ".join(f'{role}_in("{role}") AS "{role}"' for role in roles)
         # Of two rows at one moment the greater value counts, so that their order cannot matter.
-        by_time = ", ".join(["time", *(f'NOT isnan("{role}"), "{role}"' for role in roles)])
-        join, last, order = "", "", "epoch"
+        by_time = ", ".join(f'"{role}" NULLS FIRST' for role in roles)
+        rows, ending = f"{read} FROM cells", "ORDER BY epoch"
         if self.devices:
-            join = "JOIN devices ON name = cells.device"
-            read.append("devices.rowid AS device")
-            if self._keeps_all:
-                order = f"epoch, device, {by_time}" if self.groups else "epoch, device"
-            else:
-                later = f"lead(true) OVER (PARTITION BY epoch, device ORDER BY {by_time})"
-                last = f"QUALIFY {later} IS NULL"
-        rows = (
-            f"SELECT time_in(time) AS time, {', '.join(read)} FROM cells {join} WHERE {self._kept}"
-        )
-        timed = f"SELECT {_epoch('time', epochs)} AS epoch, * FROM ({rows}) {last}"
-        return self._table.create(
-            "events", f"SELECT * EXCLUDE (time) FROM ({timed}) ORDER BY {order}"
-        )
+            rows = f"devices.rowid AS device, {rows} JOIN devices USING (device)"
+        if self._keeps_all:
+            ending += f", device, {by_time}" if self.groups else ", device"
+        elif self.devices:
+            later = f"lead(true) OVER (PARTITION BY epoch, device ORDER BY {by_time})"
+            ending = f"QUALIFY {later} IS NULL {ending}"
+        rows = f"SELECT {rows} WHERE {self._kept}"
+        timed = f"SELECT * EXCLUDE (time), {_epoch('time', epochs)} AS epoch FROM ({rows}) {ending}"
+        return int(self._table.one(f"CREATE TABLE events AS {timed}")[0])
 
     def _check_epochs(self, epochs: Epochs) -> range:
         first, mean, last = self._table.one("SELECT min(epoch), avg(epoch), max(epoch) FROM events")
         if last - first >= MAX_EPOCHS:
             stray = first if mean - first > last - mean else last
             ends = [format_time(to_datetime(epochs.start(epoch)))[:10] for epoch in (first, last)]
-            self._speller.refuse_first(
+            self._table.refuse_first(
                 self._cells("time"),
                 f"{_epoch('time_in(cell)', epochs)} = {stray}",
                 f"makes {last - first + 1:,} epochs from {ends[0]} to {ends[1]}, and the limit is "
@@ -198,16 +166,18 @@ class Events:
             )
         return range(first, last + 1)
 
-    def _cells(self, role: str) -> Cells:
-        columns = f'rowid AS row, {self._place[role]} AS col, "{role}" AS cell'
-        return Cells(f"SELECT {columns} FROM cells WHERE {self._kept}", self.rows)
+    def _define(self, role: str, reading: str) -> None:
+        """Make a macro, such as `time_in`, that turns a cell into a number."""
+        self._table.one(f"CREATE MACRO {role}_in(cell) AS {reading}")
+
+    def _cells(self, role: str) -> str:
+        columns = f'rowid AS row, {self._places[role]} AS col, "{role}" AS cell'
+        return f"SELECT {columns} FROM cells WHERE {self._kept}"
 
     def _name(self, role: str) -> str:
-        return repr(self._table.names[self._place[role]][:40])
+        return repr(self._table.names[self._places[role]][:40])
 
 
 def _epoch(micros: str, epochs: Epochs) -> str:
-    """`Epochs.at` in SQL, whose division rounds toward zero: so count from before any time."""
-    length = epochs.seconds * 10**6
-    before = 4 * 10**16 // length
-    return f"(({micros} + {epochs.shift * 10**6 + before * length}) // {length} - {before})"
+    """`Epochs.at` in SQL."""
+    return f"floor(({micros} + {epochs.shift * 10**6}) / {epochs.seconds * 10**6})::BIGINT"

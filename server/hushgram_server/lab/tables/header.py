@@ -19,8 +19,6 @@ SEPARATORS = ",;\t|"
 MAX_ROW_BYTES = 4 * 2**20
 _FIRST_ROWS = 100
 
-Rows = list[list[str]]
-
 
 class Header(NamedTuple):
     separator: str
@@ -30,29 +28,44 @@ class Header(NamedTuple):
 
 def find_header(path: Path, wanted: Sequence[str]) -> Header:
     """Prefer a row that has every wanted name, and then the separator that gives the most order."""
-    candidates = []
+    candidates, keys = [], set(map(fold, wanted))
     for separator in SEPARATORS:
-        rows: Rows = []
+        rows = []
         with suppress(csv.Error):  # A wrong separator can open a quote that never closes.
             for cells in islice(read_rows(path, separator), _FIRST_ROWS):
                 rows.append([cell.strip() for cell in cells])
-        if not any(map(any, rows)):
-            continue
-        named = _named_row(rows, wanted)
-        index = _first_full_row(rows) if named is None else named
-        names = rows[index][: _width(rows[index])]
-        alike = sum(1 < len(cells) <= len(rows[index]) for cells in rows[index:])
-        rank = (named is not None, alike, len(names))
-        candidates.append((rank, Header(separator, index + 1, names)))
+        if any(map(any, rows)):
+            hits = (at for at, row in enumerate(rows) if keys and keys <= set(map(fold, row)))
+            named = next(hits, None)
+            index = _first_full_row(rows) if named is None else named
+            header = Header(separator, index + 1, rows[index][: _width(rows[index])])
+            alike = sum(1 < len(cells) <= len(rows[index]) for cells in rows[index:])
+            candidates.append(((named is not None, alike, len(header.names)), header))
     if not candidates:
         raise InputError("the file is empty, or starts with no table; it needs a header and rows")
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
-def read_rows(path: Path | str, separator: str, strict: bool = False) -> Iterator[list[str]]:
+def read_rows(path: Path, separator: str, strict: bool = False) -> Iterator[list[str]]:
     csv.field_size_limit(MAX_ROW_BYTES)
     with open(path, encoding="utf-8", newline="") as file:
         yield from csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def check_rows(path: Path, header: Header) -> None:
+    row, width = 0, len(header.names)
+    try:
+        for row, cells in enumerate(read_rows(path, header.separator, strict=True), 1):
+            if row > header.row and any(cells[width:]):
+                raise InputError(
+                    f"row {row:,}, column {width + 1}: the header has only {width} columns; "
+                    "remove the extra cells, or quote a cell that holds the separator"
+                )
+    except csv.Error:
+        raise InputError(
+            f"row {row + 1:,}: a quote is not closed, or the row is over 4 MiB; "
+            'close it, and write " inside quotes as ""'
+        ) from None
 
 
 def find_column(names: Sequence[str], wanted: str) -> int:
@@ -74,14 +87,7 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def _named_row(rows: Rows, wanted: Sequence[str]) -> int | None:
-    names = set(map(fold, wanted))
-    if not names:
-        return None
-    return next((index for index, row in enumerate(rows) if names <= set(map(fold, row))), None)
-
-
-def _first_full_row(rows: Rows) -> int:
+def _first_full_row(rows: list[list[str]]) -> int:
     """A title is narrower than the table. The header is the first row that is not."""
     widths = {index: _width(cells) for index, cells in enumerate(rows) if any(cells)}
     usual = max((count, width) for width, count in Counter(widths.values()).items())[1]
@@ -93,4 +99,4 @@ def _first_full_row(rows: Rows) -> int:
 
 
 def _width(cells: list[str]) -> int:
-    return max((index + 1 for index, cell in enumerate(cells) if cell), default=0)
+    return next((width for width in range(len(cells), 0, -1) if cells[width - 1]), 0)

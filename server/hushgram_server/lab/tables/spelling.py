@@ -5,9 +5,8 @@ disagree on one, the file is ambiguous, and the user settles it with an option.
 """
 
 import re
-from collections.abc import Collection
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import duckdb
 
@@ -34,14 +33,6 @@ CREATE MACRO any_number(cell) AS coalesce(with_point(cell), with_comma(cell));
 CREATE MACRO in_range(micros) AS
     list_filter([try_cast(micros AS BIGINT)], lambda m: m BETWEEN -3.06e16 AND 2.5e17)[1];
 """
-# Small numbers could be any of these, so they are read only when the user says which.
-_COUNTED_TIMES = {
-    "seconds": "with_point(cell) * 1e6",
-    "milliseconds": "with_point(cell) * 1e3",
-    "spreadsheet": "epoch_us(try(TIMESTAMP '1899-12-30' + "
-    "to_seconds(round(any_number(cell) * 86400)))::TIMESTAMPTZ)",
-}
-ANY_NUMBER = {"unix", *_COUNTED_TIMES}  # These readings take counts for times too.
 # A column's name can tell which reading is meant.
 _NAMES = {"year-week": "week|ww|wk", "year-month": "mon|mm(?!dd)|ym", "date-hour": "hour|hh|hr"}
 # A wider reading takes the same digits and more: 202404 as a week, 2024041623 as a time in 2034.
@@ -49,6 +40,10 @@ _NARROWER = {"year-month": "year-week"} | dict.fromkeys(
     ["date-hour", "year-day", "year-first"], "unix"
 )
 _BEYOND_CHANCE = 13  # So many different cells do not all fit the narrower reading by accident.
+_NO_TIME = (
+    "is not a time, or is not spelled like the rest; mend it, or give --time-format "
+    '(day-first, seconds, spreadsheet, a pattern like "%d.%m.%Y %H:%M"; see --help)'
+)
 
 
 class Spelling(NamedTuple):
@@ -60,23 +55,11 @@ class Spelling(NamedTuple):
     encoding: str = "utf-8"
 
 
-class Cells(NamedTuple):
-    """Cells that share one spelling."""
-
-    query: str  # Gives `row`, `col` and `cell`, which is NULL if it is empty.
-    rows: int
-
-    @property
-    def sample(self) -> str:
-        return f"FROM ({self.query}) WHERE row % {self.rows // _SAMPLE_ROWS + 1} = 0"
-
-
 class Speller:
     """Its methods return SQL that turns a `cell` into a value, once every cell is known to fit."""
 
     def __init__(self, table: Table, spelling: Spelling) -> None:
-        self._table = table
-        self._spelling = spelling
+        self.table, self.spelling = table, spelling
         table.db.execute(_MACROS)
         zone = spelling.timezone.upper().replace(" ", "").replace("\u2212", "-")
         offset = re.fullmatch(r"Z|(?:UTC|GMT|(?=.))([-+](0?\d|1[0-4])(:?[0-5]\d)?)?", zone)
@@ -88,95 +71,76 @@ class Speller:
             )
         # DuckDB drops the minutes of UTC+05:30, but not those of GMT+05:30.
         table.db.execute("SET TimeZone = ?", [f"GMT{offset[1] or ''}" if offset else zone])
+        choice = spelling.time_format
+        table.one("SET VARIABLE pattern = ?", choice)
+        with suppress(duckdb.Error):  # It checks a pattern when it first uses it.
+            if choice is None or choice in times.CHOICES:
+                return
+            if "%" in choice and table.one("SELECT try_strptime('UTC', ?) IS NULL", choice):
+                return
+        raise InputError(f"--time-format {choice!r} is not known; see --help for the choices")
 
-    def numbers(self, cells: Cells) -> str:
-        marks = [self._spelling.decimal] if self._spelling.decimal else ["point", "comma"]
+    def numbers(self, cells: str) -> str:
+        marks = [self.spelling.decimal] if self.spelling.decimal else ["point", "comma"]
         readings = {mark: f"with_{mark}(cell)" for mark in marks}
-        best = _best(readings, self._count(cells, readings))
-        if len(best) > 1 and self._has_plain_points(cells):
-            best.pop()
-        return self._agreed(cells, best, "--decimal", "is not a number; mend it")
-
-    def times(self, cells: Cells, name: str) -> str:
-        """The values are microseconds since 1970. `name` is the column's."""
-        usual = self._table.one(times.usual_formats(f"{cells.sample} LIMIT 100"))
-        readings = self.time_readings(usual, "week" in name.lower())
         counts = self._count(cells, readings)
-        named = [key for key, words in _NAMES.items() if re.search(words, name, re.IGNORECASE)]
-        if meant := [key for key in named if counts.get(key, 0) * 2 > max(counts.values())]:
-            readings = {meant[0]: readings[meant[0]]}
-        distinct = self._table.one(f"SELECT count(DISTINCT cell) FROM ({cells.sample})")[0]
+        if counts.get("point") == counts.get("comma") and self._has_plain_points(cells):
+            del counts["comma"]
+        return self._agreed(cells, readings, counts, "--decimal", "is not a number; mend it")
+
+    def times(self, cells: str, name: str) -> str:
+        """The values are microseconds since 1970. `name` is the column's."""
+        sample, choice = self._sample(cells), self.spelling.time_format
+        usual = self.table.one(times.usual_formats(f"{sample} LIMIT 100"))
+        readings = times.readings(choice, usual, "week" in name.lower())
+        counts = self._count(cells, readings)
+        most = max(counts.values())
+        is_varied = self.table.one(f"SELECT count(DISTINCT cell) {sample}")[0] >= _BEYOND_CHANCE
+        meant = [
+            key
+            for key, words in _NAMES.items()
+            if re.search(words, name.lower()) and counts.get(key, 0) > most / 2
+        ]
         for narrow, wide in _NARROWER.items():
-            if {narrow, wide} <= readings.keys() and counts[wide] == max(counts.values()):
-                # A few cells that only the wider reading takes are mistakes, for the user to mend.
-                has_mistakes = 2 / 3 * counts[wide] <= counts[narrow] < counts[wide]
-                if has_mistakes or (counts[narrow] == counts[wide] and distinct >= _BEYOND_CHANCE):
-                    readings = {narrow: readings[narrow]}
-        problem = (
-            "is not a time, or is not spelled like the rest; mend it, or give --time-format "
-            '(day-first, seconds, spreadsheet, a pattern like "%d.%m.%Y %H:%M"; see --help)'
-        )
-        return self._agreed(cells, _best(readings, counts), "--time-format", problem)
+            # A few cells that only the wider reading takes are mistakes, for the user to mend.
+            is_near = counts.get(wide) == most and counts.get(narrow, -1) >= 2 / 3 * most
+            if is_near and (counts[narrow] < most or is_varied):
+                meant.append(narrow)
+        counts = {meant[0]: most} if meant else counts
+        return self._agreed(cells, readings, counts, "--time-format", _NO_TIME)
 
-    def time_readings(self, usual: Collection[str] = (), are_weeks: bool = False) -> dict[str, str]:
-        choice = self._spelling.time_format
-        readings = times.readings(usual, are_weeks or choice == "year-week")
-        if choice is not None:
-            known = readings | _COUNTED_TIMES
-            reading = f"coalesce({times.ISO}, {known[choice]})" if choice in known else None
-            readings = {choice: reading or self._pattern(choice)}
-        return {key: f"in_range({reading})" for key, reading in readings.items()}
+    def _sample(self, cells: str) -> str:
+        return f"FROM (FROM ({cells}) WHERE row % {self.table.rows // _SAMPLE_ROWS + 1} = 0)"
 
-    def refuse_first(self, cells: Cells, condition: str, problem: str) -> None:
-        """Raise an error on the first cell that meets the condition, if any does."""
-        if found := self._first(cells, condition):
-            row, column, cell = found
-            subject = "the cell" if cell is None else repr(cell[:60])
-            raise InputError(f"{self._table.where(row, column)}: {subject} {problem}")
-
-    def _first(self, cells: Cells, condition: str) -> tuple[Any, ...]:
-        query = f"SELECT row, col, cell FROM ({cells.query}) WHERE {condition} LIMIT 1"
-        return self._table.one(query)
-
-    def _count(self, cells: Cells, readings: dict[str, str]) -> dict[str, int]:
+    def _count(self, cells: str, readings: dict[str, str]) -> dict[str, int]:
         """How many cells of a sample each reading takes. Only the best then try every cell."""
         counts = ", ".join(f"count({reading})" for reading in readings.values())
-        return dict(zip(readings, self._table.one(f"SELECT {counts} {cells.sample}"), strict=True))
+        found = self.table.one(f"SELECT {counts} {self._sample(cells)}")
+        return dict(zip(readings, found, strict=True))
 
-    def _agreed(self, cells: Cells, readings: list[tuple[str, str]], option: str, why: str) -> str:
-        """Return a reading that fits every cell, unless another does too and disagrees."""
-        misfits = {sql: f"cell IS NOT NULL AND {sql} IS NULL" for _, sql in readings}
-        stops = {sql: self._first(cells, misfit) for sql, misfit in misfits.items()}
-        fitting = {key: sql for key, sql in readings if not stops[sql]}
-        if not fitting:
-            self.refuse_first(cells, misfits[max(stops, key=stops.__getitem__)], why)
-        first, *others = fitting.values()
+    def _agreed(
+        self, cells: str, readings: dict[str, str], counts: dict[str, int], option: str, why: str
+    ) -> str:
+        """Return a best reading that fits every cell, unless another does too and disagrees."""
+        best = [key for key, count in counts.items() if count == max(counts.values())]
+        misfits = {key: f"cell IS NOT NULL AND {readings[key]} IS NULL" for key in best}
+        stops = {key: self.table.first(cells, misfits[key]) for key in best}
+        if all(stops.values()):
+            self.table.refuse_first(cells, misfits[max(best, key=stops.__getitem__)], why)
+        fitting = [key for key in best if not stops[key]]
         choices = " or ".join(f"{option} {key}" for key in fitting)
-        for other in others:
-            problem = f"is ambiguous, as the whole column can be read in two ways; add {choices}"
-            self.refuse_first(cells, f"{first} != {other}", problem)
-        return first
+        problem = f"is ambiguous, as the whole column can be read in two ways; add {choices}"
+        for key in fitting[1:]:
+            self.table.refuse_first(cells, f"{readings[fitting[0]]} != {readings[key]}", problem)
+        return readings[fitting[0]]
 
-    def _pattern(self, pattern: str) -> str:
-        self._table.db.execute("SET VARIABLE pattern = ?", [pattern])
-        reading = times.by_pattern(pattern)
-        with suppress(duckdb.Error):
-            if "%" in pattern and self._table.one(f"SELECT {reading} FROM (SELECT 'UTC' AS cell)"):
-                return reading
-        raise InputError(f"--time-format {pattern!r} is not known; see --help for the choices")
-
-    def _has_plain_points(self, cells: Cells) -> bool:
+    def _has_plain_points(self, cells: str) -> bool:
         """Whether no number has a mark, or 1.234 is plainly a fraction.
 
         It is in JSON, in Parquet, and where every number of a comma-separated column has a point.
         """
         query = "SELECT count(cell), count_if('.' IN cell), count_if(',' IN cell)"
-        filled, points, commas = self._table.one(f"{query} FROM ({cells.query})")
-        header = self._table.header
+        filled, points, commas = self.table.one(f"{query} FROM ({cells})")
+        header = self.table.header
         is_plain = header.separator == "," and points == filled if header else points
         return bool(is_plain or not (points or commas))
-
-
-def _best(readings: dict[str, str], counts: dict[str, int]) -> list[tuple[str, str]]:
-    most = max(counts[key] for key in readings)
-    return [(key, sql) for key, sql in readings.items() if counts[key] == most]

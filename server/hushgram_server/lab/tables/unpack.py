@@ -8,7 +8,6 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from enum import Enum, auto
 from pathlib import Path
 
 from hushgram_common.errors import InputError
@@ -16,27 +15,19 @@ from hushgram_server.lab.tables.header import MAX_ROW_BYTES, SEPARATORS
 
 MAX_FILE_BYTES = 20 * 2**30
 _CHUNK = 2**20
-_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*["}]')
+_STARTS = {"PARQUET": b"PAR1", "JSON": rb'\s*(\[\s*)?\{\s*["}]', "CSV": b""}
 _EMPTY_ROW = re.compile(rf"\n[ {SEPARATORS}]+(?=\n|\Z)".encode())
 
 
-class Format(Enum):
-    DELIMITED = auto()
-    JSON = auto()
-    PARQUET = auto()
-
-
-def unpack(source: Path, target: Path, encoding: str) -> Format:
+def unpack(source: Path, target: Path, encoding: str) -> str:
     """Copy the file, with its text in UTF-8, and return its format, which its start tells."""
     form = None
     try:
         with source.open("rb") as raw, target.open("wb") as copy:
-            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-            for chunk in _chunks(file, encoding):
-                form = form or _format(chunk)
+            for chunk in _chunks(raw, encoding):
+                form = form or next(key for key, start in _STARTS.items() if re.match(start, chunk))
                 # DuckDB passes over a blank line, but takes one of spaces or separators for a row.
-                is_csv = form is Format.DELIMITED
-                copy.write(_EMPTY_ROW.sub(b"\n", b"\n" + chunk)[1:] if is_csv else chunk)
+                copy.write(_EMPTY_ROW.sub(b"\n", b"\n" + chunk)[1:] if form == "CSV" else chunk)
                 if max(source.stat().st_size, copy.tell()) > MAX_FILE_BYTES:
                     raise InputError("the file is over 20 GiB unzipped; keep fewer columns or rows")
     except (UnicodeError, LookupError):
@@ -48,17 +39,12 @@ def unpack(source: Path, target: Path, encoding: str) -> Format:
         raise InputError("the gzip file is damaged or cut short; get it again") from None
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"{error.strerror}; check the path") from None
-    return form or Format.DELIMITED
+    return form or "CSV"
 
 
-def _format(start: bytes) -> Format:
-    if start.startswith(b"PAR1"):
-        return Format.PARQUET
-    return Format.JSON if _JSON_START.match(start) else Format.DELIMITED
-
-
-def _chunks(file: io.BufferedReader | gzip.GzipFile, encoding: str) -> Iterator[bytes]:
-    if _format(file.peek(4)) is Format.PARQUET:
+def _chunks(raw: io.BufferedReader, encoding: str) -> Iterator[bytes]:
+    file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+    if file.peek(4).startswith(_STARTS["PARQUET"]):
         yield from iter(lambda: file.read(_CHUNK), b"")
         return
     with io.TextIOWrapper(file, encoding=encoding) as text:
