@@ -14,8 +14,9 @@ from hushgram_client.turns import lifetime_cap, stopped_by
 from hushgram_common.clock import Clock, format_duration
 from hushgram_common.decoys import lasting_promise
 from hushgram_common.errors import HushgramError, InputError
+from hushgram_common.metric_table import parse_cap
 from hushgram_common.metrics import Metric, exact
-from hushgram_common.metrics_file import MetricsSource, find_metric, load_metrics, parse_cap
+from hushgram_common.metrics_file import MetricsSource, find_metric, load_metrics
 
 _TIMEOUT = 10.0
 _YEAR_SECONDS = 365 * 86_400

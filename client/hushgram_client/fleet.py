@@ -28,7 +28,7 @@ with needs_whole_distribution("Gateway"):
 _BYTES_IN_A_CALL = 16 * 2**20
 _BYTES_AROUND_A_PAYLOAD = 64
 
-Batch = tuple[int, Any] | tuple[int, Any, Any] | tuple[int, Any, Any, Any]
+EpochBatch = tuple[int, Any] | tuple[int, Any, Any] | tuple[int, Any, Any, Any]
 """An epoch, its encoded values and, if there are any, the `devices` and `groups` of `send`."""
 
 
@@ -88,7 +88,9 @@ class Gateway:
         """
         return self.send_epochs(metric, [(epoch, encoded, devices, groups)], timeout)
 
-    def send_epochs(self, metric: Metric, epochs: Iterable[Batch], timeout: float = 60.0) -> int:
+    def send_epochs(
+        self, metric: Metric, epochs: Iterable[EpochBatch], timeout: float = 60.0
+    ) -> int:
         """Like `send`, for several epochs. Small epochs share their commits."""
         accepted = 0
         deadline = time.monotonic() + timeout
@@ -118,7 +120,7 @@ class Gateway:
         self.close()
 
 
-def _uploads(metric: Metric, epochs: Iterable[Batch], secret: bytes) -> Iterator[Upload]:
+def _uploads(metric: Metric, epochs: Iterable[EpochBatch], secret: bytes) -> Iterator[Upload]:
     most = MAX_PAYLOAD_BYTES // metric.report_bytes
     definition = fingerprint(metric)
     for epoch, encoded, *more in epochs:

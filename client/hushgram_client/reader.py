@@ -2,18 +2,17 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import date
-from typing import Self, TypedDict, Unpack
+from typing import Self, Unpack
 
 from hushgram_client.install import needs_whole_distribution
 from hushgram_client.schedule import backoff
 from hushgram_common import periods
 from hushgram_common.addresses import DEFAULT_SERVER
-from hushgram_common.clock import Epochs, to_unix_time
+from hushgram_common.clock import Epochs
 from hushgram_common.comparisons import Comparison
-from hushgram_common.errors import InputError, UnavailableError
+from hushgram_common.errors import UnavailableError
 from hushgram_common.metrics_file import find_metric
 from hushgram_common.releases import MetricInfo, Quantile, Release, Releases
 
@@ -21,19 +20,21 @@ with needs_whole_distribution("Reader"):
     import grpc
 
     from hushgram_client.connection import Connection
+    from hushgram_client.reader_arguments import (
+        Range,
+        add_fractions,
+        check_period,
+        epoch_range,
+        group_name,
+        string_list,
+        to_selection,
+    )
     from hushgram_common import wire
     from hushgram_common.v1 import histograms_pb2 as pb
     from hushgram_common.v1.histograms_pb2_grpc import HistogramsStub
 
 
-class Range(TypedDict, total=False):
-    """Which epochs to read. With no key, all that the server keeps."""
-
-    last: int | None  # Only this many, the newest.
-    first_epoch: int | None
-    last_epoch: int | None  # Included.
-    start: date | str | None  # From the epoch that holds this time. UTC unless it has a zone.
-    end: date | str | None  # Up to the last epoch that starts before this time.
+__all__ = ["Range", "Reader"]
 
 
 class Reader:
@@ -95,8 +96,8 @@ class Reader:
         request = pb.GetReleasesRequest(
             metric=metric,
             selection=self._select(metric, **epochs),
-            group=_group(group),
-            strings=_strings(strings),
+            group=group_name(group),
+            strings=string_list(strings),
             hindsight=bool(hindsight),
         )
         with self._explained():
@@ -115,8 +116,8 @@ class Reader:
         request = pb.GetSpanRequest(
             metric=metric,
             selection=self._select(metric, **epochs),
-            group=_group(group),
-            strings=_strings(strings),
+            group=group_name(group),
+            strings=string_list(strings),
         )
         with self._explained():
             return wire.release_from_wire(metric, self._stub.GetSpan(request, **self._options))
@@ -131,9 +132,9 @@ class Reader:
     ) -> list[Quantile]:
         """Return quantiles of a `buckets` metric over a `Range`."""
         request = pb.GetQuantilesRequest(
-            metric=metric, selection=self._select(metric, **epochs), group=_group(group)
+            metric=metric, selection=self._select(metric, **epochs), group=group_name(group)
         )
-        _add_fractions(request, fractions)
+        add_fractions(request, fractions)
         with self._explained():
             response = self._stub.GetQuantiles(request, **self._options)
         return [Quantile(q.fraction, q.estimate, q.low, q.high) for q in response.quantiles]
@@ -148,11 +149,9 @@ class Reader:
         **epochs: Unpack[Range],
     ) -> Releases:
         """Return one histogram for each "day", "week" or "month" of a `Range`, in UTC."""
-        info, selection = self.metric(metric), self._select(metric, **epochs)
-        given = {field.name: value for field, value in selection.ListFields()}
-        first = max(info.first_epoch, given.get("first_epoch", info.first_epoch))
-        last = min(info.last_epoch, given.get("last_epoch", info.last_epoch))
-        chosen = range(first, last + 1)[-given.get("last", 0) :]
+        info = self.metric(metric)
+        asked = epoch_range(lambda: Epochs(info.epoch_seconds), **epochs)
+        chosen = asked.within(info.first_epoch, info.last_epoch)
         return Releases(
             self.span(
                 metric, group=group, strings=strings, first_epoch=period[0], last_epoch=period[-1]
@@ -170,18 +169,15 @@ class Reader:
         quantiles: Sequence[float] = (),
     ) -> Comparison:
         """Return the change in each bin between two `Range`s, or in some `quantiles`."""
-        for period in (before, after):
-            if not (isinstance(period, dict) and period.keys() <= Range.__annotations__.keys()):
-                raise InputError(
-                    f"a period is a dict with keys of {', '.join(Range.__annotations__)}"
-                )
+        check_period(before)
+        check_period(after)
         request = pb.ComparePeriodsRequest(
             metric=metric,
             before=self._select(metric, **before),
             after=self._select(metric, **after),
-            group=_group(group),
+            group=group_name(group),
         )
-        _add_fractions(request, quantiles)
+        add_fractions(request, quantiles)
         with self._explained():
             response = self._stub.ComparePeriods(request, **self._options)
         return wire.comparison_from_wire(metric, response)
@@ -202,7 +198,7 @@ class Reader:
         following = self.metric(metric).last_epoch + 1
         self._select(metric, first_epoch=from_epoch)
         first = following if from_epoch is None else from_epoch
-        return self._follow(metric, first, _group(group), _strings(strings))
+        return self._follow(metric, first, group_name(group), string_list(strings))
 
     def close(self) -> None:
         self._closed = True
@@ -237,32 +233,9 @@ class Reader:
             if not self._closed:
                 time.sleep(backoff(failures, 0.05, 2.0))
 
-    def _select(
-        self,
-        metric: str,
-        last: int | None = None,
-        first_epoch: int | None = None,
-        last_epoch: int | None = None,
-        start: date | str | None = None,
-        end: date | str | None = None,
-    ) -> pb.Selection:
-        if start is not None or end is not None:
-            if start is not None and end is not None and to_unix_time(start) > to_unix_time(end):
-                raise InputError(f"the range starts at {start}, after its end at {end}; swap them")
-            epochs = Epochs(self.metric(metric).epoch_seconds)
-            if start is not None:
-                found = epochs.at(to_unix_time(start))
-                first_epoch = found if first_epoch is None else max(first_epoch, found)
-            if end is not None:
-                found = epochs.at(to_unix_time(end) - 0.001)
-                last_epoch = found if last_epoch is None else min(last_epoch, found)
-        try:
-            selection = pb.Selection(first_epoch=first_epoch, last_epoch=last_epoch, last=last)
-        except (TypeError, ValueError):
-            raise InputError("epochs and `last` must be whole numbers below 2**63") from None
-        if last is not None and last < 1:
-            raise InputError(f"the number of epochs must be at least 1, not {last}")
-        return selection
+    def _select(self, metric: str, **epochs: Unpack[Range]) -> pb.Selection:
+        chosen = epoch_range(lambda: Epochs(self.metric(metric).epoch_seconds), **epochs)
+        return to_selection(chosen)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -274,24 +247,3 @@ class Reader:
             if self._closed:
                 raise UnavailableError("this reader is closed; open a new one") from None
             raise
-
-
-def _add_fractions(
-    request: pb.GetQuantilesRequest | pb.ComparePeriodsRequest, fractions: Sequence[float]
-) -> None:
-    try:
-        request.fractions.extend(fractions)
-    except TypeError:
-        raise InputError("fractions must be a list of numbers, like [0.5, 0.9]") from None
-
-
-def _group(group: object) -> str:
-    """The groups of a flag are named "false" and "true"."""
-    return "" if group is None else str(group).lower() if isinstance(group, bool) else str(group)
-
-
-def _strings(strings: Iterable[str]) -> list[str]:
-    listed = list(strings) if isinstance(strings, Iterable) else [strings]
-    if isinstance(strings, str) or not all(isinstance(each, str) for each in listed):
-        raise InputError('strings must be a list of text, like ["KeyError"]')
-    return [each.encode(errors="replace").decode() for each in listed]

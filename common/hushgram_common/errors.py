@@ -1,5 +1,9 @@
 """Errors that a user can mend. The message is one line: where, what, and the fix."""
 
+from collections.abc import Sequence
+
+_NAMES_LISTED = 20
+
 
 class HushgramError(Exception):
     """A failure that commands print without a traceback."""
@@ -19,3 +23,8 @@ class AccessError(HushgramError):
 
 class UnavailableError(HushgramError):
     """The server or its database cannot answer now. Trying again later may work."""
+
+
+def first_names(names: Sequence[str]) -> str:
+    """List the choices in a message, but only as many as fit a line or two."""
+    return ", ".join(names[:_NAMES_LISTED]) + (", ..." if len(names) > _NAMES_LISTED else "")

@@ -30,7 +30,7 @@ def fill(path, bins, epochs):
     with database.write() as session:
         for served in catalog.Catalog().all(session).values():
             for epoch in range(EPOCH, EPOCH + epochs):
-                stored = releases.Stored(epoch, True, 1.0, 1.0, shares)
+                stored = releases.StoredRelease(epoch, True, 1.0, 1.0, shares)
                 part = releases.StoredPart(10_000, 1.0, measurement)
                 releases.add(session, served.id, stored, {1: part})
                 estimates.add(session, served.id, epoch, estimate)

@@ -245,7 +245,7 @@ FAULTS = {
         [*DEVICE, "tests/client/test_damage.py"],
     ),
     "lanes of its own for each version": (
-        f"{SERVER}/store/catalog.py",
+        f"{SERVER}/store/versions.py",
         "first_with.setdefault((metric.epsilon, metric.window, metric.stride), number)",
         "number",
         VERSIONS,

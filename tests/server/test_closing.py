@@ -10,7 +10,7 @@ from hushgram_common.clock import ManualClock
 from hushgram_common.errors import UnavailableError
 from hushgram_server import LocalServer
 from hushgram_server.process.uptime import Uptime
-from hushgram_server.store import checkpoints, lanes, releases
+from hushgram_server.store import checkpoints, lanes, release_parts
 from hushgram_server.store.catalog import Catalog
 from hushgram_server.store.schema import open_database
 from hushgram_server.track.tracker import Tracker
@@ -221,7 +221,7 @@ def test_a_release_is_committed_before_the_tracker_runs(serving, database, monke
 
 def stored_releases(database):
     with closing(open_database(database)) as store, store.read() as session:
-        return releases.measured(session, Catalog().all(session)["browser"], range(2**62))
+        return release_parts.measured(session, Catalog().all(session)["browser"], range(2**62))
 
 
 def unbroken_estimates(database):

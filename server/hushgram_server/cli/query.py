@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from hushgram_common.releases import MetricInfo, Quantile, Release
 
 
-class _View(TypedDict):
+class _Scope(TypedDict):
     group: str | None
     strings: tuple[str, ...]
 
@@ -130,11 +130,11 @@ def command(
         chosen: Range = {"last": last, "start": start, "end": end}
         if not (last or start or end or per or span == "all"):
             chosen["last"] = 1
-        view: _View = {"group": group, "strings": strings}
+        scope: _Scope = {"group": group, "strings": strings}
         if per:
-            releases: Iterator[Release] = iter(reader.spans(metric, per, **view, **chosen))
+            releases: Iterator[Release] = iter(reader.spans(metric, per, **scope, **chosen))
         else:
-            releases = _releases(reader, info, chosen, span, follow, view, hindsight)
+            releases = _releases(reader, info, chosen, span, follow, scope, hindsight)
         # A refusal should come before any output, such as a header.
         releases = chain([] if follow else list(islice(releases, 1)), releases)
         if info.last_epoch < info.first_epoch:
@@ -171,22 +171,22 @@ def _releases(
     chosen: "Range",
     span: int | str | None,
     follow: bool,
-    view: _View,
+    scope: _Scope,
     hindsight: bool,
 ) -> Iterator["Release"]:
     # Pinned, so that a release that arrives meanwhile is neither missed nor shown twice.
     name, known = info.name, chosen | {"last_epoch": info.last_epoch}
-    releases = reader.stream(name, **view, **known, hindsight=hindsight)
+    releases = reader.stream(name, **scope, **known, hindsight=hindsight)
     if span == "all":
         if info.last_epoch >= info.first_epoch:
-            yield reader.span(name, **view, **known)
+            yield reader.span(name, **scope, **known)
         releases = iter(())
     if follow:
-        releases = chain(releases, reader.watch(name, info.last_epoch + 1, **view))
+        releases = chain(releases, reader.watch(name, info.last_epoch + 1, **scope))
     for release in releases:
         if span is None:
             yield release
         elif isinstance(span, int):
-            yield reader.span(name, **view, last=span, last_epoch=release.epoch)
+            yield reader.span(name, **scope, last=span, last_epoch=release.epoch)
         else:
-            yield reader.span(name, **view, **(chosen | {"last_epoch": release.epoch}))
+            yield reader.span(name, **scope, **(chosen | {"last_epoch": release.epoch}))

@@ -13,8 +13,9 @@ from hushgram_common.uploads import Upload
 from hushgram_server.collect import verdicts
 from hushgram_server.collect.verdicts import Verdict
 from hushgram_server.store import tallies
-from hushgram_server.store.catalog import Catalog, Served, Version, newest_open
+from hushgram_server.store.catalog import Catalog, Served, newest_open
 from hushgram_server.store.database import Database, Session
+from hushgram_server.store.versions import Version
 
 Group = list[int]
 """Some of the uploads of a commit, by their positions."""

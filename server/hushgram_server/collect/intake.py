@@ -17,7 +17,7 @@ _UPLOAD_OVERHEAD_BYTES = 1_000  # About what Python holds for an upload, beside 
 _GATHER_SECONDS = 0.05
 _LULL_SECONDS = 0.005  # A few TLS handshakes.
 
-Answer = asyncio.Future[Receipt | None]
+FutureReceipt = asyncio.Future[Receipt | None]
 
 
 class Intake:
@@ -28,7 +28,7 @@ class Intake:
         self._max_rate = max_rate
         self._allowance, self._allowance_at = float(max_rate), time.monotonic()
         self._uploads: list[Upload] = []
-        self._answers: list[Answer] = []
+        self._answers: list[FutureReceipt] = []
         self._senders: set[int] = set()  # The streams that those uploads came from.
         self._expected = 0  # How many the next commit waits for.
         self._gathered: asyncio.Future[None] | None = None
@@ -37,7 +37,7 @@ class Intake:
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="hushgram-writer")
         self._committing: asyncio.Task[None] | None = None
 
-    def submit(self, upload: Upload, answer: Answer, sender: int) -> None:
+    def submit(self, upload: Upload, answer: FutureReceipt, sender: int) -> None:
         """The answer is set once the upload is durably counted, or refused."""
         if self._bytes >= MAX_PENDING_BYTES or not self._within_rate():
             refuse(upload, answer, verdicts.OVERLOADED)
@@ -115,7 +115,7 @@ class Intake:
         return results
 
 
-def refuse(upload: Upload, answer: Answer, verdict: Verdict) -> None:
+def refuse(upload: Upload, answer: FutureReceipt, verdict: Verdict) -> None:
     _answer([upload], [answer], [verdict])
 
 
@@ -123,7 +123,7 @@ def _size(upload: Upload) -> int:
     return len(upload.metric) + len(upload.fingerprint) + len(upload.id) + len(upload.payload)
 
 
-def _answer(uploads: list[Upload], answers: list[Answer], results: list[Verdict]) -> None:
+def _answer(uploads: list[Upload], answers: list[FutureReceipt], results: list[Verdict]) -> None:
     for upload, answer, (status, detail) in zip(uploads, answers, results, strict=True):
         if not answer.cancelled():  # Otherwise its stream broke, and the retry is a duplicate.
             # The id is cut, so that a sender cannot park large ones here by not reading.

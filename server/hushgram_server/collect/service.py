@@ -12,19 +12,19 @@ from hushgram_common.v1 import collector_pb2 as pb
 from hushgram_server.access.gate import caller_hash
 from hushgram_server.access.tokens import SENDERS, Role, Tokens
 from hushgram_server.collect import verdicts
-from hushgram_server.collect.intake import Answer, Intake, refuse
+from hushgram_server.collect.intake import FutureReceipt, Intake, refuse
 
 # A sender that is this far ahead of its receipts is not read from until it catches up.
 _MAX_UNANSWERED = 64
 # A stream with no receipt in this long gives its place back.
 _IDLE_SECONDS = 60.0
 
-_Call = grpc.aio.ServicerContext[bytes, Receipt]
+_UploadCall = grpc.aio.ServicerContext[bytes, Receipt]
 
 
 def collector_handler(intake: Intake, tokens: Tokens) -> grpc.GenericRpcHandler:
-    async def upload_reports(_: object, call: _Call) -> None:
-        await _Stream(call, intake, tokens).serve()
+    async def upload_reports(_: object, call: _UploadCall) -> None:
+        await _UploadStream(call, intake, tokens).serve()
 
     # Uploads arrive as bytes, so that one that does not parse gets a receipt too.
     method: grpc.RpcMethodHandler[Any, Any] = grpc.stream_stream_rpc_method_handler(
@@ -46,19 +46,19 @@ def _encode(receipt: Receipt) -> bytes:
     return message.SerializeToString()
 
 
-class _Stream:
+class _UploadStream:
     """Reads uploads in one task, and writes their receipts, in order, in another."""
 
-    def __init__(self, call: _Call, intake: Intake, tokens: Tokens) -> None:
+    def __init__(self, call: _UploadCall, intake: Intake, tokens: Tokens) -> None:
         self._call = call
         self._intake = intake
         self._tokens = tokens
         self._loop = asyncio.get_running_loop()
         # The last answer is for an upload yet to come, so the writer wakes only to write.
-        self._answers: deque[Answer] = deque([self._loop.create_future()])
+        self._answers: deque[FutureReceipt] = deque([self._loop.create_future()])
         self._caught_up = asyncio.Event()
         # For each metric and epoch, the answer to a device's upload that is counted, or may be.
-        self._counted: dict[tuple[str, int], Answer] = {}
+        self._counted: dict[tuple[str, int], FutureReceipt] = {}
 
     async def serve(self) -> None:
         reading = self._loop.create_task(self._read())
@@ -103,7 +103,7 @@ class _Stream:
             if not answers[-1].done():
                 answers[-1].set_result(None)
 
-    async def _submit_for_device(self, upload: Upload, answer: Answer) -> None:
+    async def _submit_for_device(self, upload: Upload, answer: FutureReceipt) -> None:
         """A proxy limits streams and not what they carry, so one stream must not count as many
         devices. The version plays no part: a device reports once in an epoch, under any."""
         key = upload.metric, upload.epoch
@@ -118,7 +118,7 @@ class _Stream:
             is_resent = upload.id == earlier.id
             refuse(upload, answer, verdicts.DUPLICATE if is_resent else verdicts.SECOND_OF_AN_EPOCH)
 
-    def _forget_unless_counted(self, key: tuple[str, int], answer: Answer) -> None:
+    def _forget_unless_counted(self, key: tuple[str, int], answer: FutureReceipt) -> None:
         receipt = None if answer.cancelled() else answer.result()
         is_counted = receipt is not None and receipt.status is ReceiptStatus.ACCEPTED
         if not is_counted and self._counted.get(key) is answer:

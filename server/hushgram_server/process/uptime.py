@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hushgram_common.clock import Clock
-from hushgram_server.store.outages import Outage
+from hushgram_server.store.outages import Downtime
 
 _LONGEST_PAUSE = 5.0
 _MINUTE, _HOUR = 60, 3_600  # A device's first retries come within the one, and all in the other.
@@ -16,7 +16,7 @@ class Uptime:
         self._clock = clock
         self._since = clock()
         self._last_beat: float | None = None
-        self._measured: tuple[float | None, Sequence[Outage]] = None, ()
+        self._measured: tuple[float | None, Sequence[Downtime]] = None, ()
 
     def interrupt(self) -> None:
         self._since = self._clock()
@@ -30,7 +30,7 @@ class Uptime:
         beat = self._last_beat
         return self._since if beat is None or abs(now - beat) < _LONGEST_PAUSE else now
 
-    def measured(self, since: float, outages: Sequence[Outage]) -> None:
+    def measured(self, since: float, outages: Sequence[Downtime]) -> None:
         """Take the store's outages, up to the one that ended at `since`."""
         # Any that ended later were another replica's alone, since this one was serving.
         self._measured = since, [outage for outage in outages if outage.ended <= since]

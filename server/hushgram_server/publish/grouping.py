@@ -10,9 +10,9 @@ from itertools import accumulate
 import numpy as np
 
 from hushgram_common.arrays import Floats, Ints
+from hushgram_common.randomness import Source
 from hushgram_server.publish import constants
 from hushgram_server.publish.guide import NoisyShares
-from hushgram_server.publish.laplace import Source
 
 
 def smooth(measured: NoisyShares, guide: NoisyShares, source: Source) -> Floats:

@@ -15,9 +15,10 @@ from fractions import Fraction
 import numpy as np
 
 from hushgram_common.arrays import Floats, Ints
+from hushgram_common.randomness import Source
 from hushgram_server.publish.grouping import smooth
 from hushgram_server.publish.guide import NoisyShares
-from hushgram_server.publish.laplace import Source, discrete_laplace
+from hushgram_server.publish.laplace import discrete_laplace
 from hushgram_server.publish.ledger import Ledger
 from hushgram_server.publish.measurement import Measurement
 from hushgram_server.publish.pace import Pace

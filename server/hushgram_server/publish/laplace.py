@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from hushgram_common.arrays import Ints
 from hushgram_common.randomness import Source, uniform_below
 
-__all__ = ["Source", "discrete_laplace", "laplace_variance"]
-
 # A rate is rounded down to a multiple of 1 / _ONE and to at most _MAX_RATE. Both add noise. The
 # first keeps every integer within 64 bits, and the second keeps the variance above zero.
 _ONE = 2**40

@@ -10,9 +10,8 @@ import numpy as np
 
 from hushgram_common.arrays import Floats, Ints
 from hushgram_common.metrics import Metric, exact
-from hushgram_common.randomness import random_bytes
+from hushgram_common.randomness import Source, random_bytes
 from hushgram_server.publish.lane import Lane, Publication, Tally
-from hushgram_server.publish.laplace import Source
 from hushgram_server.publish.measurement import Measurement
 from hushgram_server.publish.saved import load_lane, save_lane
 from hushgram_server.publish.terms import Terms

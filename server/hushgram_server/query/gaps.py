@@ -5,10 +5,11 @@ from collections import defaultdict
 from functools import cached_property
 
 from hushgram_common.releases import Status
-from hushgram_server.store import losses, releases
-from hushgram_server.store.catalog import Served, Version
+from hushgram_server.store import losses, release_parts
+from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Session
-from hushgram_server.store.releases import Reports
+from hushgram_server.store.release_parts import Reports
+from hushgram_server.store.versions import Version
 
 _UNIT = 2**128  # Every spend is a whole number of these parts, so their sums are exact.
 
@@ -16,7 +17,7 @@ _UNIT = 2**128  # Every spend is a whole number of these parts, so their sums ar
 class Gaps:
     def __init__(self, session: Session, served: Served, epochs: range) -> None:
         self._session, self._served, self._epochs = session, served, epochs
-        self._spending: dict[int, _Spending] = {}
+        self._spending: dict[int, _LaneTotals] = {}
 
     def at(self, epoch: int, before: Reports) -> tuple[Status, tuple[float, float]]:
         """Return the status, and what was spent in the epoch and in its lane's window.
@@ -43,14 +44,14 @@ class Gaps:
             return 0.0
         if version.lanes not in self._spending:
             reach = range(self._epochs.start - metric.window, self._epochs.stop)
-            spending = self._spending[version.lanes] = _Spending(metric.stride)
-            for then, spent in releases.spending(self._session, self._served, version, reach):
+            spending = self._spending[version.lanes] = _LaneTotals(metric.stride)
+            for then, spent in release_parts.spending(self._session, self._served, version, reach):
                 spending.add(then, spent)
         up_to = self._spending[version.lanes].up_to
         return round((up_to(epoch) - up_to(epoch - metric.window)) / _UNIT, 12)
 
 
-class _Spending:
+class _LaneTotals:
     """The running total of each lane."""
 
     def __init__(self, stride: int) -> None:

@@ -1,41 +1,32 @@
 """Everything that a reader can ask, for the RPC and the dashboard alike."""
 
-from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from hushgram_common import limits
 from hushgram_common.comparisons import Comparison
 from hushgram_common.errors import UnavailableError
 from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import find_metric
 from hushgram_common.releases import MetricInfo, Quantile, Release
-from hushgram_server.observe import monitoring
 from hushgram_server.process.context import Context
+from hushgram_server.query.admission import NO_DATABASE, Admission
 from hushgram_server.query.comparing import periods_of, read_comparison
+from hushgram_server.query.describe import describe, silent_epochs
 from hushgram_server.query.history import read_page
-from hushgram_server.query.pager import Pager
-from hushgram_server.query.present import check_group, describe
+from hushgram_server.query.pager import Pager, page_size, pages_of
 from hushgram_server.query.quantiles import bucket_edges, quantiles
 from hushgram_server.query.replies import Replies
 from hushgram_server.query.revisions import Revisions
 from hushgram_server.query.scheduler import Job, Scheduler, Steps
-from hushgram_server.query.selection import Selection
+from hushgram_server.query.selection import Selection, check_group
 from hushgram_server.query.spans import check_range, read_span
 from hushgram_server.query.strings import check_strings, restate
 from hushgram_server.store.catalog import Served
-from hushgram_server.store.database import DatabaseError
 
 __all__ = ["Histograms", "Selection"]
 
 T = TypeVar("T")
-
-_NO_DATABASE = "the server cannot use its database; try again later"
-_CLOSING_SECONDS = 5  # From an epoch's falling due until it is surely readable.
-_PAGE_CELLS = 2**13  # A quarter of a megabyte on the wire, and a few milliseconds of work.
-_CELLS_FOR_AN_EPOCH = 100  # An epoch's own overhead takes as long as this many bins.
 
 
 class Histograms:
@@ -46,8 +37,7 @@ class Histograms:
         self.replies = Replies()
         self._context = context
         self._scheduler = Scheduler(context.uploads, self.replies)
-        self._pending = Counter[bool]()  # By whether they are small.
-        self._watchers = 0
+        self._admission = Admission(context.health, self.replies)
         self._revisions = Revisions()
 
     async def metrics(self, encode: Callable[[list[MetricInfo]], T], only: str = "") -> T:
@@ -64,10 +54,10 @@ class Histograms:
     ) -> AsyncGenerator[T, None]:
         served, epochs = await self._select(name, selection)
         job = _job("pages", served, epochs, selection.hindsight)
-        pager = Pager(_page_size(served), encode)
+        pager = Pager(page_size(served), encode)
         encode = pager.encode
         for page in pager.pages(epochs):
-            with self._asking(job):
+            with self._admission.query(job):
                 reply = await self._scheduler.call(
                     job, partial(self._read, served, page, selection, encode)
                 )
@@ -86,7 +76,7 @@ class Histograms:
         served, epochs = await self._select(name, selection)
 
         def steps() -> Steps[T]:
-            for page in _pages(served, epochs):
+            for page in pages_of(served, epochs):
                 self._read(served, page, selection, add)
                 yield
             return encode()
@@ -101,11 +91,11 @@ class Histograms:
         check_group(served, selection.group)
         check_strings(served, selection.strings)
         epoch = served.readable + 1 if selection.first_epoch is None else selection.first_epoch
-        with self._watching(), self._without_details():
+        with self._admission.watch():
             while True:
                 readable = await self._context.progress.readable_from(name, epoch)
                 served = self._context.progress.served[name]
-                page = next(_pages(served, readable))
+                page = next(pages_of(served, readable))
                 job = _job("pages", served, readable)._replace(
                     answer=(name, page, selection.group, selection.strings, encode)
                 )
@@ -155,7 +145,7 @@ class Histograms:
     async def call(self, kind: str, work: Callable[[], T]) -> T:
         """Make a reply that needs no release, in its turn."""
         job = Job(kind, is_small=True)
-        with self._asking(job):
+        with self._admission.query(job):
             return await self._scheduler.call(job, work)
 
     def declared(self, name: str) -> Metric:
@@ -165,12 +155,8 @@ class Histograms:
         return self._context.clock()
 
     def silence(self, name: str) -> range:
-        """Return the epochs that would be readable by now, had any device reported."""
         served, now = self._context.progress.served[name], self.now()
-        metric, following, settled = served.metric, served.readable + 1, now - _CLOSING_SECONDS
-        if served.retired or following <= served.mark or settled < self._held_until(served, now):
-            return range(following, following)
-        return range(following, metric.epochs.at(settled - metric.grace))
+        return silent_epochs(served, now, self._held_until(served, now))
 
     def close(self) -> None:
         self._scheduler.close()
@@ -190,7 +176,7 @@ class Histograms:
         with self._scheduler.small_queries:
             await self._context.progress.refresh()
         if not self._context.health.has_database:
-            raise UnavailableError(_NO_DATABASE)
+            raise UnavailableError(NO_DATABASE)
 
     def _describe(self, served: Served) -> MetricInfo:
         now = self.now()
@@ -216,52 +202,11 @@ class Histograms:
         return encode(found) if found else None
 
     async def _run(self, job: Job, steps: Steps[T]) -> T:
-        with self._asking(job):
+        with self._admission.query(job):
             return await self._scheduler.run(job, steps)
-
-    @contextmanager
-    def _asking(self, job: Job) -> Iterator[None]:
-        if self._pending[job.is_small] >= limits.MAX_PENDING_QUERIES:
-            raise UnavailableError("the server has too many queries; try again later")
-        self._pending[job.is_small] += 1
-        try:
-            with self._without_details():
-                yield
-        finally:
-            self._pending[job.is_small] -= 1
-
-    @contextmanager
-    def _watching(self) -> Iterator[None]:
-        if self._watchers >= limits.MAX_WATCHERS:
-            self.replies.hang_up_on_stalled()
-            raise UnavailableError(f"{limits.MAX_WATCHERS:,} watchers is the limit; try later")
-        self._watchers += 1
-        monitoring.WATCHERS.inc()
-        try:
-            yield
-        finally:
-            self._watchers -= 1
-            monitoring.WATCHERS.dec()
-
-    @contextmanager
-    def _without_details(self) -> Iterator[None]:
-        try:
-            yield
-        except DatabaseError as error:  # Its text is for the operator.
-            self._context.health.failed("query", error)
-            raise UnavailableError(_NO_DATABASE) from None
 
 
 def _job(kind: str, served: Served, epochs: range, hindsight: bool = False) -> Job:
     if hindsight:  # Even one epoch needs its whole stretch.
         return Job((kind, served.id, hindsight), is_small=False)
-    return Job((kind, served.id), is_small=len(epochs) <= _page_size(served))
-
-
-def _pages(served: Served, epochs: range) -> Iterator[range]:
-    size = _page_size(served)
-    return (epochs[start : start + size] for start in range(0, len(epochs), size))
-
-
-def _page_size(served: Served) -> int:
-    return max(1, _PAGE_CELLS // (served.versions.most_bins + _CELLS_FOR_AN_EPOCH))
+    return Job((kind, served.id), is_small=len(epochs) <= page_size(served))

@@ -8,10 +8,10 @@ from hushgram_common.releases import Release, Status
 from hushgram_server.query.gaps import Gaps
 from hushgram_server.query.present import Turnout, present
 from hushgram_server.query.revisions import Revisions
-from hushgram_server.store import estimates, releases
+from hushgram_server.store import estimates, release_parts, releases
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Session
-from hushgram_server.store.releases import Reports
+from hushgram_server.store.release_parts import Reports
 from hushgram_server.track.estimate import Estimate
 
 
@@ -48,8 +48,8 @@ def known_in(
 ) -> dict[int, Known]:
     """An epoch without reports keeps the bins and the shares of the last release before it."""
     since = range(estimates.newest_up_to(session, served.id, epochs.start), epochs.stop)
-    turnouts = releases.turnouts(session, served.id, since)
-    bins = releases.bins_of(session, served, turnouts)
+    turnouts = release_parts.turnouts(session, served.id, since)
+    bins = release_parts.bins_of(session, served, turnouts)
     as_released = functools.cache(lambda: estimates.of(session, served.id, since))
     stored = {}
     for epoch, reports in turnouts.items():

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 from hushgram_common.releases import Release
+from hushgram_server.store.catalog import Served
 
 T = TypeVar("T")
 
@@ -29,3 +30,16 @@ class Pager(Generic[T]):
         if time.thread_time() - started > _ENCODING_SECONDS:
             self._size = max(1, self._size // 2)
         return encoded
+
+
+_PAGE_CELLS = 2**13  # A quarter of a megabyte on the wire, and a few milliseconds of work.
+_CELLS_FOR_AN_EPOCH = 100  # An epoch's own overhead takes as long as this many bins.
+
+
+def pages_of(served: Served, epochs: range) -> Iterator[range]:
+    size = page_size(served)
+    return (epochs[start : start + size] for start in range(0, len(epochs), size))
+
+
+def page_size(served: Served) -> int:
+    return max(1, _PAGE_CELLS // (served.versions.most_bins + _CELLS_FOR_AN_EPOCH))

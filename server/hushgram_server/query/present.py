@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from hushgram_common.arrays import Floats
 from hushgram_common.clock import to_datetime
-from hushgram_common.errors import InputError
 from hushgram_common.metrics import Metric
-from hushgram_common.releases import MetricInfo, Release, Status, VersionInfo, VersionShare
-from hushgram_server.store.catalog import Served, Version, Versions
+from hushgram_common.releases import Release, Status, VersionShare
+from hushgram_server.store.versions import Versions
 from hushgram_server.track.devices import Devices, count_devices
 from hushgram_server.track.estimate import Estimate
 from hushgram_server.track.readout import Readout
@@ -78,59 +77,4 @@ def present(
         devices=devices.estimate,
         devices_low=devices.low,
         devices_high=devices.high,
-    )
-
-
-def check_group(served: Served, group: str) -> None:
-    name, groups = served.metric.name, served.versions.groups
-    if group and not groups:
-        raise InputError(f'metric "{name}" has no `by`, and so no groups; ask without one')
-    if group and group not in groups:
-        known = ", ".join(groups[:20]) + (", ..." if len(groups) > 20 else "")
-        raise InputError(f'metric "{name}" has no group {group!r:.220}; its groups are {known}')
-
-
-def describe(served: Served, now: float, held_until: float) -> MetricInfo:
-    metric, versions = served.metric, served.versions
-    closing = max(served.readable + 1, metric.epochs.at(now - metric.grace))
-    expected = max(metric.epochs.end(closing) + metric.grace, held_until)
-    return MetricInfo(
-        name=metric.name,
-        description=metric.description,
-        kind=metric.kind.name,
-        bins=versions.shown_bins,
-        unit=metric.unit,
-        events=metric.events,
-        by=metric.by.name if metric.by else "",
-        groups=versions.groups,
-        oracle=metric.oracle.name,
-        epsilon=metric.epsilon,
-        publish_epsilon=metric.publish_epsilon,
-        window=metric.window,
-        stride=metric.stride,
-        decoys=metric.decoys,
-        epoch_seconds=metric.epochs.seconds,
-        retired=served.retired,
-        first_epoch=served.first_epoch,
-        last_epoch=served.readable,
-        open_epochs=served.open_epochs(now),
-        next_release=None if served.retired else to_datetime(expected),
-        versions=tuple(_describe_version(versions, each) for each in versions.by_number.values()),
-    )
-
-
-def _describe_version(versions: Versions, version: Version) -> VersionInfo:
-    metric, (lacks, lacking) = version.metric, versions.lacking[version.number]
-    return VersionInfo(
-        number=version.number,
-        fingerprint=version.fingerprint.hex(),
-        current=version is versions.current,
-        retired=version.retired,
-        oracle=metric.oracle.name,
-        epsilon=metric.epsilon,
-        window=metric.window,
-        stride=metric.stride,
-        decoys=metric.decoys,
-        lacks=lacks,
-        lacking=lacking,
     )

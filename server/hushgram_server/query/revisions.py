@@ -3,7 +3,7 @@
 import threading
 from collections import OrderedDict
 
-from hushgram_server.store import estimates, releases
+from hushgram_server.store import estimates, release_parts
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Session
 from hushgram_server.track.estimate import Estimate
@@ -36,7 +36,7 @@ class Revisions:
 
 
 def _revise(session: Session, served: Served, stretch: Stretch) -> dict[int, Estimate]:
-    reports = releases.turnouts(session, served.id, stretch.read)
+    reports = release_parts.turnouts(session, served.id, stretch.read)
     stored = estimates.of(session, served.id, stretch.read, trails=True)
-    bins = releases.bins_of(session, served, reports)
+    bins = release_parts.bins_of(session, served, reports)
     return revise(stretch, {epoch: (bins[epoch], stored[epoch]) for epoch in stored})

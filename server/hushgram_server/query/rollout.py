@@ -12,8 +12,8 @@ import numpy as np
 from hushgram_common.arrays import Floats
 from hushgram_common.bins import OTHER, OVER, Bins
 from hushgram_common.metrics import Metric
-from hushgram_server.store.catalog import Versions
-from hushgram_server.store.releases import Reports
+from hushgram_server.store.release_parts import Reports
+from hushgram_server.store.versions import Versions
 from hushgram_server.track.readout import shown_bins
 
 

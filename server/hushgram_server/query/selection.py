@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass
 
-from hushgram_common.errors import InputError
-from hushgram_server.query.present import check_group
+from hushgram_common.epoch_range import EpochRange
+from hushgram_common.errors import InputError, first_names
 from hushgram_server.query.strings import check_strings
 from hushgram_server.store.catalog import Served
 
 
 @dataclass(frozen=True)
-class Selection:
-    """The readable epochs from `first_epoch` to `last_epoch`; of those, the newest `last`."""
+class Selection(EpochRange):
+    """Some epochs, and what to read of them."""
 
-    last: int | None = None
-    first_epoch: int | None = None
-    last_epoch: int | None = None
     group: str = ""  # Empty for the total.
     hindsight: bool = False  # Each estimate is revised by the later releases.
     strings: tuple[str, ...] = ()  # To be read in place of those that a text metric has found.
@@ -24,10 +21,13 @@ class Selection:
         check_strings(served, self.strings)
         if self.hindsight and self.strings:
             raise InputError("named strings rest on measurements alone, and have no hindsight")
-        if self.last is not None and self.last < 1:
-            raise InputError(f"the number of epochs must be at least 1, not {self.last}")
-        first, last = served.first_epoch, served.readable
-        first = first if self.first_epoch is None else max(first, self.first_epoch)
-        last = last if self.last_epoch is None else min(last, self.last_epoch)
-        epochs = range(first, last + 1)
-        return epochs if self.last is None else epochs[-self.last :]
+        return self.within(served.first_epoch, served.readable)
+
+
+def check_group(served: Served, group: str) -> None:
+    name, groups = served.metric.name, served.versions.groups
+    if group and not groups:
+        raise InputError(f'metric "{name}" has no `by`, and so no groups; ask without one')
+    if group and group not in groups:
+        known = first_names(groups)
+        raise InputError(f'metric "{name}" has no group {group!r:.220}; its groups are {known}')

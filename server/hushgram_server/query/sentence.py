@@ -9,23 +9,27 @@ from hushgram_common.arrays import Floats
 from hushgram_common.comparisons import Comparison, speller
 from hushgram_common.kinds import Reading
 from hushgram_common.metrics import Metric
+from hushgram_server.query.significance import standard_errors, z_scores
 from hushgram_server.track.estimate import Z95
 
 
 def sentence_of(
     comparison: Comparison, metric: Metric, widest: Floats, by_rollout: Floats
 ) -> Comparison:
-    """Among many bins, one interval in twenty misses zero by chance. So a change is called clear
-    only if it passes Bonferroni's bar for that many, even less what a rollout could explain."""
+    """Add the sentence, and the bins whose change is clear.
+
+    `widest` is the range of each figure, and `by_rollout` how far a new version could have moved
+    it. Among many bins, one interval in twenty misses zero by chance. So a change is clear only if
+    it is significant after Bonferroni's correction, even with `by_rollout` taken off it.
+    """
     change, low, high = np.nan_to_num([comparison.change, comparison.low, comparison.high])
-    deviations = np.maximum(np.where(change > 0, change - low, high - change), 1e-300) / Z95
-    scores = np.abs(change) / deviations
+    scores = z_scores(comparison)
     is_flag = metric.kind.reading is Reading.YES_OR_NO
     if is_flag:
         scores[0] = 0  # `false` only mirrors `true`.
     tests = len(scores) - is_flag
-    bar = NormalDist().inv_cdf(1 - 0.025 / tests)
-    clear = np.flatnonzero(scores - by_rollout / deviations > bar)
+    critical = NormalDist().inv_cdf(1 - 0.025 / tests)
+    clear = np.flatnonzero(scores - by_rollout / standard_errors(comparison) > critical)
     top = int(scores.argmax()) if scores.any() else len(scores) - 1
     top = int(clear[scores[clear].argmax()]) if clear.size else top
     spell = speller(comparison, metric.kind.reading, metric.unit, top)
@@ -40,7 +44,7 @@ def sentence_of(
         text = f"{name} {'rose' if change[top] > 0 else 'fell'} {amount}"
         others = clear.size - 1
         text += f", and {others:,} other{'s' * (others > 1)} clearly changed too" if others else ""
-    elif scores[top] > bar:
+    elif scores[top] > critical:
         text = f"{name} {'rose' if change[top] > 0 else 'fell'} {amount}, but that may only be "
         text += "because devices moved to a version with other labels, groups or caps"
     elif scores[top] > Z95:
@@ -50,9 +54,10 @@ def sentence_of(
         reach = np.maximum(high, -low) / widest
         if metric.kind.reading is Reading.RATES:  # The last bin is `over`, which counts no events.
             reach = reach[:-1]
-        blind = int(reach.argmax())
-        most = speller(comparison, metric.kind.reading, metric.unit, blind)
-        text = f"nothing clearly changed; any change is under {most(max(high[blind], -low[blind]))}"
+        vaguest = int(reach.argmax())
+        spell = speller(comparison, metric.kind.reading, metric.unit, vaguest)
+        bound = spell(max(high[vaguest], -low[vaguest]))
+        text = f"nothing clearly changed; any change is under {bound}"
     where = f'In group "{comparison.group}", ' if comparison.group else ""
     text = where + text if where or text.startswith(("p", '"')) else text[0].upper() + text[1:]
     return replace(comparison, sentence=f"{text}.", clear=tuple(comparison.bins[n] for n in clear))

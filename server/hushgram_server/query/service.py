@@ -21,7 +21,7 @@ from hushgram_server.query.hang_up import HangUp
 from hushgram_server.query.histograms import Histograms, Selection
 
 _Call = grpc.aio.ServicerContext[bytes, bytes]
-_Replies = AsyncGenerator[bytes, None]
+_ReplyStream = AsyncGenerator[bytes, None]
 
 
 class HistogramsService:
@@ -33,7 +33,7 @@ class HistogramsService:
     def handler(self) -> grpc.GenericRpcHandler:
         """Each method is served as a stream, since only a stream's `write` says when its reply
         has left our memory. On the wire, a stream of one reply is a unary call."""
-        methods: dict[str, tuple[type[Message], Callable[[Any], _Replies]]] = {
+        methods: dict[str, tuple[type[Message], Callable[[Any], _ReplyStream]]] = {
             "ListMetrics": (pb.ListMetricsRequest, self._list_metrics),
             "GetReleases": (pb.GetReleasesRequest, self._get_releases),
             "WatchReleases": (pb.WatchReleasesRequest, self._watch_releases),
@@ -49,26 +49,26 @@ class HistogramsService:
         }
         return grpc.method_handlers_generic_handler("hushgram.v1.Histograms", handlers)
 
-    async def _list_metrics(self, request: pb.ListMetricsRequest) -> _Replies:
+    async def _list_metrics(self, request: pb.ListMetricsRequest) -> _ReplyStream:
         yield await self._histograms.metrics(_encode_metrics, request.metric)
 
-    def _get_releases(self, request: pb.GetReleasesRequest) -> _Replies:
+    def _get_releases(self, request: pb.GetReleasesRequest) -> _ReplyStream:
         selection = _selection(request.selection, request.group, request.strings)
         selection = replace(selection, hindsight=request.hindsight)
         return self._histograms.pages(request.metric, selection, _encode_page)
 
-    def _watch_releases(self, request: pb.WatchReleasesRequest) -> _Replies:
+    def _watch_releases(self, request: pb.WatchReleasesRequest) -> _ReplyStream:
         from_epoch = request.from_epoch if request.HasField("from_epoch") else None
         selection = Selection(
             first_epoch=from_epoch, group=request.group, strings=(*request.strings,)
         )
         return self._histograms.watch(request.metric, selection, _encode_page)
 
-    async def _get_span(self, request: pb.GetSpanRequest) -> _Replies:
+    async def _get_span(self, request: pb.GetSpanRequest) -> _ReplyStream:
         selection = _selection(request.selection, request.group, request.strings)
         yield await self._histograms.span(request.metric, selection, _encode_span)
 
-    async def _get_quantiles(self, request: pb.GetQuantilesRequest) -> _Replies:
+    async def _get_quantiles(self, request: pb.GetQuantilesRequest) -> _ReplyStream:
         find = self._histograms.quantiles_of(request.metric, request.fractions)
 
         def encode(span: Release) -> bytes:
@@ -82,7 +82,7 @@ class HistogramsService:
             request.metric, _selection(request.selection, request.group), encode
         )
 
-    async def _compare_periods(self, request: pb.ComparePeriodsRequest) -> _Replies:
+    async def _compare_periods(self, request: pb.ComparePeriodsRequest) -> _ReplyStream:
         before, after = (
             _selection(each, request.group) for each in (request.before, request.after)
         )
@@ -91,7 +91,7 @@ class HistogramsService:
         )
 
     async def _serve(
-        self, method: Callable[[Any], _Replies], request: Message | str, call: _Call
+        self, method: Callable[[Any], _ReplyStream], request: Message | str, call: _Call
     ) -> None:
         try:
             if isinstance(request, str):
@@ -104,7 +104,7 @@ class HistogramsService:
         except UnavailableError as error:
             await call.abort(grpc.StatusCode.UNAVAILABLE, str(error))
 
-    async def _send(self, replies: _Replies, call: _Call) -> None:
+    async def _send(self, replies: _ReplyStream, call: _Call) -> None:
         token = caller_hash(call.invocation_metadata())
         hang_up = partial(self.hang_up, call.peer())
         async with aclosing(replies):

@@ -10,10 +10,10 @@ from hushgram_server.query import strings
 from hushgram_server.query.history import known_in
 from hushgram_server.query.present import Turnout, present
 from hushgram_server.query.scheduler import Steps
-from hushgram_server.store import losses, releases
+from hushgram_server.store import losses, release_parts, releases
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Database
-from hushgram_server.store.releases import Measured
+from hushgram_server.store.release_parts import Measured
 from hushgram_server.track.span import Span
 
 
@@ -58,6 +58,6 @@ def measured_in(database: Database, served: Served, epochs: range) -> Iterator[M
     while epochs:
         with database.read() as session:  # One for each page: a long one would pin the log.
             page = releases.first_page(session, served, epochs)
-            found = releases.measured(session, served, page)
+            found = release_parts.measured(session, served, page)
         yield from found
         epochs = range(page.stop, epochs.stop)

@@ -18,10 +18,10 @@ from hushgram_server.discover.shares import SketchSpan, as_part, with_other
 from hushgram_server.publish.mixture import Mixture
 from hushgram_server.query.present import Turnout, present
 from hushgram_server.query.scheduler import Steps
-from hushgram_server.store import losses, releases, sketches
+from hushgram_server.store import losses, release_parts, releases, sketches
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Database, Session
-from hushgram_server.store.releases import Measured, Reports
+from hushgram_server.store.release_parts import Measured, Reports
 from hushgram_server.track.estimate import Estimate, project
 
 _MOST_FITTED = 2 * limits.MAX_FOUND_STRINGS
@@ -99,7 +99,7 @@ def _turnouts(session: Session, served: Served, epochs: range) -> dict[int, Repo
             f'metric "{served.metric.name}": that range has too many epochs; '
             f"ask for {limits.MAX_TEXT_SPAN_EPOCHS:,} at most"
         )
-    return releases.turnouts(session, served.id, epochs)
+    return release_parts.turnouts(session, served.id, epochs)
 
 
 def _add(span: SketchSpan, session: Session, served: Served, epoch: int) -> list[bytes]:

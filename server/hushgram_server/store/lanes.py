@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from hushgram_server.store.catalog import Version
 from hushgram_server.store.database import Session
+from hushgram_server.store.versions import Version
 
 
 class SavedLane(NamedTuple):

@@ -8,7 +8,7 @@ from hushgram_server.store.database import Session
 _LOCK = -1  # A metric's lock is its id, and the catalog's is 0.
 
 
-class Outage(NamedTuple):
+class Downtime(NamedTuple):
     began: float
     ended: float
 
@@ -34,8 +34,8 @@ def record(session: Session, catalog: Catalog, ended: float, longest_grace: floa
     session.execute("INSERT INTO outages VALUES (?, ?)", ended - seconds, ended)
 
 
-def recent(session: Session) -> list[Outage]:
-    return [Outage(*row) for row in session.execute("SELECT began, ended FROM outages")]
+def recent(session: Session) -> list[Downtime]:
+    return [Downtime(*row) for row in session.execute("SELECT began, ended FROM outages")]
 
 
 def _last_sign_of_life(session: Session, catalog: Catalog) -> float:

@@ -8,8 +8,7 @@ from hushgram_server.discover.sketch import Sketch, Sketched, pack_steps, unpack
 from hushgram_server.publish.measurement import NoiseModel
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Session
-
-_IN_RANGE = "metric = ? AND epoch >= ? AND epoch < ?"
+from hushgram_server.store.tables import IN_RANGE
 
 
 def add(session: Session, metric_id: int, epoch: int, version: int, sketch: Sketch) -> None:
@@ -39,7 +38,7 @@ def of(session: Session, served: Served, epoch: int) -> list[Sketched]:
 
 def newest_epochs(session: Session, metric_id: int, epochs: range, most: int) -> list[int]:
     """Return the epochs of a range that have a sketch, the newest first."""
-    sql = f"SELECT DISTINCT epoch FROM sketches WHERE {_IN_RANGE} ORDER BY epoch DESC LIMIT ?"
+    sql = f"SELECT DISTINCT epoch FROM sketches WHERE {IN_RANGE} ORDER BY epoch DESC LIMIT ?"
     return [epoch for (epoch,) in session.execute(sql, metric_id, epochs.start, epochs.stop, most)]
 
 
@@ -53,7 +52,7 @@ def add_listing(session: Session, metric_id: int, epoch: int, listing: Listing) 
 def listings(session: Session, served: Served, epochs: range) -> dict[int, Listing]:
     if not served.metric.kind.code:
         return {}
-    sql = f"SELECT epoch, number, found FROM listings WHERE {_IN_RANGE}"
+    sql = f"SELECT epoch, number, found FROM listings WHERE {IN_RANGE}"
     rows = session.execute(sql, served.id, epochs.start, epochs.stop)
     return {epoch: _listing(number, found) for epoch, number, found in rows}
 

@@ -10,9 +10,10 @@ from hushgram_server.publish.lane import Publication
 from hushgram_server.publish.mixture import sum_by_name
 from hushgram_server.publish.versions import Counted, charge_lost, publish_tallies
 from hushgram_server.store import catalog, lanes, losses, releases, sketches, tallies
-from hushgram_server.store.catalog import Catalog, Served, Version
+from hushgram_server.store.catalog import Catalog, Served
 from hushgram_server.store.database import Database, Session
-from hushgram_server.store.releases import Stored, StoredPart
+from hushgram_server.store.releases import StoredPart, StoredRelease
+from hushgram_server.store.versions import Version
 
 _log = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ def _lane(session: Session, metric_id: int, version: Version, epoch: int) -> byt
 
 def _merged(
     served: Served, epoch: int, counted: Mapping[int, Counted], made: Mapping[int, Publication]
-) -> tuple[Stored, dict[int, StoredPart]]:
+) -> tuple[StoredRelease, dict[int, StoredPart]]:
     """Of `counted`, this reads only the numbers of reports, which are public."""
     turnout = {number: each.reports for number, each in counted.items()}
     known = {number: turnout[number] for number in turnout if not made[number].is_guess}
@@ -94,7 +95,7 @@ def _merged(
         (counted[number].version.layout.bins, share * made[number].shares)
         for number, share in served.versions.fleet_shares(known or turnout).items()
     )
-    release = Stored(
+    release = StoredRelease(
         epoch,
         is_fresh=any(each.measurement for each in made.values()),
         spent=float(max(each.epsilon_spent for each in made.values())),

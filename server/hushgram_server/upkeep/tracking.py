@@ -7,10 +7,17 @@ from all the releases that are kept. Estimates that were stored stay as they are
 
 from dataclasses import dataclass, replace
 
-from hushgram_server.store import catalog, checkpoints, estimates, releases, retention
+from hushgram_server.store import (
+    catalog,
+    checkpoints,
+    estimates,
+    release_parts,
+    releases,
+    retention,
+)
 from hushgram_server.store.catalog import Catalog, Served
 from hushgram_server.store.database import Database, Session
-from hushgram_server.store.releases import Measured
+from hushgram_server.store.release_parts import Measured
 from hushgram_server.track.estimate import Estimate
 from hushgram_server.track.tracker import Tracker
 
@@ -51,7 +58,7 @@ class Tracking:
                 running = _resume(session, served)
             waiting = range(running.epoch + 1, served.measured + 1)
             epochs = releases.first_page(session, served, waiting)
-            page = releases.measured(session, served, epochs)
+            page = release_parts.measured(session, served, epochs)
         found = {release.epoch: _estimate(running.tracker, served, release) for release in page}
         running.epoch, running.unsaved = epochs.stop - 1, running.unsaved + len(page)
         if running.epoch > served.readable:
