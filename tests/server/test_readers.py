@@ -89,8 +89,9 @@ def test_a_stalled_watcher_gives_its_place_to_a_new_one(server, reader, monkeypa
 
 
 def test_an_oversized_question_is_refused_before_it_waits(server):
+    oversized = bytes(limits.MAX_QUESTION_BYTES + 1)
     with Connection(server.address) as connection, pytest.raises(grpc.RpcError, match="too large"):
-        connection.channel.unary_unary("/hushgram.v1.Histograms/GetSpan")(bytes(2**15))
+        connection.channel.unary_unary("/hushgram.v1.Histograms/GetSpan")(oversized)
 
 
 def burn(seconds):
