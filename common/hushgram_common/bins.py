@@ -38,7 +38,7 @@ def places(bins: Bins, within: Bins) -> list[int]:
 
 
 def common_places(one: Bins, other: Bins) -> tuple[list[int], list[int]]:
-    """Return where the names that both have are in the one, and where in the other."""
+    """Return where the names that both have are in `one`, and where in `other`."""
     known = set(other)
     both = tuple(name for name in one if name in known)
     return places(both, one), places(both, other)

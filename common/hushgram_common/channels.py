@@ -42,7 +42,7 @@ def new_server(
 ) -> grpc.aio.Server:
     options = [
         ("grpc.max_receive_message_length", limits.MAX_REQUEST_BYTES),
-        # By default a second server binds the same port in silence, and takes half its calls.
+        # By default a second server binds the same port without an error, and takes half its calls.
         ("grpc.so_reuseport", int(shares_port)),
         # The defaults cancel calls when a few thousand devices connect at once.
         ("grpc.server.max_pending_requests", limits.MAX_STREAMS),
@@ -51,7 +51,7 @@ def new_server(
         # By default each sender may fill 4 MiB or more of our memory with what is not yet read.
         ("grpc.http2.bdp_probe", 0),
         ("grpc.http2.min_ping_interval_without_data_ms", _WATCH_PING_MS // 2),
-        # Connections that are idle, or whose other end has gone, give their places back.
+        # Connections that are idle, or whose other end has gone, are closed.
         ("grpc.max_connection_idle_ms", 60_000),
         ("grpc.keepalive_time_ms", 300_000),
         ("grpc.server_handshake_timeout_ms", 30_000),

@@ -16,7 +16,7 @@ _UNIX_ZERO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class ManualClock:
-    """A clock that stands still until its owner sets `now`."""
+    """A clock for tests and replays. It changes only when `now` is set."""
 
     def __init__(self, now: float) -> None:
         self.now = now

@@ -31,13 +31,13 @@ class Comparison:
     before_period: Period
     after_period: Period
     bins: tuple[str, ...]  # A quantile is named like "p90".
-    before: tuple[float, ...]  # With the next, unbiased, so it may be below zero.
+    before: tuple[float, ...]  # This and `after` are unbiased, so noise may make them negative.
     after: tuple[float, ...]
-    change: tuple[float, ...]  # After, less before.
+    change: tuple[float, ...]  # `after` minus `before`.
     low: tuple[float, ...]  # With `high`, the 95% interval of the change.
     high: tuple[float, ...]
     of_quantiles: bool
-    clear: tuple[str, ...] = ()  # The bins whose change is beyond chance, even among that many.
+    clear: tuple[str, ...] = ()  # The bins whose change is too large to be chance.
     sentence: str = ""
 
     def rows(self) -> list[dict[str, Any]]:
@@ -57,7 +57,7 @@ def is_share(comparison: Comparison, reading: Reading, place: int) -> bool:
 def speller(
     comparison: Comparison, reading: Reading, unit: str, place: int
 ) -> Callable[[float], str]:
-    """Return what spells a change of one bin, with the digits that its interval supports."""
+    """Return a function that formats one bin's change, with the digits that its interval allows."""
     if is_share(comparison, reading, place):
         scale, suffix = 100, " points"
     elif reading is Reading.RATES:

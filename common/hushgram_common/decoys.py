@@ -1,7 +1,9 @@
 """A device's lifelong map, which keeps a lasting value secret. docs/wire.md has the recipe.
 
-Fresh noise averages out over many reports. The map is the same in all of them, so it does not.
-It comes from HMAC under the device's secret, so nothing about a value is ever stored.
+Fresh noise averages out over many reports, and would in the end reveal a value that never changes.
+So a device first maps each bin either to itself or to a random other one, its decoy, and keeps that
+map for life. Reports can then reveal only the mapped bin; docs/privacy.md calls this promise 3.
+The map comes from HMAC under the device's secret, so nothing about a value is ever stored.
 """
 
 import functools
@@ -20,7 +22,7 @@ SECRET_BYTES = 32
 
 
 class Lifelong:
-    """The draws that one device keeps for one metric. Without decoys, only its row."""
+    """The draws that one device keeps for one metric. Without decoys, only `row` is kept."""
 
     def __init__(self, metric: Metric, secret: bytes) -> None:
         if metric.decoys or metric.kind.code:
@@ -31,13 +33,16 @@ class Lifelong:
         return lifelong_bin(self._metric, own, self._secret) if self._metric.decoys else own
 
     def mapped_cell(self, own: int) -> int:
-        """The same for a code's cells. No version has others, so the decoy is drawn by number."""
+        """Map a text metric's cell. All versions have the same cells, so no ranking is needed."""
         key = keyed(self._secret, map_context(self._metric) + own.to_bytes(2))
         decoy = int.from_bytes(keyed(key, b"cell")) % self._metric.kind.size
         return (own, decoy)[_fraction(keyed(key, b"")) < self._metric.decoys]
 
     def row(self) -> int:
-        """One row for all versions and values, so that no device ever spells out a string."""
+        """Return the row of a text metric's code that this device reports.
+
+        Each row shows a few bits of a string. One row for life never shows the whole of it.
+        """
         code = self._metric.kind.code
         draw = int.from_bytes(keyed(self._secret, row_context(self._metric)))
         return draw % code.rows if code else 0

@@ -12,9 +12,9 @@ from hushgram_common.kinds.base import Cell, Kind
 class Layout(NamedTuple):
     """Whatever the kind, the true shares of these bins sum to one."""
 
-    bins: Bins  # Two versions give a bin one name only if readers count it alike.
-    cells: Sequence[Cell]
-    slots: Sequence[int]
+    bins: Bins  # Versions merge by these names, so a name includes the bin's group and weight.
+    cells: Sequence[Cell]  # How each bin adds to the figures that readers get.
+    slots: Sequence[int]  # Where each bin is in the oracle's tally.
 
 
 @functools.lru_cache(maxsize=4096)

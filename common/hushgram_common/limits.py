@@ -16,7 +16,7 @@ MAX_METRICS_FILE_BYTES = 16 * 2**20
 MAX_WINDOW = 100_000
 MAX_DURATION_SECONDS = 100 * 366 * 86_400
 
-# For one report or one release. Below the least, rounding the probabilities would drown the signal.
+# For one report or one release. Below the minimum, rounding errors would drown the signal.
 MIN_EPSILON = 1e-4
 MAX_EPSILON = 1_000.0
 MAX_DECOYS = 0.9  # Which already makes the error ten times as large.
@@ -40,7 +40,7 @@ MAX_QUESTION_BYTES = 2**17  # A reader's request. The most and longest named str
 MAX_STREAMS = 10_000
 MAX_STREAMS_PER_CONNECTION = 1_000
 MAX_WATCHERS = 2_000
-MAX_PENDING_QUERIES = 1_000  # Of small ones, and again of large ones.
+MAX_PENDING_QUERIES = 1_000  # Small and large queries are counted apart.
 MAX_UNREAD_BYTES = 64 * 2**20  # For the replies to all readers together.
 MAX_PENDING_BYTES = 64 * 2**20
 MAX_UPLOADS_PER_SECOND = 50_000

@@ -28,15 +28,15 @@ class Metric(NamedTuple):
     kind: Kind
     events: bool  # A device reports what it recorded in an epoch, and not a state.
     by: "Metric | None"  # The metric whose value is the group, without any `by` of its own.
-    epsilon: float
-    window: int
-    stride: int
+    epsilon: float  # A device's privacy budget for one window. Lower means more noise.
+    window: int  # In epochs.
+    stride: int  # A device reports once in this many epochs.
     epochs: Epochs
-    decoys: float
+    decoys: float  # The chance that a device's lifelong map replaces a bin.
     oracle_name: str
-    k: int | None  # The oracle's, if this is a stored version. Otherwise the best is chosen.
-    publish_epsilon: float
-    lifetime_epsilon: float | None
+    k: int | None  # The bins in a report, as a stored version fixed it. None chooses the best.
+    publish_epsilon: float  # The server's budget for one window, for what readers get.
+    lifetime_epsilon: float | None  # A device stops before its total spending passes this.
     grace: float  # seconds
     retention: int | None  # seconds
     description: str
@@ -59,7 +59,7 @@ class Metric(NamedTuple):
 
     @property
     def report_bytes(self) -> int:
-        """A report of a kind with a code starts with the device's row."""
+        """A text metric's report has one more byte in front, for the device's row."""
         return bool(self.kind.code) + self.oracle.report_bytes
 
     @property
@@ -68,7 +68,7 @@ class Metric(NamedTuple):
 
     @property
     def groups_kind(self) -> OneBin:
-        """Its kind, as one that `names_groups`."""
+        """Its kind, for a metric that another is split by. Such a kind always gives one bin."""
         return cast(OneBin, self.kind)
 
     @property

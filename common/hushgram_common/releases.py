@@ -31,7 +31,7 @@ class VersionShare:
 
     number: int
     reports: int
-    share: float  # Of the devices, as the reports times the version's stride tell it.
+    share: float  # Of the devices, which are estimated as reports times stride.
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ class Release:
     status: Status
     reports: int
     bins: tuple[str, ...]
-    published: tuple[float, ...]  # The publisher's signed shares; () when there are none.
+    published: tuple[float, ...]  # The publisher's shares, which may be negative; or ().
     estimate: tuple[float, ...]  # The tracker's shares, never negative.
     low: tuple[float, ...]  # With `high`, the 95% interval.
     high: tuple[float, ...]
@@ -54,7 +54,7 @@ class Release:
     versions: tuple[VersionShare, ...] = ()  # Those that reported.
     group: str = ""  # Empty for the total. `reports` and `versions` are always of the total.
     devices: float = 0.0  # How many ran in the epoch, or in an average one of a span.
-    devices_low: float = 0.0  # With the next, the 95% interval of that. All 0 if it is lost.
+    devices_low: float = 0.0  # With `devices_high`, the 95% interval. All 0 in a lost epoch.
     devices_high: float = 0.0
     truth: tuple[float, ...] = ()  # Known only to `replay` and `evaluate`.
 
@@ -123,7 +123,7 @@ class MetricInfo:
     bins: tuple[str, ...]
     unit: str
     events: bool
-    by: str  # Empty unless it is split, as is the next.
+    by: str  # This and `groups` are empty unless the metric is split.
     groups: tuple[str, ...]
     oracle: str
     epsilon: float

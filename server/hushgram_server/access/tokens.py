@@ -61,7 +61,10 @@ class Tokens:
         return Denial(bool(roles), f"{problem}; give a {' or '.join(sorted(allowed))} token")
 
     def reload(self) -> None:
-        """Follow the file. A token goes once two reads lack it, as one may catch a save midway."""
+        """Read the file again.
+
+        A token is revoked only once two reads in a row lack it, since one may see half of a save.
+        """
         read, problem = _read_tokens(self._path) if self._path else ({}, "")
         if problem and problem != self._problem:
             _log.error("the file of tokens has a problem", extra={"fields": {"error": problem}})

@@ -116,7 +116,7 @@ def _figure(plan: "Plan", value: float) -> str:
     if kind.reading is Reading.RATES:
         return f"{value:.3g} {unit or 'events'} for each device"
     if kind.reading is Reading.NUMBER:
-        in_units = f"{value * (kind.grid[-1] - kind.grid[0]):.4g} {unit}".strip()
+        in_units = f"{value * kind.cells[0].most:.4g} {unit}".strip()
         return f"{in_units} ({_percent(value)} of the range)"
     return _percent(value)
 

@@ -132,7 +132,7 @@ class Printer:
 
 
 class _Terminal:
-    """Takes CSV rows. A label's control characters are data in a file, but commands here."""
+    """Takes CSV rows. A terminal would obey a label's control characters, so it escapes them."""
 
     def write(self, rows: str) -> None:
         click.echo("\n".join(map(safe_text, rows.split("\n"))), nl=False)

@@ -50,7 +50,7 @@ def count_uploads(
         with database.write() as session:
             # In order, so that replicas cannot deadlock.
             for (metric_id, epoch, number), group in sorted(admitted.items()):
-                # No epoch closes while we hold this, so the mark stays as we read it.
+                # No epoch closes while we hold this, so an upload that is on time stays so.
                 session.lock(metric_id, exclusive=False)
                 commit.count(session, catalog.one(session, metric_id), epoch, number, group)
     return commit.verdicts
@@ -66,7 +66,7 @@ class _Commit:
             self.verdicts[position] = verdict
 
     def well_formed(self, version: Version, group: Group) -> Group:
-        """Check all at once. Only where that fails, look closer."""
+        """Return the valid uploads. All are checked at once, and a failure is found by halving."""
         try:
             _check(version.metric, self._of(group))
         except InputError as error:

@@ -15,13 +15,13 @@ from hushgram_server.process.context import Context
 
 _UPLOAD_OVERHEAD_BYTES = 1_000  # About what Python holds for an upload, beside its own bytes.
 _GATHER_SECONDS = 0.05
-_LULL_SECONDS = 0.005  # A few TLS handshakes.
+_LULL_SECONDS = 0.005  # A pause this long ends the gathering. It fits a few TLS handshakes.
 
 FutureReceipt = asyncio.Future[Receipt | None]
 
 
 class Intake:
-    """While one commit is under way, the next one fills. So the busier, the larger the commits."""
+    """Group commit: while one commit is under way, the uploads for the next one gather."""
 
     def __init__(self, context: Context, max_rate: int) -> None:
         self._context = context
@@ -30,7 +30,7 @@ class Intake:
         self._uploads: list[Upload] = []
         self._answers: list[FutureReceipt] = []
         self._senders: set[int] = set()  # The streams that those uploads came from.
-        self._expected = 0  # How many the next commit waits for.
+        self._expected = 0  # How many senders the next commit waits for.
         self._gathered: asyncio.Future[None] | None = None
         self._bytes = 0
         self._loop = asyncio.get_running_loop()
@@ -57,6 +57,7 @@ class Intake:
         self._writer.shutdown()
 
     def _within_rate(self) -> bool:
+        """A token bucket that holds one second's uploads."""
         if self._allowance < 1:
             now = time.monotonic()
             earned = (now - self._allowance_at) * self._max_rate
@@ -76,12 +77,14 @@ class Intake:
                 _answer(uploads, answers, results)
                 self._expected = len(senders | self._senders)
                 if self._expected > 1:
-                    await self._let_a_crowd_gather()
+                    await self._wait_for_senders()
         self._committing = None
 
-    async def _let_a_crowd_gather(self) -> None:
-        """A commit costs as much as a dozen uploads, or most of a device's turn. So wait for as
-        many senders as were just here, while they keep coming."""
+    async def _wait_for_senders(self) -> None:
+        """Wait for as many senders as the last commit had, for as long as uploads keep arriving.
+
+        A commit costs as much as a dozen uploads, so a short wait saves more than it costs.
+        """
         deadline, before = time.monotonic() + _GATHER_SECONDS, -1
         self._gathered = self._loop.create_future()
         while before < len(self._uploads) and time.monotonic() < deadline:
@@ -126,7 +129,7 @@ def _size(upload: Upload) -> int:
 def _answer(uploads: list[Upload], answers: list[FutureReceipt], results: list[Verdict]) -> None:
     for upload, answer, (status, detail) in zip(uploads, answers, results, strict=True):
         if not answer.cancelled():  # Otherwise its stream broke, and the retry is a duplicate.
-            # The id is cut, so that a sender cannot park large ones here by not reading.
+            # The id is cut, or a sender that reads no receipts could fill memory with ids.
             answer.set_result(Receipt(upload.id[:64], status, detail))
     for verdict, number in Counter(results).items():
         monitoring.UPLOADS.labels(verdict.status.name.lower()).inc(number)

@@ -16,7 +16,7 @@ from hushgram_server.collect.intake import FutureReceipt, Intake, refuse
 
 # A sender that is this far ahead of its receipts is not read from until it catches up.
 _MAX_UNANSWERED = 64
-# A stream with no receipt in this long gives its place back.
+# A stream with no receipt in this long is closed, so that it does not count against the limit.
 _IDLE_SECONDS = 60.0
 
 _UploadCall = grpc.aio.ServicerContext[bytes, Receipt]
@@ -54,7 +54,7 @@ class _UploadStream:
         self._intake = intake
         self._tokens = tokens
         self._loop = asyncio.get_running_loop()
-        # The last answer is for an upload yet to come, so the writer wakes only to write.
+        # The last future always belongs to the next upload, so the writer has one to wait on.
         self._answers: deque[FutureReceipt] = deque([self._loop.create_future()])
         self._caught_up = asyncio.Event()
         # For each metric and epoch, the answer to a device's upload that is counted, or may be.
@@ -104,8 +104,11 @@ class _UploadStream:
                 answers[-1].set_result(None)
 
     async def _submit_for_device(self, upload: Upload, answer: FutureReceipt) -> None:
-        """A proxy limits streams and not what they carry, so one stream must not count as many
-        devices. The version plays no part: a device reports once in an epoch, under any."""
+        """Count at most one report for each metric and epoch on a stream with a device's token.
+
+        A proxy can limit streams but not what they carry, so one stream must not count as many
+        devices. A device reports once in an epoch, whatever its version.
+        """
         key = upload.metric, upload.epoch
         earlier = await asyncio.shield(self._counted[key]) if key in self._counted else None
         if upload.reports > 1:

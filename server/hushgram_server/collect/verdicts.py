@@ -23,7 +23,7 @@ NOT_AN_UPLOAD = Verdict(
 BATCH_FORBIDDEN = Verdict(
     ReceiptStatus.BATCH_FORBIDDEN, "a device token may send only a count of 1; use a gateway token"
 )
-# Not a refusal, so that a device which does hold two loses neither.
+# A retry and not a refusal, so that a device that really has two sends the second later.
 SECOND_OF_AN_EPOCH = Verdict(
     ReceiptStatus.RETRY_LATER,
     "a device's stream counts one upload for each metric and epoch; use a gateway token for more",

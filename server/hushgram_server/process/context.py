@@ -1,4 +1,4 @@
-"""What the parts of one server process are given."""
+"""The objects that all parts of one server process share."""
 
 from hushgram_common.clock import Clock
 from hushgram_server.process.activity import Activity
@@ -13,7 +13,7 @@ class Context:
         self.database = database
         self.clock = clock
         self.catalog = Catalog()
-        self.uploads = Activity()  # Readers give way to them.
+        self.uploads = Activity()  # Queries pause while uploads are being committed.
         self.health = Health(clock)
         self.progress = Progress(database, self.catalog, self.health)
 

@@ -35,7 +35,7 @@ class Health:
         self.has_database, self.has_room, self.can_write = True, has_room, can_write
 
     def failed(self, step: str, error: Exception) -> None:
-        """Note a failure. Devices may have been turned away, so they get more time."""
+        """Note a failure. Devices may have been turned away, so epochs stay open longer."""
         if isinstance(error, UnavailableError):
             self.uptime.interrupt()
         monitoring.FAILURES.labels(step).inc()

@@ -17,14 +17,14 @@ class Progress:
         self._news: dict[str, asyncio.Event] = {}
         self._looking = asyncio.Lock()
         self._looks_begun = self._looks_ended = 0
-        # A thread of its own, so that slow queries cannot pass for an outage.
+        # A thread of its own, so that slow queries are not mistaken for an outage.
         self._refresher = ThreadPoolExecutor(1, thread_name_prefix="hushgram-refresh")
 
     async def refresh(self) -> None:
         """Learn what this and other replicas have committed, and wake the watchers."""
         wanted = self._looks_begun + 1
         async with self._looking:
-            if self._looks_ended < wanted:  # Otherwise a look that began after this call will do.
+            if self._looks_ended < wanted:  # Otherwise another caller has just refreshed.
                 self._looks_begun += 1
                 await self._refresh()
                 self._looks_ended = self._looks_begun

@@ -6,7 +6,8 @@ from hushgram_common.clock import Clock
 from hushgram_server.store.outages import Downtime
 
 _LONGEST_PAUSE = 5.0
-_MINUTE, _HOUR = 60, 3_600  # A device's first retries come within the one, and all in the other.
+_MINUTE = 60  # A device's first retries come within this long.
+_HOUR = 3_600  # No pause between its retries is longer.
 
 
 class Uptime:
@@ -22,7 +23,10 @@ class Uptime:
         self._since = self._clock()
 
     def beat(self) -> None:
-        """Call this several times a second. Without any call, time may pass at any pace."""
+        """Call this several times a second: a gap of `_LONGEST_PAUSE` counts as an outage.
+
+        Under a manual clock it is never called, so that clock may jump freely.
+        """
         self._since = self.since(now := self._clock())
         self._last_beat = now
 
@@ -45,6 +49,9 @@ class Uptime:
 
 
 def _time_to_retry(outage: float) -> float:
-    """A device doubles its pause, so it is back within twice the outage. One whose call timed out
-    pauses for longer, but never for an hour."""
+    """Return how soon after an outage of this many seconds every running device has retried.
+
+    A device doubles its pause after each failure, so it retries within twice the outage. One whose
+    call timed out pauses for longer, but for less than an hour.
+    """
     return _MINUTE + max(2 * outage, min(12 * outage, _HOUR))

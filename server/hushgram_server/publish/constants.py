@@ -14,8 +14,8 @@ from fractions import Fraction
 GRAIN = Fraction(1, 100)
 # A release that is due waits until this part of what it has earned is free. Fitted.
 ENOUGH_BUDGET = Fraction(4, 5)
-# A fleet is large above this many times w / epsilon people, on exact counts. There, a test for a
-# tenth of a unit sees a quarter of them move. Not fitted.
+# A fleet counts as large above this many times w / epsilon people, on exact counts. At that size,
+# a test that costs a tenth of a unit notices when a quarter of them change bins. Not fitted.
 LARGE_FLEET = 160
 # In a window of 2, what is held back for a jump would be a third of the budget, or more. That
 # loses more than saving gains.
@@ -35,8 +35,8 @@ SPACING_GROWTH = 2
 # A spacing under this becomes 1, and one from here to 2 becomes 2, since gaps that alternate
 # between 1 and 2 do worse than either. Fitted.
 LEAST_SPACING_TO_SAVE = 1.2
-# Saving does not lessen the devices' noise, and a repeat copies it. So the publisher's noise is
-# kept at this many times their standard deviation, or more. Fitted.
+# Saving does not lessen the devices' noise, and a repeat copies it. So saving stops where the
+# publisher's noise is down to this many times the devices', in standard deviations. Fitted.
 LEAST_NOISE_OVER_DEVICES = 1.5
 # A window holds at least this many releases, so that one cannot take the budget of the next. A
 # large fleet holds back a whole gap's budget, which the second value bounds at a quarter.
@@ -57,7 +57,7 @@ TEST_COST = 0.08
 MOST_TESTED_SPACING = 3
 # In scales of the test's Laplace noise, which exceeds it in exp(-4) / 2 of the tests, or 1%.
 TEST_MARGIN = 4
-# The units that a small fleet keeps free, to answer a test with. Fitted.
+# The units that a small fleet keeps free, for the release that a test may call for. Fitted.
 RESERVE = Fraction(3, 4)
 # No test is made if it would leave fewer units than this for the release. Fitted.
 LEAST_ANSWER = Fraction(1, 2)

@@ -40,14 +40,14 @@ class Tally:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Publication:
-    shares: Floats  # Signed.
+    shares: Floats  # Noise may make some negative.
     measurement: Measurement | None  # None on a repeat.
     epsilon_spent: Fraction  # In this epoch, the test included.
     window_spent: Fraction  # In this lane, over the window that ends here.
     # On a repeat: the last measurement, for merging with versions in other lanes that did measure.
     stand_in: Measurement | None = None
     is_guess: bool = False  # A repeat of a version that has no release to repeat.
-    table: Ints | None = None  # A code's noised tally. Its shares come from decoding that.
+    table: Ints | None = None  # A text metric's noised tally, which is decoded later.
 
 
 @dataclass(slots=True, eq=False)
@@ -105,7 +105,10 @@ class Lane:
     def publish_tables(
         self, turn: int, tallies: Mapping[int, Tally], source: Source
     ) -> dict[int, Publication]:
-        """Noise a code's tallies in every turn. A test would miss what they are read for."""
+        """Noise a text metric's tallies in every turn, and never repeat.
+
+        A new string moves only a few of their many cells, so the dissimilarity test would miss it.
+        """
         tallies = _at_one_sensitivity(tallies)
         ledger, terms = self.ledger, next(iter(tallies.values())).terms
         ledger.advance(turn, terms.window)
@@ -176,7 +179,10 @@ class Lane:
         self.previous[version] = Previous(published, measured, guide, pace)
 
     def _published(self, version: int, tally: Tally) -> Floats:
-        """A version with no release repeats even shares. A lone cell is one of two bins."""
+        """Return a version's last release, or equal shares if it has none.
+
+        A tally of one cell stands for two bins, so its equal share is a half.
+        """
         if version in self.previous:
             return self.previous[version].published
         return np.full(tally.cells.size, 1 / max(tally.cells.size, 2))
@@ -186,7 +192,8 @@ class Lane:
             shares = self._published(version, tally)
             return Measurement(tally.reports, shares, np.full(shares.size, _WIDEST_VARIANCE))
         measured, pace = self.previous[version].measured, self.previous[version].pace
-        # One noise that is used n times adds up to n**2 variances, which is 1 + 3 + 5 + ...
+        # A span that sums n copies of one measurement has n**2 times its variance. Giving the
+        # copies 1, 3, 5... times the variance makes their sum come to that.
         uses = 2 * (turn - pace.last_turn) + 1
         variance = uses * (measured.variance + max(pace.drift, 0))
         return Measurement(tally.reports, measured.shares, variance)

@@ -30,7 +30,11 @@ class Ledger:
             self.lost_turn = None
 
     def free(self, budget: Fraction) -> Fraction:
-        """A lost turn may have spent any budget, so raising the budget frees nothing beside it."""
+        """Return what the open turn may still spend.
+
+        A turn that a restore lost may have spent any amount, so nothing is free in its window,
+        even if the budget has been raised since.
+        """
         return budget - self.spent if self.lost_turn is None else Fraction(0)
 
     def spend(self, epsilon: Fraction, budget: Fraction) -> None:
@@ -41,7 +45,7 @@ class Ledger:
         self.spent += epsilon
 
     def exhaust(self, turn: int, budget: Fraction) -> None:
-        """Take it that all the budget went in `turn`: no real spending could tie it up longer."""
+        """Charge the whole budget to a turn whose spending is unknown, which is the worst case."""
         self.turn = turn if self.turn is None else max(turn, self.turn)
         self.lost_turn = self.turn
         self.spent = max(self.spent, budget)

@@ -1,5 +1,6 @@
 """What the devices' lifelong maps do to a fleet's shares on average, and how to undo it.
 
+A device's map sends each bin to itself or to a decoy; see `hushgram_common.decoys`.
 A share here is that of the devices that hold a bin. With a split, the bins come group by group.
 """
 
@@ -37,7 +38,7 @@ class Maps:
 
     @property
     def floor(self) -> float:
-        """What they give a bin that no device holds, in a fleet whose shares are even."""
+        """The share that the maps give a bin that no device holds, if all others are equal."""
         return (self._given - self.gain * self.members) / (self.groups * self.bins)
 
     @property

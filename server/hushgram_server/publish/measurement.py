@@ -1,4 +1,4 @@
-"""What a fresh release paid for, and how much noise the devices had already put into it."""
+"""The noisy shares behind a fresh release, and a model of the noise that devices put into them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -24,16 +24,20 @@ class Measurement:
     reports: int
     shares: Floats
     added_variance: Floats  # Of the publisher's own noise, in shares squared.
-    collisions: Floats | None = None  # For a code: the lasting variance from strings not found.
+    collisions: Floats | None = None  # For text: the variance from unknown strings in its cells.
 
 
 @dataclass(frozen=True, slots=True)
 class NoiseModel:
-    """A report supports a bin that its oracle got with `oracle_p`, any other with `oracle_q`.
+    """The variance that the devices add to each share. Each method takes the true shares.
 
-    A lane is the same devices in every stride, so a share's error has three parts. The oracle's
-    is fresh. The `lane`'s own comes back with the lane, and sums to zero over a stride. The
-    `lasting` one is the whole fleet's, and never cancels. Each method takes the true shares.
+    A report counts for the bin that its oracle was given with probability `oracle_p`, and for any
+    other with `oracle_q`. The same devices report again after each stride, so the error has three
+    parts:
+
+    - `fresh`: the oracle's noise, which is drawn anew for each report.
+    - `lane`: how the devices of one lane differ from the fleet. It sums to zero over a stride.
+    - `lasting`: the decoys of the whole fleet, which never average out.
     """
 
     oracle_p: float

@@ -64,9 +64,9 @@ def make_offer(
     if not test or answer < constants.LEAST_ANSWER:
         return Offer()
 
-    # Even a still stream differs from the last release, by that one's noise and this tally's.
+    # Even an unchanged stream differs from the last release, by the noise of both.
     still = bins * math.sqrt(pace.last_variance + devices)
-    # A jump is worth answering only if it is longer than the noise that the answer would bring.
+    # A change is worth an early release only if it exceeds the noise of that release.
     worthwhile = math.sqrt(bins * terms.added_variance(answer * unit, reports))
     margin = constants.TEST_MARGIN * terms.sensitivity / float(test * unit)
     return Offer(test * unit, answer * unit, (still + worthwhile) * terms.gain(reports) + margin)

@@ -19,7 +19,7 @@ class Terms:
     epsilon: Fraction  # For any `window` consecutive turns of the lane.
     window: int
     noise: NoiseModel
-    sensitivity: int
+    sensitivity: int  # The most that one device's value can move the tally, summed over its cells.
     version: Metric | None  # None for a trusted curator's exact counts.
 
     @classmethod
@@ -39,7 +39,7 @@ class Terms:
         return Maps.of(version).undo(mapped) / version.kind.members
 
     def gain(self, reports: float) -> float:
-        """Return how far a whole share moves a tally."""
+        """Return how much a cell of the tally grows, on average, as its share goes from 0 to 1."""
         return reports * (self.noise.p - self.noise.q)
 
     def added_variance(self, epsilon: Fraction | float, reports: float) -> float:

@@ -56,7 +56,7 @@ def publish_in_lane(
 
 
 def _tally(counted: Counted) -> Tally:
-    """Of a mirrored tally only the second cell is published, as it gives the first."""
+    """Pick the cells to noise. Where two cells always add up to the reports, one is enough."""
     version = counted.version
     cells = np.asarray(counted.tally, np.int64)
     if code := version.kind.code:  # Its last rows may have had no report.

@@ -1,4 +1,4 @@
-"""What changed between two periods."""
+"""Reads two periods of a metric, and works out what changed between them."""
 
 from collections import Counter
 from collections.abc import Sequence

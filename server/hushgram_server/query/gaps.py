@@ -1,4 +1,4 @@
-"""The status and the spending of epochs without reports, in time that follows their number."""
+"""Works out the status and the spending of epochs without reports, which are not stored."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -11,7 +11,7 @@ from hushgram_server.store.database import Session
 from hushgram_server.store.release_parts import Reports
 from hushgram_server.store.versions import Version
 
-_UNIT = 2**128  # Every spend is a whole number of these parts, so their sums are exact.
+_UNIT = 2**128  # Spends are summed as integers, in 1 / _UNIT of an epsilon, to be exact.
 
 
 class Gaps:

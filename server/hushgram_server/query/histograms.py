@@ -30,8 +30,11 @@ T = TypeVar("T")
 
 
 class Histograms:
-    """Each answer goes through its caller's `encode` in the step that makes it. So a reader that
-    stops reading holds the bytes of one reply, which it must send inside `replies.sending`."""
+    """Runs each query on the scheduler, and returns what the caller's `encode` makes of its result.
+
+    Encoding happens on the scheduler's thread too, so it does not hold up uploads, and a slow
+    reader keeps only one encoded reply in memory. Send that reply inside `replies.sending`.
+    """
 
     def __init__(self, context: Context) -> None:
         self.replies = Replies()
@@ -143,7 +146,7 @@ class Histograms:
         return lambda span: quantiles(edges, span, fractions)
 
     async def call(self, kind: str, work: Callable[[], T]) -> T:
-        """Make a reply that needs no release, in its turn."""
+        """Run work that reads no release on the scheduler, as a small query."""
         job = Job(kind, is_small=True)
         with self._admission.query(job):
             return await self._scheduler.call(job, work)
@@ -172,7 +175,7 @@ class Histograms:
         return find_metric(self._context.progress.served, name)
 
     async def _refresh(self) -> None:
-        """So that what a reader saw on one replica is there on every other."""
+        """Catch up with the store, so that no reader misses what another replica showed it."""
         with self._scheduler.small_queries:
             await self._context.progress.refresh()
         if not self._context.health.has_database:
@@ -207,6 +210,6 @@ class Histograms:
 
 
 def _job(kind: str, served: Served, epochs: range, hindsight: bool = False) -> Job:
-    if hindsight:  # Even one epoch needs its whole stretch.
+    if hindsight:  # Revising even one epoch reads a long stretch around it.
         return Job((kind, served.id, hindsight), is_small=False)
     return Job((kind, served.id), is_small=len(epochs) <= page_size(served))

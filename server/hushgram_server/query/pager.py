@@ -13,7 +13,7 @@ _ENCODING_SECONDS = 0.005
 
 
 class Pager(Generic[T]):
-    """Text takes twenty times as long as protobuf, so pages shrink to suit their `encode`."""
+    """CSV and JSON take twenty times as long as protobuf, so pages shrink if `encode` is slow."""
 
     def __init__(self, size: int, encode: Callable[[list[Release]], T]) -> None:
         self._size, self._encode = size, encode

@@ -1,4 +1,4 @@
-"""The one place that assembles what readers get."""
+"""The one place that assembles a `Release`."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

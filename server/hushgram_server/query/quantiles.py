@@ -66,7 +66,8 @@ def _possible_buckets(shares: Floats, margins: Floats | None, fraction: float) -
     left, squares = _running_sum(shares), _running_sum(margins**2)
     excess = left - fraction * left[-1]
     variance = (1 - fraction) ** 2 * squares + fraction**2 * (squares[-1] - squares)
-    # Shares have a fixed sum, so their errors oppose each other: the more, the fewer carry them.
+    # Shares have a fixed sum, so their errors are negatively correlated. That matters most where a
+    # few buckets hold most of the variance. `carriers` is their effective number.
     carriers = squares[-1] ** 2 / (np.sum(margins**4) or 1)
     margin = np.sqrt(variance * (1 + 1 / max(carriers - 1, 1)))
     first = np.searchsorted(np.maximum.accumulate((excess + margin)[1:-1]), 0)
@@ -92,7 +93,7 @@ def _bucket(curve: Floats, fraction: float) -> int:
 
 
 def _off_the_ends(fraction: float) -> float:
-    """So that the least and the greatest value skip empty buckets."""
+    """Move 0 and 1 just inside, so that the minimum and the maximum skip empty buckets."""
     return min(max(fraction, 1e-9), 1 - 1e-9)
 
 

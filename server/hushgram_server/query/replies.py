@@ -1,4 +1,4 @@
-"""One account of the memory that unread replies hold, for all readers on both ports."""
+"""Counts the memory that unread replies hold, over gRPC and HTTP together, and limits it."""
 
 import asyncio
 import time

@@ -21,19 +21,19 @@ def shifted(versions: Versions, periods: Sequence[Reports], bins: Bins, group: s
     """Return, for each bin, the share of the fleet that has come to count it in another way."""
     before, after = map(versions.fleet_shares, periods)
     growth = {n: after.get(n, 0.0) - before.get(n, 0.0) for n in before.keys() | after.keys()}
-    by_terms, by_labels, naming = (defaultdict[Hashable, float](float) for _ in range(3))
+    by_cap_and_group, by_labels, naming = (defaultdict[Hashable, float](float) for _ in range(3))
     for number, grown in growth.items():
         metric = versions.by_number[number].metric
         labels = frozenset(shown_bins(metric))
-        by_terms[_terms(metric, group)] += grown
+        by_cap_and_group[_cap_and_group(metric, group)] += grown
         by_labels[labels] += grown
         for label in labels:
             naming[label] += grown
     moved = [_half_sum(by_labels) if name == OTHER else abs(naming[name]) for name in bins]
-    return np.array([min(_half_sum(by_terms) + share, 1.0) for share in moved])
+    return np.array([min(_half_sum(by_cap_and_group) + share, 1.0) for share in moved])
 
 
-def _terms(metric: Metric, group: str) -> Hashable:
+def _cap_and_group(metric: Metric, group: str) -> Hashable:
     """Return what bears on every bin: the cap, and which devices count as the group."""
     has_cap = OVER in shown_bins(metric)
     cap = [value for key, value in metric.kind.resolved().items() if has_cap and key != "labels"]
@@ -41,5 +41,5 @@ def _terms(metric: Metric, group: str) -> Hashable:
 
 
 def _half_sum(growth: Mapping[Hashable, float]) -> float:
-    """What one class of versions gains, another loses."""
+    """Return the share of the fleet that moved. A sum counts each move as a loss and a gain."""
     return sum(map(abs, growth.values())) / 2

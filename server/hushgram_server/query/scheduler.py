@@ -24,8 +24,8 @@ Steps = Generator[None, None, T]
 # After a step, its queue rests for up to this many times as long, while more urgent work goes on.
 _REST_FOR_EACH_SECOND = 5
 _REST_SLICE_SECONDS = 0.005
-_STEP_SECONDS = 0.003  # Of processor time, as is the next.
-_SMALL_SECONDS = 0.02
+_STEP_SECONDS = 0.003  # The processor time of one step.
+_SMALL_SECONDS = 0.02  # A job that takes more processor time than this counts as large.
 _MAX_LARGE_JOBS = 16  # Each keeps its sums in memory between its steps.
 _ROOM_SECONDS = 10.0  # Then a reader that waits for memory is told to try again.
 
@@ -37,7 +37,7 @@ class Job(NamedTuple):
 
 
 class Scheduler:
-    """A result must be sent or dropped before the next `await`, or no limit would count it."""
+    """Callers must start sending a result before their next `await`: only then is it counted."""
 
     def __init__(self, uploads: Activity, replies: Replies) -> None:
         self.small_queries = Activity()
@@ -120,7 +120,7 @@ class _Queue:
             await asyncio.sleep(min(left, _REST_SLICE_SECONDS))
 
     def _timed(self, work: Callable[[], T]) -> tuple[T, float]:
-        """The rest is owed even if the work fails, or its reader has gone."""
+        """Run one step, and set the pause after it, even if it fails or its reader has gone."""
         started = time.thread_time()
         try:
             result = work()

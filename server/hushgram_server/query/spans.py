@@ -35,7 +35,7 @@ def read_span(
         if mixture:
             span.add(epoch, mixture)
         yield
-    # If no epoch of the span paid for a measurement, the tracker's view is all there is.
+    # If all its epochs are repeats or empty, the span falls back on the tracker's last estimate.
     published, estimate = span.estimate() or (None, newest.estimate)
     readout = served.versions.readout(span.bins or newest.bins, group)
     turnout = Turnout.of(served.versions, dict(sorted(reports.items())), counted, group)
@@ -56,7 +56,7 @@ def measured_in(database: Database, served: Served, epochs: range) -> Iterator[M
         yield from strings.measured_alike(database, served, code, epochs)
         return
     while epochs:
-        with database.read() as session:  # One for each page: a long one would pin the log.
+        with database.read() as session:  # A long transaction would let SQLite's log grow.
             page = releases.first_page(session, served, epochs)
             found = release_parts.measured(session, served, page)
         yield from found

@@ -1,4 +1,4 @@
-"""Shares from the sketches of a metric with a code: of the strings found, or of any named."""
+"""Reads a text metric's sketches: the shares of the strings found, or of any that are named."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -41,7 +41,7 @@ def check_strings(served: Served, strings: Sequence[str]) -> None:
 def read_span(
     database: Database, served: Served, code: Code, epochs: range, named: Sequence[str]
 ) -> Steps[Release]:
-    """Without `named` strings, it has those listed in the span or now, whenever they were found."""
+    """Measure the `named` strings over a span, or else all that it or the newest release lists."""
     with database.read() as session:
         turnouts = _turnouts(session, served, epochs)
         counted = losses.epochs_not_lost(session, served.id, epochs)
@@ -49,7 +49,7 @@ def read_span(
     span, reports = SketchSpan(code), Counter[int]()
     for epoch, own in reversed(turnouts.items()):
         reports.update(own)
-        with database.read() as session:  # One for each epoch: a long one would pin the log.
+        with database.read() as session:  # A long transaction would let SQLite's log grow.
             listed |= dict.fromkeys(_add(span, session, served, epoch))
         yield
     texts = list(listed)[:_MOST_FITTED]

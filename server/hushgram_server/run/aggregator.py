@@ -30,7 +30,7 @@ from hushgram_server.upkeep.keeper import Keeper
 
 _SERVICES = ("hushgram.v1.Collector", "hushgram.v1.Histograms")
 _TICK_SECONDS = 0.2
-_STOP_SECONDS = 1.0  # For calls under way.
+_STOP_SECONDS = 1.0  # How long calls that are under way may take to finish.
 
 
 class Aggregator:
@@ -67,7 +67,7 @@ class Aggregator:
         self._context.progress.wake_all()  # So that watchers move to another replica.
         await self._health.enter_graceful_shutdown()
         if self._context.health.has_database:
-            self._upkeep.submit(self._keeper.beat)  # So that the next start knows the outage.
+            self._upkeep.submit(self._keeper.beat)  # The next start times its outage from this.
         await self._stack.aclose()
 
     async def settle(self, *, skip_grace: bool) -> None:
@@ -129,7 +129,7 @@ class Aggregator:
         runner = web.AppRunner(
             app,
             access_log=None,
-            max_line_size=2**15,  # An address may name eight of the longest labels.
+            max_line_size=2**15,  # A page's URL may name eight of the longest labels.
             keepalive_timeout=60,
             shutdown_timeout=_STOP_SECONDS,
             handler_cancellation=True,

@@ -53,7 +53,8 @@ def serve(metrics: Mapping[str, Metric], settings: Settings, workers: int, log_l
 
 
 def _hold(address: Address, stack: ExitStack) -> Address:
-    """Bind alone first: a shared bind would join another server's workers in silence."""
+    """Reserve a port for our workers. A shared bind would not fail on another server's port, so an
+    exclusive one comes first."""
     with bind(address, shared=False) as probe:
         address = address._replace(port=probe.getsockname()[1])
     stack.enter_context(bind(address, shared=True))
@@ -92,8 +93,8 @@ def _work(settings: Settings, log_level: str) -> None:
 
 def _run(metrics: Mapping[str, Metric] | None, settings: Settings, log_level: str) -> None:
     log_to_stderr(log_level)
-    # A commit takes the interpreter back after each call into the database. At the default of
-    # 5 ms each time, closing a large epoch would stall it.
+    # A commit must take the GIL back after each call into the database. While another thread
+    # closes a large epoch, the default would make it wait 5 ms each time.
     sys.setswitchinterval(0.0005)
     # Each HTTPS connection gets a buffer of this size, by default 256 KiB. Requests are small.
     SSLProtocol.max_size = 2**12
@@ -102,7 +103,7 @@ def _run(metrics: Mapping[str, Metric] | None, settings: Settings, log_level: st
 
 
 def _allow_many_connections() -> None:
-    """The usual soft limit of 1,024 open files would turn devices away long before ours."""
+    """The usual soft limit of 1,024 open files would turn devices away long before our limit."""
     if sys.platform != "win32":
         import resource
 
@@ -119,7 +120,7 @@ async def _serve_until_stopped(metrics: Mapping[str, Metric] | None, settings: S
         loop.add_reader(parent.sentinel, stop.set)
     async with Aggregator(metrics, settings, time.time) as server:
         fields = {"listen": str(server.address), "http": server.http_url, "pid": os.getpid()}
-        # Otherwise the collector walks all that was imported, and each upload in flight, often.
+        # Otherwise the garbage collector keeps walking all imports and all uploads in flight.
         gc.freeze()
         gc.set_threshold(20_000)
         _log.info("serving", extra={"fields": fields})

@@ -62,7 +62,7 @@ def _copy_table(reading: Session, writing: Session, table: str, key: list[str]) 
 
 
 def _batches(session: Session, table: str, key: list[str]) -> Iterator[list[Any]]:
-    """A table's key is its leading columns."""
+    """Page through a table in the order of its key, which must be its leading columns."""
     order = ", ".join(key)
     rows = session.execute(f"SELECT * FROM {table} ORDER BY {order} LIMIT ?", _BATCH)
     sql = f"SELECT * FROM {table} WHERE ({order}) > ({_marks(len(key))}) ORDER BY {order} LIMIT ?"

@@ -1,4 +1,4 @@
-"""The metrics that the store serves, their versions, and how far each has come."""
+"""The metrics that the store serves, and the epoch that each step of upkeep has reached in them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,16 +19,18 @@ _SELECT = f"SELECT id, revision, name, {', '.join(_PROGRESS)} FROM metrics"
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Served:
+    """One metric as the store had it when it was read."""
+
     id: int
     versions: Versions
-    first_epoch: int  # The oldest that readers get.
+    first_epoch: int  # The oldest epoch that readers get.
     mark: int  # The last closed epoch. It alone decides whether an upload is late.
     readable: int  # The tracker has caught up to here, so readers get this epoch and no later.
     erased: int  # No upload id is left of this epoch or an earlier one.
     expired: int  # No release is left of this epoch or an earlier one.
     checkpoint: int  # Names the tracker's saved state; 0 if there is none.
     checkpoint_epoch: int
-    decoded: int  # For a kind with a code: its strings are found up to here.
+    decoded: int  # For a text metric: the strings are decoded up to this epoch.
     hidden: int  # 1 once retention has hidden an epoch.
 
     @property
@@ -49,12 +51,16 @@ class Served:
 
 
 def newest_open(metric: Metric, now: float) -> int:
-    """A device's clock may run a little ahead of the server's."""
+    """Return the newest epoch that takes uploads. A device's clock may run a little ahead."""
     return metric.epochs.at(now + min(metric.epochs.seconds / 4, 60))
 
 
 class Catalog:
-    """Definitions live in the database, so that all replicas publish by the same budget."""
+    """Reads the served metrics, and caches their parsed versions.
+
+    Definitions come from the database and not from `metrics.toml`, so that all replicas publish
+    under the same budget.
+    """
 
     def __init__(self) -> None:
         self._parsed: dict[int, tuple[int, Versions]] = {}  # With the revision that was read.
@@ -68,7 +74,7 @@ class Catalog:
         return self._served(session, row)
 
     def locked(self, session: Session, metric_id: int) -> Served:
-        """Shut out uploads and other replicas until the transaction ends."""
+        """Read a metric, and shut out uploads and other replicas until the transaction ends."""
         session.lock(metric_id, exclusive=True)
         return self.one(session, metric_id)
 

@@ -33,7 +33,7 @@ class Session(ABC):
 
     @abstractmethod
     def lock(self, key: int, *, exclusive: bool) -> None:
-        """Hold a lock until the transaction ends. Later statements see all earlier holders'."""
+        """Lock a key until the transaction ends. The commits of earlier holders are visible."""
 
     @abstractmethod
     def add_ids(self, metric: int, epoch: int, ids: set[bytes]) -> set[bytes]:
@@ -58,18 +58,18 @@ class Database(ABC):
 
     def __init__(self) -> None:
         self._sessions: dict[int, Session] = {}  # By thread.
-        self._suspect: set[int] = set()
+        self._suspect: set[int] = set()  # The threads that must reconnect.
 
     def read(self) -> AbstractContextManager[Session]:
-        """One consistent snapshot."""
+        """Open a transaction that reads one consistent snapshot."""
         return self._transaction(write=False)
 
     def write(self) -> AbstractContextManager[Session]:
-        """Atomic, and on durable storage once the block ends."""
+        """Open a transaction that is atomic, and on durable storage once the block ends."""
         return self._transaction(write=True)
 
     def prepare(self) -> None:  # noqa: B027
-        """Make lasting settings, once the database is known to be ours."""
+        """Apply the settings that persist in the database, once it is known to be ours."""
 
     def scrub(self) -> bool:
         """Remove deleted rows from the files, where the database can. Say whether that is done."""

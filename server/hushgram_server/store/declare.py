@@ -31,16 +31,18 @@ def declare(database: Database, metrics: Mapping[str, Metric], now: float) -> No
             if name in metrics:
                 _redeclare(session, served, metrics[name])
             if not is_backup and restored_at is None:
-                _forget_false_start(session, served, now)
+                _restart_if_in_the_future(session, served, now)
         if is_backup:
             _restore(session, restored_at := now)
         new = [metric for name, metric in metrics.items() if name not in known]
         for metric_id, metric in enumerate(new, start=len(known) + 1):
-            # Apps that shipped before this start were told to keep their reports for a grace.
+            # An app that shipped first keeps its reports for one grace period, so accept those.
             _add(session, metric_id, metric, now, open_since=now - metric.grace if known else now)
-            if restored_at is not None:  # The server that was lost may have had any version of it.
+            # The backup may predate this metric, and the lost server may have served it under any
+            # window. So the longest possible window before the restore counts as spent.
+            if restored_at is not None:
                 since = metric.epochs.at(restored_at) - limits.MAX_WINDOW
-                _lose(session, Catalog().one(session, metric_id), since, restored_at)
+                _mark_lost(session, Catalog().one(session, metric_id), since, restored_at)
     for name in (name for name in known if name not in metrics and not known[name].retired):
         message = "a metric that the file lacks is still served; `hushgram retire` stops it"
         _log.warning(message, extra={"fields": {"metric": name}})
@@ -83,7 +85,7 @@ def _redeclare(session: Session, served: Served, metric: Metric) -> None:
     versions, declared = served.versions.by_number, fingerprint(metric)
     number = next((n for n in versions if versions[n].fingerprint == declared), len(versions) + 1)
     if number not in versions or versions[number].retired:
-        _check_room(served, metric, number)
+        _check_limits(served, metric, number)
         fields = {"metric": metric.name, "version": number}
         _log.info("accepting a version", extra={"fields": fields})
     if number not in versions:
@@ -103,7 +105,7 @@ def _check_same_question(old: Metric, new: Metric) -> None:
             )
 
 
-def _check_room(served: Served, metric: Metric, number: int) -> None:
+def _check_limits(served: Served, metric: Metric, number: int) -> None:
     if number > limits.MAX_VERSIONS:
         raise InputError(
             f'metric "{metric.name}" has had {limits.MAX_VERSIONS:,} versions, which is the limit; '
@@ -135,24 +137,29 @@ def _settings(metric: Metric) -> str:
     return json.dumps({key: getattr(metric, key) for key in SETTINGS})
 
 
-def _forget_false_start(session: Session, served: Served, now: float) -> None:
-    """A metric first served under a clock that was ahead would refuse reports for years."""
+def _restart_if_in_the_future(session: Session, served: Served, now: float) -> None:
+    """Start a metric again if it has no release yet and its first epoch lies in the future.
+
+    That happens if the clock was ahead at its first start, and it would refuse reports until then.
+    """
     current = served.metric.epochs.at(now)
     if served.mark < served.first_epoch and current <= served.mark:
         _start_at(session, served.id, current, current)
 
 
 def _restore(session: Session, now: float) -> None:
-    """The server that was backed up may have released any epoch since. None of those may be
-    released, or paid for, again."""
+    """Mark the epochs since a backup as lost, and as having spent their whole budget.
+
+    The old server may have released them, and a second release would reveal more of their reports.
+    """
     for served in Catalog().all(session).values():
         if newest_open(served.metric, now) < served.mark:
             raise InputError("this machine's clock is earlier than the backup; set the clock")
-        _lose(session, served, served.mark + 1, now)
+        _mark_lost(session, served, served.mark + 1, now)
     session.execute("UPDATE hushgram SET is_backup = 0, restored_at = ?", now)
 
 
-def _lose(session: Session, served: Served, first_epoch: int, until: float) -> None:
+def _mark_lost(session: Session, served: Served, first_epoch: int, until: float) -> None:
     if lost := range(first_epoch, newest_open(served.metric, until) + 1):
         losses.add(session, served.id, losses.Loss(lost, served.metric.publish_epsilon))
         catalog.update(session, served.id, mark=max(served.mark, lost[-1]))

@@ -23,7 +23,7 @@ def add(session: Session, metric_id: int, epoch: int, estimate: Estimate) -> Non
 def of(
     session: Session, metric_id: int, epochs: range, trails: bool = False
 ) -> dict[int, Estimate]:
-    """Only hindsight needs the `trails`."""
+    """Return the estimates by epoch. Only hindsight needs their `trails`, which are large."""
     rows = session.execute(
         f"""SELECT epoch, {"trail" if trails else "NULL"}, {", ".join(_ARRAYS)} FROM estimates
             WHERE metric = ? AND epoch >= ? AND epoch < ? ORDER BY epoch""",

@@ -7,7 +7,7 @@ from hushgram_server.store.versions import Version
 
 
 class SavedLane(NamedTuple):
-    epoch: int | None  # The last that it published.
+    epoch: int | None  # The last epoch that the lane published.
     state: bytes | None
 
 

@@ -8,7 +8,7 @@ from hushgram_server.store.database import Session
 @dataclass(frozen=True, slots=True)
 class Loss:
     epochs: range
-    spent: float  # The whole budget, in each of them.
+    spent: float  # What each of them is taken to have spent: the whole budget.
 
     def newest_in_lane(self, epoch: int, stride: int) -> int | None:
         """Return the newest of them up to `epoch` that is in the same lane."""
@@ -29,7 +29,7 @@ def of(session: Session, metric_id: int) -> list[Loss]:
 
 
 def epochs_not_lost(session: Session, metric_id: int, epochs: range) -> int:
-    """Return how many of them an average is taken over, which is at least one."""
+    """Return how many of `epochs` were not lost. Averages divide by it, so it is at least 1."""
     lost, end = 0, epochs.start
     for loss in of(session, metric_id):  # A second restore may lose the same epochs again.
         own = range(max(end, loss.epochs.start), min(epochs.stop, loss.epochs.stop))

@@ -1,4 +1,7 @@
-"""When no replica could take uploads. A heartbeat in the store lets a new start measure that."""
+"""The periods in which no replica took uploads, measured from a heartbeat that all replicas write.
+
+After such an outage, epochs stay open for longer, so that devices have time to retry.
+"""
 
 from typing import NamedTuple
 
@@ -24,9 +27,10 @@ def record(session: Session, catalog: Catalog, ended: float, longest_grace: floa
     and counts as an outage of the same size."""
     session.lock(_LOCK, exclusive=True)
     while not (found := session.execute("SELECT served_at FROM heartbeat")):
-        session.execute("INSERT INTO heartbeat VALUES (?)", _last_sign_of_life(session, catalog))
+        session.execute("INSERT INTO heartbeat VALUES (?)", _newest_open_start(session, catalog))
     seconds = abs(ended - found[0][0])
-    # An older outage that was no longer holds no epoch for longer than this one does.
+    # Drop older outages that can no longer delay an epoch: those that were at most as long as this
+    # one, and those that ended over a grace period ago.
     session.execute(
         "DELETE FROM outages WHERE ended <= ? AND (ended - began <= ? OR ended < ?)",
         *(ended, seconds, ended - longest_grace),
@@ -38,8 +42,8 @@ def recent(session: Session) -> list[Downtime]:
     return [Downtime(*row) for row in session.execute("SELECT began, ended FROM outages")]
 
 
-def _last_sign_of_life(session: Session, catalog: Catalog) -> float:
-    """A store that was just migrated has no heartbeat, but it took reports in its open epochs."""
+def _newest_open_start(session: Session, catalog: Catalog) -> float:
+    """Stand in for the heartbeat of a store that was just migrated: its newest epoch's start."""
     newest = session.execute("SELECT metric, MAX(epoch) FROM tallies GROUP BY metric")
     starts = (catalog.one(session, key).metric.epochs.start(epoch) for key, epoch in newest)
     return float(max(starts, default=0))

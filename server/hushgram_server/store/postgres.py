@@ -21,8 +21,9 @@ _DEFAULTS = {
     "tcp_user_timeout": "15000",
 }
 
-# The timeout takes a frozen replica's locks away. Below `on`, a commit does not wait until a
-# synchronous standby has it on disk. Setting it even where it is `on` outlasts a reload.
+# The timeout frees the locks of a replica that froze. With `synchronous_commit` below `on`, a
+# commit could return before it is on a standby's disk. It is set even where it is `on` already,
+# because a session's own setting survives a reload of the server's configuration.
 _SETTINGS = """
     SET search_path = hushgram;
     SET idle_in_transaction_session_timeout = '60s';

@@ -1,4 +1,4 @@
-"""Releases: what the publisher made of each epoch with reports, and each version's part in it."""
+"""Writes a release for each epoch that had reports, and reads releases a page at a time."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,13 +21,15 @@ _PAGE_EPOCHS = 512
 @dataclass(frozen=True, slots=True)
 class StoredRelease:
     epoch: int
-    is_fresh: bool  # And not a repeat.
-    spent: float  # With the next, the most of any version's.
-    window_spent: float
-    published: Floats  # For the bins of all its versions.
+    is_fresh: bool  # False if the publisher repeated an earlier release.
+    spent: float  # The largest epsilon that any version spent in this epoch,
+    window_spent: float  # and in the window that ends with it.
+    published: Floats  # A share for each bin of the versions that reported.
 
 
 class StoredPart(NamedTuple):
+    """One version's part in a release."""
+
     reports: int
     spent: float
     measurement: Measurement | None  # None in a repeated release.
@@ -60,7 +62,7 @@ def add(
 def fill_in(
     session: Session, served: Served, epoch: int, bins: Bins, measured: Mapping[int, Measurement]
 ) -> None:
-    """Complete a release of a kind with a code, once it is decoded and before anyone reads it."""
+    """Complete a text metric's release, once it is decoded and before anyone reads it."""
     if measured:
         weights = served.versions.fleet_shares({n: each.reports for n, each in measured.items()})
         published = np.sum([weights[n] * each.shares for n, each in measured.items()], axis=0)

@@ -35,7 +35,7 @@ def delete_some(session: Session, served: Served) -> None:
             WHERE metric = ? AND epoch >= ? AND epoch < ?""",
         *(served.id, page.start, page.stop),
     )
-    # An empty epoch shows the estimate before it, and what its window has spent.
+    # An empty epoch shows the last estimate before it and its window's spending, so those stay.
     shown = estimates.newest_up_to(session, served.id, page.stop)
     for table in ("estimates", "listings"):
         session.execute(f"DELETE FROM {table} WHERE metric = ? AND epoch < ?", served.id, shown)

@@ -52,7 +52,7 @@ def connect_existing(location: str) -> Database:
 
 def open_database(location: str) -> Database:
     """Open, create or migrate the store. Another program's, or a newer one, is left untouched."""
-    return _brought_up_to_date(connect(location))
+    return _migrated(connect(location))
 
 
 def open_existing(location: str) -> Database:
@@ -65,7 +65,7 @@ def open_existing(location: str) -> Database:
         raise InputError(
             f"database {database.name} has format {found}; first start this version's server on it"
         )
-    return _brought_up_to_date(database)
+    return _migrated(database)
 
 
 def stored_format(session: Session, name: str) -> int | None:
@@ -97,7 +97,7 @@ def lock_all(session: Session) -> None:
         session.lock(metric_id, exclusive=True)
 
 
-def _brought_up_to_date(database: Database) -> Database:
+def _migrated(database: Database) -> Database:
     try:
         with database.read() as session:
             is_current = stored_format(session, database.name) == FORMAT_VERSION

@@ -1,4 +1,4 @@
-"""What a metric with a code keeps of each release: its noised tables, and the strings it lists."""
+"""What a text metric keeps of each release: its sketches (noised tallies) and the strings found."""
 
 import json
 import zlib
@@ -58,7 +58,7 @@ def listings(session: Session, served: Served, epochs: range) -> dict[int, Listi
 
 
 def listing_at(session: Session, metric_id: int, epoch: int) -> Listing:
-    """Return that of the newest release up to this epoch."""
+    """Return the listing of the newest release up to this epoch."""
     rows = session.execute(
         """SELECT number, found FROM listings WHERE metric = ? AND epoch <= ?
             ORDER BY epoch DESC LIMIT 1""",

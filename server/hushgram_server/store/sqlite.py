@@ -36,7 +36,7 @@ class Sqlite(Database):
             session.execute("PRAGMA journal_mode = WAL")
 
     def scrub(self) -> bool:
-        """The log holds each earlier state of a tally, and two in a row differ by one report."""
+        """Empty the write-ahead log, where two states of a tally may differ by a single report."""
         with self._session() as session, self._writing.held(session):
             # A backup may be reading. Uploads wait while we do, so give up soon and come back.
             session.execute("PRAGMA busy_timeout = 100")
@@ -112,7 +112,7 @@ class _SqliteSession(Session):
             self.execute("PRAGMA secure_delete = ON")
             self.execute("PRAGMA temp_store = MEMORY")
             # When SQLite moves rows between pages, it leaves copies that secure_delete misses.
-            # What lies a page deep in a row is on overflow pages, which never move.
+            # A page of padding pushes a secret onto overflow pages, which never move.
             self.padding = bytes(self.execute("PRAGMA page_size")[0][0])
         except sqlite3.Error:
             self.close()
@@ -131,12 +131,12 @@ class _SqliteSession(Session):
         """A write transaction already excludes every other."""
 
     def add_ids(self, metric: int, epoch: int, ids: set[bytes]) -> set[bytes]:
-        # One statement for all: each call into SQLite gives up the interpreter and queues for it.
+        # One statement for all ids, since each call into SQLite must take the GIL back afterwards.
         each = """WITH RECURSIVE each (at, id) AS (
             SELECT 17, substr(?3, 1, 16)
             UNION ALL SELECT at + 16, substr(?3, at, 16) FROM each WHERE at < length(?3))"""
         parameters = (metric, epoch, b"".join(sorted(ids)))
-        with suppress(sqlite3.IntegrityError):  # Which undoes the statement, and no more.
+        with suppress(sqlite3.IntegrityError):  # A duplicate undoes only this statement.
             self.execute(f"{each} INSERT INTO uploads SELECT ?1, ?2, id FROM each", *parameters)
             return set()
         known = self.execute(
@@ -153,9 +153,8 @@ class _SqliteSession(Session):
         return os.access(self._path, os.W_OK)
 
     def tables(self) -> set[str]:
-        return {
-            name for (name,) in self.execute("SELECT name FROM sqlite_master WHERE type='table'")
-        }
+        found = self.execute("SELECT name FROM sqlite_master WHERE type='table'")
+        return {name for (name,) in found}
 
     def close(self) -> None:
         self._connection.close()

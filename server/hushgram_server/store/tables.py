@@ -27,9 +27,11 @@ TABLES = {
         metric BIGINT, epoch BIGINT, version BIGINT, code_row BIGINT, shard BIGINT,
         reports BIGINT NOT NULL, padding BLOB NOT NULL, tally BLOB NOT NULL,
         PRIMARY KEY (metric, epoch, version, code_row, shard))""",
+    # The key under which an open epoch's upload ids are stored; see `tallies.claim_ids`.
     "id_keys": """(
         metric BIGINT, epoch BIGINT, padding BLOB NOT NULL, secret BLOB NOT NULL,
         PRIMARY KEY (metric, epoch))""",
+    # How many seconds each overdue epoch has been held open for outages; see `tallies.postpone`.
     "postponed": """(
         metric BIGINT, epoch BIGINT, waited DOUBLE PRECISION NOT NULL,
         counted_at DOUBLE PRECISION NOT NULL, PRIMARY KEY (metric, epoch))""",
@@ -47,7 +49,7 @@ TABLES = {
         metric BIGINT, epoch BIGINT, version BIGINT, reports BIGINT NOT NULL,
         spent DOUBLE PRECISION NOT NULL, shares BLOB, added_variance BLOB, collisions BLOB,
         PRIMARY KEY (metric, epoch, version))""",
-    # Only for a kind with a code. See `discover.sketch.Sketch` and `discover.listing.Listing`.
+    # Only for text metrics. See `discover.sketch.Sketch` and `discover.listing.Listing`.
     "sketches": """(
         metric BIGINT, epoch BIGINT, version BIGINT, unit DOUBLE PRECISION NOT NULL,
         added_variance DOUBLE PRECISION NOT NULL, steps BLOB NOT NULL,

@@ -26,8 +26,8 @@ class OpenTally:
 def claim_ids(session: Session, metric_id: int, epoch: int, ids: Sequence[bytes]) -> list[bool]:
     """Record upload ids, and say of each whether it is new.
 
-    They are stored under a key that goes when the epoch closes. So a copy that the database
-    leaves behind is no one's id.
+    They are encrypted under a key that is erased when the epoch closes. So a copy that the
+    database leaves on disk cannot be matched to any upload.
     """
     cipher = Cipher(algorithms.AES(_id_key(session, metric_id, epoch)), modes.ECB())
     joined = cipher.encryptor().update(b"".join(ids))  # An id is exactly one block.
@@ -43,7 +43,10 @@ def claim_ids(session: Session, metric_id: int, epoch: int, ids: Sequence[bytes]
 def add(
     session: Session, metric_id: int, epoch: int, version: int, row: int, more: OpenTally
 ) -> None:
-    """Each row of a code is stored apart, so that a report rewrites only its own."""
+    """Add reports to an open tally. `row` is 0, except for a text metric.
+
+    Its tally has many rows, which are stored apart so that a report rewrites only its own.
+    """
     key = (metric_id, epoch, version, row, session.shard)
     where = "metric = ? AND epoch = ? AND version = ? AND code_row = ? AND shard = ?"
     before = session.execute(f"SELECT reports, tally FROM tallies WHERE {where}", *key)
@@ -76,7 +79,7 @@ def of(session: Session, metric_id: int, epoch: int) -> dict[int, OpenTally]:
     ):
         shards[version][row].append((reports, tally))
     return {
-        version: _end_to_end({row: _sum(parts) for row, parts in rows.items()})
+        version: _concatenated({row: _sum(parts) for row, parts in rows.items()})
         for version, rows in shards.items()
     }
 
@@ -84,7 +87,10 @@ def of(session: Session, metric_id: int, epoch: int) -> dict[int, OpenTally]:
 def postpone(
     session: Session, metric_id: int, overdue: int, up_since: float, now: float
 ) -> dict[int, float]:
-    """Return how long each overdue epoch has been served since it fell due, by any replica."""
+    """Add the uptime since the last call to the wait of each epoch up to `overdue`.
+
+    Return, by epoch, for how many seconds any replica has taken uploads since it fell due.
+    """
     session.execute(
         """INSERT INTO postponed SELECT DISTINCT metric, epoch, 0, CAST(? AS DOUBLE PRECISION)
             FROM tallies WHERE metric = ? AND epoch <= ?
@@ -130,7 +136,7 @@ def _sum(parts: Sequence[tuple[int, bytes]]) -> OpenTally:
     return OpenTally(sum(reports for reports, _ in parts), tally)
 
 
-def _end_to_end(rows: dict[int, OpenTally]) -> OpenTally:
+def _concatenated(rows: dict[int, OpenTally]) -> OpenTally:
     table = np.zeros((max(rows) + 1, rows[max(rows)].tally.size), np.int64)
     table[list(rows)] = [each.tally for each in rows.values()]
     return OpenTally(sum(each.reports for each in rows.values()), table.ravel())

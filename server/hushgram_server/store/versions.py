@@ -24,7 +24,9 @@ class Version:
     metric: Metric
     fingerprint: bytes
     retired: bool
-    lanes: int  # The first version with this epsilon, window and stride. All such share its lanes.
+    # The number of the first version with this epsilon, window and stride. All such versions share
+    # the publisher's lanes, which are stored under that number.
+    lanes: int
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,11 +34,12 @@ class Versions:
     by_number: Mapping[int, Version]
     by_fingerprint: Mapping[bytes, Version]
     current: Version  # The one that the last server to start declared.
-    shown_bins: Bins  # Of those that are not retired.
-    lacking: Mapping[int, tuple[Bins, int]]  # A few labels and groups that each lacks, of how many.
+    shown_bins: Bins  # The bins that readers get, of the versions that are not retired.
+    # By version: the first few labels and groups that only others name, and how many there are.
+    lacking: Mapping[int, tuple[Bins, int]]
     groups: Bins
-    most_bins: int  # No release counts more.
-    readout: Callable[[Bins, str], Readout]  # Of a release with these bins, for a group.
+    most_bins: int  # An upper bound on the bins of one release.
+    readout: Callable[[Bins, str], Readout]  # Takes a release's bins and a group, and is cached.
 
     @property
     def live(self) -> list[Version]:

@@ -17,21 +17,23 @@ from hushgram_server.store.versions import Version
 
 _log = logging.getLogger(__name__)
 
-_BINS_IN_A_COMMIT = 4_000  # An epoch's own overhead counts as a hundred.
+_BINS_IN_A_COMMIT = 4_000
+_BINS_FOR_AN_EPOCH = 100  # An epoch's own overhead takes as long as this many bins.
 
 
 def close_oldest(database: Database, metrics: Catalog, metric_id: int, due: int) -> bool:
     """Close the oldest epoch with reports, unless it is after `due`. Say whether there was one.
 
     The release, the ledgers and the mark are committed together. The noise is drawn under the lock
-    too: if replicas raced, the quicker outcome of the test for change would win more often.
+    too. If replicas raced to commit their own draws, the outcome that is quicker to compute (a
+    repeat) would win more often than the privacy proof assumes.
     """
     closed: dict[int, int] = {}  # The reports of each epoch.
     with database.write() as session:
         served = metrics.locked(session, metric_id)
         # After an outage, a backlog of small epochs shares a commit.
         cells = max(served.versions.most_bins, served.metric.size)
-        for _ in range(max(1, _BINS_IN_A_COMMIT // (cells + 100))):
+        for _ in range(max(1, _BINS_IN_A_COMMIT // (cells + _BINS_FOR_AN_EPOCH))):
             epoch = tallies.oldest_epoch(session, metric_id)
             if epoch is None or epoch > due:
                 break
@@ -88,7 +90,10 @@ def _lane(session: Session, metric_id: int, version: Version, epoch: int) -> byt
 def _merged(
     served: Served, epoch: int, counted: Mapping[int, Counted], made: Mapping[int, Publication]
 ) -> tuple[StoredRelease, dict[int, StoredPart]]:
-    """Of `counted`, this reads only the numbers of reports, which are public."""
+    """Merge the versions' publications into one release, each weighted by its devices.
+
+    Of `counted`, this reads only the numbers of reports, which are public.
+    """
     turnout = {number: each.reports for number, each in counted.items()}
     known = {number: turnout[number] for number in turnout if not made[number].is_guess}
     weighted = (

@@ -1,4 +1,4 @@
-"""Finds the strings of each closed epoch, for metrics with a code. Then the tracker can go on.
+"""Finds the strings of each closed epoch of a text metric. Then the tracker can go on.
 
 A decode takes seconds, so it runs in a thread of its own and outside any transaction. Its result
 is committed once, by the first replica to finish, so all replicas give the same strings.
@@ -18,7 +18,7 @@ from hushgram_server.store import catalog, releases, sketches
 from hushgram_server.store.catalog import Served
 
 _THREADS = 2  # So that one metric's long decode does not hold up another's.
-_TURN_SECONDS = 1.0  # Then a metric with a backlog lets the others have their turn.
+_SLICE_SECONDS = 1.0  # After this long, a metric with a backlog hands its thread to the next.
 
 
 class _Stopping(Exception):
@@ -35,20 +35,20 @@ class Decoding:
         for served in metrics:
             code = served.metric.kind.code
             if code and served.measured < served.mark and served.id not in self._running:
-                self._running[served.id] = self._threads.submit(self._turn, served.id, code)
+                self._running[served.id] = self._threads.submit(self._slice, served.id, code)
 
-    def finished(self, *, patiently: bool) -> list[Future[None]]:
-        """Return the turns that have ended since the last call."""
-        if patiently and self._running:
+    def finished(self, *, blocking: bool) -> list[Future[None]]:
+        """Return the jobs that have ended since the last call. If `blocking`, wait for one."""
+        if blocking and self._running:
             wait(self._running.values(), return_when=FIRST_COMPLETED)
-        ended = [metric_id for metric_id, turn in self._running.items() if turn.done()]
+        ended = [metric_id for metric_id, job in self._running.items() if job.done()]
         return [self._running.pop(metric_id) for metric_id in ended]
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
 
-    def _turn(self, metric_id: int, code: Code) -> None:
-        deadline = time.monotonic() + _TURN_SECONDS
+    def _slice(self, metric_id: int, code: Code) -> None:
+        deadline = time.monotonic() + _SLICE_SECONDS
         with suppress(_Stopping):
             while self._decode_next(metric_id, code) and time.monotonic() < deadline:
                 self._pause()

@@ -13,7 +13,11 @@ class Heartbeat:
         self._written_at = 0.0
 
     def keep(self, *, is_last: bool = False) -> None:
-        """Only a spell without failures ends in a beat, so a run of crashes is one long outage."""
+        """Record any outage that has just ended, and write a heartbeat if one is due.
+
+        The first heartbeat comes only after `_BEAT_SECONDS` without a failure. So a server that
+        keeps crashing is seen as one long outage, and not as many short ones.
+        """
         context, now = self._context, self._context.clock()
         since = context.health.uptime.since(now)
         if since != self._since:

@@ -16,7 +16,7 @@ from hushgram_server.upkeep.heartbeat import Heartbeat
 from hushgram_server.upkeep.tracking import Tracking
 
 _MOST_GRACES_WAITED = 3
-_CLOSING_SECONDS = 1.0  # Then a metric with a backlog lets the others have their turn.
+_CLOSING_SECONDS = 1.0  # After this long, a metric with a backlog makes way for the next.
 
 
 class Keeper:
@@ -68,7 +68,11 @@ class Keeper:
         return closed
 
     def _newest_due(self, served: Served, oldest: int | None, skip_grace: bool) -> int | None:
-        """An epoch closes a grace after its end, and once devices have had time after an outage."""
+        """Return the newest epoch that may close now, if one with reports may.
+
+        An epoch closes a grace period after its end, or later if devices are still retrying after
+        an outage.
+        """
         metric, now = served.metric, self._context.clock()
         overdue = metric.epochs.at(now if skip_grace else now - metric.grace) - 1
         if oldest is None or oldest > overdue:
@@ -97,14 +101,17 @@ class Keeper:
         return bool(behind)
 
     def _decode(self, served: list[Served], is_idle: bool) -> bool:
-        """Only the owner of a manual clock waits for a decode, once all else is done."""
+        """Start the decodes that are due, and return whether any has finished.
+
+        Under a manual clock, `advance` must return with all released, so an idle sweep waits.
+        """
         self._decoding.start(served)
-        patiently = is_idle and isinstance(self._context.clock, ManualClock)
-        turns = self._decoding.finished(patiently=patiently)
-        for turn in turns:
+        blocking = is_idle and isinstance(self._context.clock, ManualClock)
+        jobs = self._decoding.finished(blocking=blocking)
+        for job in jobs:
             with self._guard("decode"):
-                turn.result()
-        return bool(turns)
+                job.result()
+        return bool(jobs)
 
     def _track(self, behind: list[Served]) -> bool:
         for served in self._until_stopped(behind):

@@ -28,7 +28,7 @@ _RELEASES_BETWEEN_CHECKPOINTS = 16
 class _Running:
     tracker: Tracker
     epoch: int  # It has seen every release up to here.
-    checkpoint: int  # The one that it began from, or found unfit.
+    checkpoint: int  # The stored one that it was loaded from, or that failed to load.
     unsaved: int = 0
 
     def is_behind(self, served: Served) -> bool:
