@@ -207,6 +207,7 @@ def test_a_compact_time_is_read_by_its_cells_or_its_name(opened, monkeypatch, na
         ("2023-W53", "not a time"),
         ("17:05:09", "not a time"),
         ("2013.5", "not a time"),
+        ("1.70511E+12", "not a time"),
     ],
 )
 def test_digits_that_are_no_sure_time_are_refused(read, cells, message):

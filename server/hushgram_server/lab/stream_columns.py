@@ -33,6 +33,7 @@ _BESIDE_BINS = {"night", "weekend", "first", "yes"}  # Then "day", "second" or "
 # The index of a table from pandas has no name.
 _EPOCH = {"epoch", "time", "timestamp", "date", "datetime", "", "unnamed:0"}
 _TIME = re.compile(r"date|time|epoch|unix|year|month|week|day|hour|period|yy|\b(ts|dt|at|when)\b")
+_TIME_WORD = re.compile(r"\b(date|time|year|month|week|day|hour|minute|period)\b")
 _ID = re.compile(
     r"(.+ )?([gu]u)?id|index|#|unnamed 0|(row|line|record|serial) ?(no|nr|num|number|index)"
 )
@@ -61,6 +62,9 @@ class Column:
         self.key = fold(name)
         self.names_epochs = self.key == "epoch" or (place == 0 and self.key in _EPOCH)
         self.part = named.lastgroup if (named := _PART.fullmatch(self.key)) else None
+        if not self.part and _TIME_WORD.search(self.words) and len(numbers) >= _LEAST_ROWS:
+            # "Week starting" goes one way, while counts such as "day pass" go up and down.
+            self.part = "step" if set(np.sign(np.diff(numbers))) in ({1}, {-1}) else None
         self.holds_times = False  # See `mark_times`.
 
     @property

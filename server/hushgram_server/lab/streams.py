@@ -68,8 +68,9 @@ def read_stream(
         _check_bins(table, bins, left_out)
         counts = _counts(table, speller, f"FROM cells WHERE col NOT IN {list(others)}")
         order, seconds = _order(table, speller, keys) if keys else (np.arange(table.rows), None)
-        if not keys and table.rows > 3 and np.array_equal(2 * counts[-1], counts.sum(axis=0)):
-            raise InputError("the last row is the total of the others; remove it")
+        for end, row in {"last": counts[-1], "first": counts[0]}.items():
+            if not keys and table.rows > 3 and np.array_equal(2 * row, counts.sum(axis=0)):
+                raise InputError(f"the {end} row is the total of the others; remove it")
     return Stream(
         bins=tuple(column.name for column in bins),
         counts=counts[order],

@@ -33,7 +33,7 @@ def find_header(path: Path, wanted: Sequence[str]) -> Header:
         rows = []
         with suppress(csv.Error):  # A wrong separator can open a quote that never closes.
             for cells in islice(read_rows(path, separator), _FIRST_ROWS):
-                rows.append([cell.strip() for cell in cells])
+                rows.append(list(map(str.strip, cells)))
         if any(map(any, rows)):
             hits = (at for at, row in enumerate(rows) if keys and keys <= set(map(fold, row)))
             named = next(hits, None)

@@ -36,9 +36,7 @@ CREATE MACRO in_range(micros) AS
 # A column's name can tell which reading is meant.
 _NAMES = {"year-week": "week|ww|wk", "year-month": "mon|mm(?!dd)|ym", "date-hour": "hour|hh|hr"}
 # A wider reading takes the same digits and more: 202404 as a week, 2024041623 as a time in 2034.
-_NARROWER = {"year-month": "year-week"} | dict.fromkeys(
-    ["date-hour", "year-day", "year-first"], "unix"
-)
+_WIDER = {"year-month": "year-week", "date-hour": "unix", "year-day": "unix", "year-first": "unix"}
 _BEYOND_CHANCE = 13  # So many different cells do not all fit the narrower reading by accident.
 _NO_TIME = (
     "is not a time, or is not spelled like the rest; mend it, or give --time-format "
@@ -71,11 +69,10 @@ class Speller:
             )
         # DuckDB drops the minutes of UTC+05:30, but not those of GMT+05:30.
         table.db.execute("SET TimeZone = ?", [f"GMT{offset[1] or ''}" if offset else zone])
-        choice = spelling.time_format
-        table.one("SET VARIABLE pattern = ?", choice)
-        with suppress(duckdb.Error):  # It checks a pattern when it first uses it.
-            if choice is None or choice in times.CHOICES:
-                return
+        table.one("SET VARIABLE pattern = ?", spelling.time_format)
+        if (choice := spelling.time_format) is None or choice in times.CHOICES:
+            return
+        with suppress(duckdb.Error):
             if "%" in choice and table.one("SELECT try_strptime('UTC', ?) IS NULL", choice):
                 return
         raise InputError(f"--time-format {choice!r} is not known; see --help for the choices")
@@ -96,12 +93,9 @@ class Speller:
         counts = self._count(cells, readings)
         most = max(counts.values())
         is_varied = self.table.one(f"SELECT count(DISTINCT cell) {sample}")[0] >= _BEYOND_CHANCE
-        meant = [
-            key
-            for key, words in _NAMES.items()
-            if re.search(words, name.lower()) and counts.get(key, 0) > most / 2
-        ]
-        for narrow, wide in _NARROWER.items():
+        named = [key for key, words in _NAMES.items() if re.search(words, name.lower())]
+        meant = [key for key in named if counts.get(key, 0) > most / 2]
+        for narrow, wide in _WIDER.items():
             # A few cells that only the wider reading takes are mistakes, for the user to mend.
             is_near = counts.get(wide) == most and counts.get(narrow, -1) >= 2 / 3 * most
             if is_near and (counts[narrow] < most or is_varied):

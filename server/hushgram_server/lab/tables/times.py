@@ -70,7 +70,8 @@ def readings(
     # From 1979 to 2286, the size of a Unix time tells its unit.
     number = "try_cast(replace(cell, ',', '.') AS DOUBLE)"
     units = (f"WHEN {number} BETWEEN 3e{n} AND 1e{n + 2} THEN 1e{14 - n}" for n in (8, 11, 14, 17))
-    found["unix"] = f"floor({number} * CASE {' '.join(units)} END)"
+    rounded = "'E+' IN cell AND length(cell) < 12"  # Excel saves 1.70511E+12, which is hours off.
+    found["unix"] = f"floor({number} * CASE WHEN {rounded} THEN NULL {' '.join(units)} END)"
     if choice is None:
         found["year-first"] = f"coalesce({_ISO}, {found['year-first']})"
     elif choice in CHOICES:
