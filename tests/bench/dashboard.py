@@ -11,21 +11,25 @@ from pathlib import Path
 import numpy as np
 
 from hushgram_server.publish.measurement import Measurement
+from hushgram_server.publish.mixture import Mixture
 from hushgram_server.store import catalog, estimates, releases
 from hushgram_server.store.schema import open_database
-from hushgram_server.track.estimate import Estimate
+from hushgram_server.track.tracker import Tracker
 from tests.support.browser import chromium, watched_page
-from tests.support.dashboard import quiet, serving
-from tests.support.metrics import EPOCH, HOUR, START, declared
+from tests.support.dashboard import serving
+from tests.support.metrics import EPOCH, HOUR, START, declared, table
 
 CASES = [(10, 24), (10, 8760), (1000, 8760), (10_000, 720)]  # Bins, and hourly releases.
 
 
-def fill(path, bins, epochs):
+def fill(path, metric, epochs):
+    bins = len(metric.kind.bins)
     shares = 1 / np.arange(1, bins + 1)
     shares /= shares.sum()
-    estimate = Estimate(shares, np.maximum(shares - 0.002, 0), shares + 0.002, shares * 0)
     measurement = Measurement(10_000, shares, np.full(bins, 1e-6))
+    tracker = Tracker(metric.kind.bins, HOUR)  # A real estimate has what hindsight needs.
+    for epoch in range(24):
+        estimate = tracker.update(epoch, metric.kind.bins, Mixture.of(metric, measurement))
     database = open_database(str(path))
     with database.write() as session:
         for served in catalog.Catalog().all(session).values():
@@ -65,11 +69,11 @@ def visit_front(browser, url):
 @contextmanager
 def filled(names, bins, epochs):
     labels = [f"label {n}" for n in range(bins - 2)]
-    metrics = declared(**{name: quiet(labels=labels) for name in names})
+    metrics = declared(**{name: table(labels=labels) for name in names})
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "server.db")
         with serving(metrics, database=path):
-            fill(path, bins, epochs)
+            fill(path, metrics[names[0]], epochs)
         with serving(metrics, database=path, start=START + epochs * HOUR) as server:
             yield server.http_url
 
