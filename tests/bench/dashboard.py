@@ -51,11 +51,15 @@ def visit(browser, url):
         page.get_by_label("Period").select_option(index=page.locator("#period option").count() - 1)
         page.wait_for_selector(".busy")
         longest = painted(page, "!document.querySelector('.busy')") - charts
-        return histogram, charts, longest
+        revised = painted(page, "document.body.innerText.includes('In hindsight')") - charts
+        return histogram, charts, longest, revised
 
 
 def painted(page, condition):
-    return page.wait_for_function(f"() => {condition} && performance.now()").json_value() / 1000
+    return (
+        page.wait_for_function(f"() => {condition} && performance.now()", timeout=0).json_value()
+        / 1000
+    )
 
 
 def visit_front(browser, url):
@@ -80,11 +84,13 @@ def filled(names, bins, epochs):
 
 def main():
     with chromium() as browser:
-        print("  bins  releases  histogram  all charts  longest period")
+        print("  bins  releases  histogram  all charts  longest period  in hindsight")
         for bins, epochs in CASES:
             with filled(["m"], bins, epochs) as url:
                 best = np.min([visit(browser, url) for _ in range(3)], axis=0)
-            print("{:6,} {:9,} {:8.2f} s {:9.2f} s {:13.2f} s".format(bins, epochs, *best))
+            print(
+                "{:6,} {:9,} {:8.2f} s {:9.2f} s {:13.2f} s {:11.2f} s".format(bins, epochs, *best)
+            )
         with filled([f"m{n}" for n in range(1000)], bins=10, epochs=48) as url:
             for visitor in ("first", "next"):
                 times = "listed in {:.1f} s, read in {:.1f} s".format(*visit_front(browser, url))

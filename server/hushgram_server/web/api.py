@@ -55,7 +55,7 @@ class _Routes:
         return await self._table(request, JsonTable(_devices))
 
     async def span(self, request: web.Request) -> web.StreamResponse:
-        metric, selection = await self._selected(Parameters(request, *SELECTION))
+        metric, selection = await Parameters(request, *SELECTION).selected(self._histograms)
         answer = Answer(self._histograms, request)
         body = await self._histograms.span(
             metric.name, selection, lambda span: answer.json(span.rows())
@@ -64,7 +64,7 @@ class _Routes:
 
     async def quantiles(self, request: web.Request) -> web.StreamResponse:
         parameters = Parameters(request, *SELECTION, "fractions")
-        metric, selection = await self._selected(parameters)
+        metric, selection = await parameters.selected(self._histograms)
         fractions = parameters.numbers("fractions") or _QUARTILES
         find = self._histograms.quantiles_of(metric.name, fractions)
         answer = Answer(self._histograms, request)
@@ -92,10 +92,6 @@ class _Routes:
         body = await self._histograms.call("gauges", lambda: answer.packed(expose()))
         return await answer.send(body)
 
-    async def _selected(self, parameters: Parameters) -> tuple[MetricInfo, Selection]:
-        metric = await self._histograms.metric(parameters.text("metric"))
-        return metric, parameters.selection(metric)
-
     async def _named_or_all(self, request: web.Request) -> list[MetricInfo]:
         names = Parameters(request, repeated=["metric"]).texts("metric", limits.MAX_METRICS)
         metrics = await self._histograms.metrics(lambda found: {each.name: each for each in found})
@@ -110,7 +106,7 @@ class _Routes:
 
     async def _table(self, request: web.Request, table: Table) -> web.StreamResponse:
         parameters = Parameters(request, *SELECTION, "per", "hindsight")
-        metric, selection = await self._selected(parameters)
+        metric, selection = await parameters.selected(self._histograms)
         if per := parameters.text("per"):
             if selection.hindsight:
                 raise InputError("hindsight revises single epochs; leave out per")

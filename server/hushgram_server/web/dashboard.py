@@ -16,7 +16,7 @@ from hushgram_common.bins import OTHER
 from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.kinds import KINDS, Reading
 from hushgram_common.releases import MetricInfo
-from hushgram_server.query.histograms import Histograms, Selection
+from hushgram_server.query.histograms import Histograms
 from hushgram_server.web import changes
 from hushgram_server.web.answers import Answer
 from hushgram_server.web.figures import largest_groups, read_figures
@@ -78,7 +78,9 @@ class _Routes:
         return await Answer(self._histograms, request).send_json("overview", views)
 
     async def histogram(self, request: web.Request) -> web.StreamResponse:
-        metric, selection = await self._selected(Parameters(request, *SELECTION, "hindsight"))
+        metric, selection = await Parameters(request, *SELECTION, "hindsight").selected(
+            self._histograms
+        )
         answer, view = (
             Answer(self._histograms, request),
             partial(histogram_view, self._ends(metric)),
@@ -90,7 +92,7 @@ class _Routes:
 
     async def timeline(self, request: web.Request) -> web.StreamResponse:
         parameters = Parameters(request, *SELECTION, "hindsight", "bin")
-        metric, selection = await self._selected(parameters)
+        metric, selection = await parameters.selected(self._histograms)
         bins, epochs = parameters.texts("bin", _MAX_LINES), len(epochs_of(selection, metric))
         timeline = Timeline(bins, metric.kind, epochs, ends=self._ends(metric))
         answer = Answer(self._histograms, request)
@@ -103,7 +105,7 @@ class _Routes:
         """The history of strings that no release lists, as a few spans."""
         parameters = Parameters(request, *SELECTION)
         parameters.texts("string", _MAX_LINES)
-        metric, selection = await self._selected(parameters)
+        metric, selection = await parameters.selected(self._histograms)
         epochs, views = epochs_of(selection, metric), []
         length = max(1, math.ceil(len(epochs) / _STRING_SPANS))
         view = partial(histogram_view, NO_ENDS, quantiles=(), only=selection.strings or [OTHER])
@@ -117,7 +119,7 @@ class _Routes:
     async def groups(self, request: web.Request) -> web.StreamResponse:
         """Some bins in each of the largest groups."""
         parameters = Parameters(request, *SELECTION, "hindsight", "bin")
-        metric, selection = await self._selected(parameters)
+        metric, selection = await parameters.selected(self._histograms)
         view = partial(histogram_view, self._ends(metric), only=parameters.texts("bin", _MAX_LINES))
         views = [
             await read_figures(self._histograms, metric, replace(selection, group=group), view)
@@ -153,10 +155,6 @@ class _Routes:
             "tables": tables,
             "groups": [(await compare(group, main))["sentence"] for group in groups],
         }
-
-    async def _selected(self, parameters: Parameters) -> tuple[MetricInfo, Selection]:
-        metric = await self._histograms.metric(parameters.text("metric"))
-        return metric, parameters.selection(metric)
 
     def _ends(self, metric: MetricInfo) -> Ends:
         return ends_of(self._histograms.declared(metric.name).kind)

@@ -10,7 +10,7 @@ from hushgram_common.clock import Epochs, to_unix_time
 from hushgram_common.errors import InputError
 from hushgram_common.limits import MAX_NAMED_STRINGS
 from hushgram_common.releases import MetricInfo
-from hushgram_server.query.histograms import Selection
+from hushgram_server.query.histograms import Histograms, Selection
 
 RANGE = ("from", "to", "last", "first_epoch", "last_epoch")
 SELECTION = ("metric", *RANGE, "group", "string")
@@ -52,6 +52,10 @@ class Parameters:
         with suppress(ValueError):
             return [float(part) for part in self.text(name).split(",")] if self.text(name) else []
         raise InputError(f"{name} must be numbers with commas between them, like 0.5,0.9")
+
+    async def selected(self, histograms: Histograms) -> tuple[MetricInfo, Selection]:
+        metric = await histograms.metric(self.text("metric"))
+        return metric, self.selection(metric)
 
     def selection(self, metric: MetricInfo, prefix: str = "") -> Selection:
         """The epochs that meet every parameter of `RANGE`, which mean what they do in `Reader`."""

@@ -1,4 +1,4 @@
-"""Releases cut down to what the charts draw, as JSON. The dashboard and the report share these."""
+"""Metrics and histograms cut down to what the page draws. The report shares these."""
 
 import math
 from collections.abc import Callable, Sequence

@@ -239,6 +239,7 @@ def test_a_thousand_bins_stay_readable_on_a_phone_in_the_dark(page, serve):
     rows = page.locator(".row .label")
     assert rows.all_text_contents()[:2] == [labels[500], labels[7]]
     assert rows.count() == 10
+    expect(page.locator("#timeline")).to_contain_text("In hindsight")
     expect(page.locator(".more")).to_contain_text("990 smaller bins; none can be told from")
     assert fits_the_screen(page)
     assert page.locator(".track").first.bounding_box()["width"] > 250

@@ -1,6 +1,8 @@
 // A metric's page: fetches what the address asks for, and redraws what has changed.
 "use strict";
 
+const QUICK_BINS = 100; // With more, hindsight takes seconds, so the releases are drawn first.
+
 const lines = new Lines((names) => choose({ bin: names }));
 const histogram = new Histogram(byId("histogram"), lines, rememberSearch);
 const timeline = new Timeline(
@@ -28,7 +30,10 @@ async function showMetric({ metric, now }, signal) {
   showControls(metric, choices);
   const view = await showHistogram(metric, choices, signal);
   await showNamedString(metric, choices, view, signal);
-  const history = await showHistory(metric, choices, signal);
+  const subject = JSON.stringify([choices.period, choices.group, lines.names]);
+  const isRevising = choices.hindsight && metric.bins > QUICK_BINS && subject !== page.revised;
+  const first = isRevising ? { ...choices, hindsight: false, isRevising } : choices;
+  const history = await showHistory(metric, first, signal);
   const isKnown = ({ bin, low }) =>
     !view.bins.length || view.bins.includes(bin) || low.some((value) => value != null);
   const unknown = metric.findsBins ? [] : history.series.filter((series) => !isKnown(series));
@@ -38,6 +43,10 @@ async function showMetric({ metric, now }, signal) {
   ]);
   await showGroups(metric, choices, view, signal);
   await showChange(metric, choices, signal);
+  if (!isRevising) return;
+  document.body.classList.remove("busy");
+  await showHistory(metric, choices, signal);
+  page.revised = subject;
 }
 
 function turnTo(metric) {
@@ -109,7 +118,7 @@ async function chooseLines(metric, { bins }, view, signal) {
   page.areLinesSettled = view.low.some((low) => low > 0); // Until then, the largest are noise.
 }
 
-async function showHistory(metric, { chart, span, group, hindsight }, signal) {
+async function showHistory(metric, { chart, span, group, hindsight, isRevising }, signal) {
   const [kept, bins, read] = [readable(metric, chart), lines.names, { group: group || null }];
   // A span longer than any chart is still downloaded whole.
   const saved = { first: Math.min(chart.first, readable(metric, span)?.first ?? Infinity) };
@@ -128,7 +137,9 @@ async function showHistory(metric, { chart, span, group, hindsight }, signal) {
     reports.show(view);
     budget.show(view, metric);
   }
-  if (hasChanged("timeline", history, chart, span)) timeline.show(view, span);
+  if (hasChanged("timeline", history, chart, span, isRevising)) {
+    timeline.show({ ...view, isRevising }, span);
+  }
   return history;
 }
 

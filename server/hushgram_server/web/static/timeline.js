@@ -29,6 +29,7 @@ class Timeline {
     refill(this.note, [
       view.step > 1 && `Each point averages ${view.step} epochs, weighed by their reports. `,
       view.hindsight && "In hindsight: each estimate is revised by the later releases. ",
+      view.isRevising && "As released; hindsight is on its way. ",
       view.note,
       `Bands are 95% intervals. ${this.howToPick}`,
       view.reading !== "number" && " Click a bin's row to draw it here.",
