@@ -61,7 +61,7 @@ class Column:
         self.words = " ".join(_WORD.findall(_HUMP.sub(" ", name).lower()))
         self.key = fold(name)
         self.names_epochs = self.key == "epoch" or (place == 0 and self.key in _EPOCH)
-        self.part = named.lastgroup if (named := _PART.fullmatch(self.key)) else None
+        self.part: str | None = named.lastgroup if (named := _PART.fullmatch(self.key)) else None
         if not self.part and _TIME_WORD.search(self.words) and len(numbers) >= _LEAST_ROWS:
             # "Week starting" goes one way, while counts such as "day pass" go up and down.
             self.part = "step" if set(np.sign(np.diff(numbers))) in ({1}, {-1}) else None
