@@ -13,6 +13,7 @@ from hushgram_common import InputError
 from hushgram_common.clock import Epochs, to_datetime
 from hushgram_common.periods import cut
 from hushgram_server import LocalServer
+from hushgram_server.store import release_parts
 from hushgram_server.track import compare
 from tests.support.comparing import alarms, changes_of, contrast_of
 from tests.support.metrics import START, declared, table
@@ -173,3 +174,17 @@ def test_each_epoch_is_in_the_period_that_it_starts_in(seconds, per, starts):
 def test_a_period_shorter_than_an_epoch_is_refused():
     with pytest.raises(InputError, match="an epoch of 1w is longer than a day"):
         list(cut(Epochs(604_800), range(5), "day"))
+
+
+def test_the_groups_of_a_span_or_a_comparison_share_one_reading_of_the_store(week, monkeypatch):
+    measured, reads = release_parts.measured, []
+    monkeypatch.setattr(release_parts, "measured", lambda *a: reads.append(a) or measured(*a))
+    before, after = {"end": "2026-01-07"}, {"last": 2}
+    with Reader(week.address) as reader:
+        groups = ("linux", "mac")
+        linux, mac = (reader.span("startup", group=group, **after) for group in groups)
+        still, slowed = (reader.compare("startup", before, after, group=group) for group in groups)
+    assert len(reads) == 3  # The span, and each period.
+    assert min(linux.estimate[1], mac.estimate[2]) > 0.9
+    assert abs(still.change[2]) < 0.1
+    assert slowed.change[2] > 0.9

@@ -1,6 +1,5 @@
 """Reads two periods of a metric, and works out what changed between them."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,12 +12,11 @@ from hushgram_server.query.rollout import shifted
 from hushgram_server.query.scheduler import Steps
 from hushgram_server.query.selection import Selection
 from hushgram_server.query.sentence import sentence_of
-from hushgram_server.query.spans import check_range, measured_in
+from hushgram_server.query.spans import check_range
+from hushgram_server.query.sums import Sums
 from hushgram_server.store import releases
 from hushgram_server.store.catalog import Served
-from hushgram_server.store.database import Database
 from hushgram_server.track import changes
-from hushgram_server.track.compare import Contrast
 
 _NAMES = ("before", "after")
 
@@ -37,7 +35,7 @@ def periods_of(served: Served, before: Selection, after: Selection) -> tuple[ran
 
 
 def read_comparison(
-    database: Database,
+    sums: Sums,
     served: Served,
     periods: tuple[range, range],
     group: str,
@@ -48,33 +46,26 @@ def read_comparison(
     edges = bucket_edges(metric) if fractions else ()
     if fractions:
         check_fractions(fractions)
-    with database.read() as session:
+    with sums.database.read() as session:
         check_range(served, sum(releases.count(session, served.id, each) for each in periods))
-    contrast, turnouts = Contrast(), (Counter[int](), Counter[int]())
-    for period, epochs in sorted(enumerate(periods), key=lambda each: each[1].start):
-        for epoch, turnout, _, mixture in measured_in(database, served, epochs):
-            turnouts[period].update(turnout)
-            if mixture:
-                contrast.add(period, epoch, mixture)
-            yield
+    turnouts, devices, counted_bins, measured = yield from sums.of_periods(served, periods)
     reports = [turnout.total() for turnout in turnouts]
-    for name, count, devices in zip(_NAMES, reports, contrast.devices(), strict=True):
-        if not devices:
-            cause = (
-                "holds only repeated releases" if count else "is empty: no device reported in it"
-            )
-            raise NotFoundError(f"the period {name} {cause}; choose another or a longer one")
+    if measured is None:
+        lacking = int(devices.argmin())
+        repeated, empty = "holds only repeated releases", "is empty: no device reported in it"
+        raise NotFoundError(
+            f"the period {_NAMES[lacking]} {repeated if reports[lacking] else empty}; "
+            "choose another or a longer one"
+        )
 
-    readout = served.versions.readout(contrast.bins, group)
+    readout = served.versions.readout(counted_bins, group)
     if fractions:
         bins = tuple(f"p{100 * fraction:.6g}" for fraction in fractions)
-        both = (
-            changes.quantiles_in(each, readout, edges, fractions) for each in contrast.periods()
-        )
+        both = (changes.quantiles_in(each, readout, edges, fractions) for each in measured)
         widest = np.full(len(bins), edges[-1] - edges[0])
     else:
         bins, widest = readout.bins, readout.most
-        both = (changes.figures_in(each, readout) for each in contrast.periods())
+        both = (changes.figures_in(each, readout) for each in measured)
     found = changes.between(next(both), next(both), widest)
     before, after = (_period(served, *each) for each in zip(periods, reports, strict=True))
     comparison = Comparison(

@@ -22,6 +22,7 @@ from hushgram_server.query.scheduler import Job, Scheduler, Steps
 from hushgram_server.query.selection import Selection, check_group
 from hushgram_server.query.spans import check_range, read_span
 from hushgram_server.query.strings import check_strings, restate
+from hushgram_server.query.sums import Sums
 from hushgram_server.store.catalog import Served
 
 __all__ = ["Histograms", "Selection"]
@@ -42,6 +43,7 @@ class Histograms:
         self._scheduler = Scheduler(context.uploads, self.replies)
         self._admission = Admission(context.health, self.replies)
         self._revisions = Revisions()
+        self._sums = Sums(context.database)
 
     async def metrics(self, encode: Callable[[list[MetricInfo]], T], only: str = "") -> T:
         await self._refresh()
@@ -115,8 +117,8 @@ class Histograms:
         epochs = selection.epochs(served)
 
         def steps() -> Steps[T]:
-            database, group, named = self._context.database, selection.group, selection.strings
-            return encode((yield from read_span(database, served, epochs, group, named)))
+            group, named = selection.group, selection.strings
+            return encode((yield from read_span(self._sums, served, epochs, group, named)))
 
         return await self._run(_job("span", served, epochs), steps())
 
@@ -130,10 +132,10 @@ class Histograms:
     ) -> T:
         """The group is that of `after`. With `fractions`, it compares those quantiles."""
         served = await self._find(name)
-        periods, database = periods_of(served, before, after), self._context.database
+        periods = periods_of(served, before, after)
 
         def steps() -> Steps[T]:
-            reading = read_comparison(database, served, periods, after.group, fractions)
+            reading = read_comparison(self._sums, served, periods, after.group, fractions)
             return encode((yield from reading))
 
         return await self._run(_job("compare", served, range(sum(map(len, periods)))), steps())

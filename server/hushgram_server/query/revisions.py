@@ -1,8 +1,6 @@
 """Estimates revised by later releases. They are worked out on reading, a stretch at a time."""
 
-import threading
-from collections import OrderedDict
-
+from hushgram_server.query.recent import Recent
 from hushgram_server.store import estimates, release_parts
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Session
@@ -16,8 +14,7 @@ class Revisions:
     """All readers share the newest few stretches, so that none holds one between its pages."""
 
     def __init__(self) -> None:
-        self._kept: OrderedDict[tuple[int, Stretch], dict[int, Estimate]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._stretches = Recent[dict[int, Estimate]](_STRETCHES_KEPT)
 
     def of(self, session: Session, served: Served, epoch: int) -> Estimate | None:
         """Return None for a release that retention hides."""
@@ -26,13 +23,9 @@ class Revisions:
         revised, read = stretch_of(epoch, served.versions.most_bins)
         kept = range(max(read.start, served.first_epoch), min(read.stop, served.readable + 1))
         key = served.id, Stretch(revised, kept)
-        with self._lock:
-            if key not in self._kept:
-                self._kept[key] = _revise(session, served, key[1])
-            self._kept.move_to_end(key)
-            if len(self._kept) > _STRETCHES_KEPT:
-                self._kept.popitem(last=False)
-            return self._kept[key].get(epoch)
+        if (found := self._stretches.get(key)) is None:
+            found = self._stretches.keep(key, _revise(session, served, key[1]))
+        return found.get(epoch)
 
 
 def _revise(session: Session, served: Served, stretch: Stretch) -> dict[int, Estimate]:

@@ -1,7 +1,6 @@
 """The histogram of a span of epochs."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.limits import MAX_RANGE_CELLS, MAX_RANGE_EPOCHS
@@ -10,35 +9,28 @@ from hushgram_server.query import strings
 from hushgram_server.query.history import known_in
 from hushgram_server.query.present import Turnout, present
 from hushgram_server.query.scheduler import Steps
-from hushgram_server.store import losses, release_parts, releases
+from hushgram_server.query.sums import Sums
+from hushgram_server.store import losses, releases
 from hushgram_server.store.catalog import Served
-from hushgram_server.store.database import Database
-from hushgram_server.store.release_parts import Measured
-from hushgram_server.track.span import Span
 
 
 def read_span(
-    database: Database, served: Served, epochs: range, group: str, named: Sequence[str] = ()
+    sums: Sums, served: Served, epochs: range, group: str, named: Sequence[str] = ()
 ) -> Steps[Release]:
     metric = served.metric
     if not epochs:
         raise NotFoundError(f'metric "{metric.name}" has no release in that range yet')
     if code := metric.kind.code:
-        return (yield from strings.read_span(database, served, code, epochs, named))
-    with database.read() as session:
+        return (yield from strings.read_span(sums.database, served, code, epochs, named))
+    with sums.database.read() as session:
         check_range(served, releases.count(session, served.id, epochs))
         counted = losses.epochs_not_lost(session, served.id, epochs)
         (newest,) = known_in(session, served, epochs[-1:]).values()
-    span, reports = Span(), Counter[int]()
-    for epoch, own, _, mixture in measured_in(database, served, epochs):
-        reports.update(own)
-        if mixture:
-            span.add(epoch, mixture)
-        yield
+    reports, bins, measured = yield from sums.of_span(served, epochs)
     # If all its epochs are repeats or empty, the span falls back on the tracker's last estimate.
-    published, estimate = span.estimate() or (None, newest.estimate)
-    readout = served.versions.readout(span.bins or newest.bins, group)
-    turnout = Turnout.of(served.versions, dict(sorted(reports.items())), counted, group)
+    published, estimate = measured or (None, newest.estimate)
+    readout = served.versions.readout(bins or newest.bins, group)
+    turnout = Turnout.of(served.versions, reports, counted, group)
     return present(metric, epochs, Status.SPAN, readout, published, estimate, turnout)
 
 
@@ -49,15 +41,3 @@ def check_range(served: Served, epochs: int) -> None:
             f'metric "{served.metric.name}": {epochs:,} epochs are too many for one query; '
             f"ask for {most:,} at most"
         )
-
-
-def measured_in(database: Database, served: Served, epochs: range) -> Iterator[Measured]:
-    if code := served.metric.kind.code:
-        yield from strings.measured_alike(database, served, code, epochs)
-        return
-    while epochs:
-        with database.read() as session:  # A long transaction would let SQLite's log grow.
-            page = releases.first_page(session, served, epochs)
-            found = release_parts.measured(session, served, page)
-        yield from found
-        epochs = range(page.stop, epochs.stop)
