@@ -84,7 +84,7 @@ def command(
     columns = Columns(time, value, device, by)
     result = replay(events, columns, table, Spelling(**spelling), progress, hindsight)
     # Files come first: a closed pipe, as in `| head`, ends the command.
-    _write(result, f"{value} in {events.name}", out, html)
+    _write(result, f"{value} in {events.name}" + ", in hindsight" * hindsight, out, html)
     _show(result, out, html)
 
 

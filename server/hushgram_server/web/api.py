@@ -13,19 +13,20 @@ from hushgram_common.comparisons import Comparison
 from hushgram_common.errors import HushgramError, InputError
 from hushgram_common.metrics_file import find_metric
 from hushgram_common.releases import MetricInfo, Release, Status
-from hushgram_server.query.histograms import Histograms, Selection
+from hushgram_server.query.histograms import Histograms
+from hushgram_server.query.selection import Selection
 from hushgram_server.web import changes
 from hushgram_server.web.answers import Answer
 from hushgram_server.web.gauges import CONTENT_TYPE, Gauges
 from hushgram_server.web.parameters import SELECTION, Parameters, epochs_of
 from hushgram_server.web.sending import hang_up, send_part
-from hushgram_server.web.tables import CsvTable, JsonTable, Table
+from hushgram_server.web.tables import CsvTable, JsonTable, PagedTable
 
 _QUARTILES = (0.25, 0.5, 0.75)
 
 
 def add_api(app: web.Application, histograms: Histograms) -> None:
-    routes = _Routes(histograms)
+    routes = _ApiRoutes(histograms)
     app.router.add_get("/api/metrics", routes.metrics)
     app.router.add_get("/api/csv", routes.csv, allow_head=False)
     app.router.add_get("/api/json", routes.json, allow_head=False)
@@ -36,7 +37,7 @@ def add_api(app: web.Application, histograms: Histograms) -> None:
     app.router.add_get("/api/prometheus", routes.prometheus)
 
 
-class _Routes:
+class _ApiRoutes:
     def __init__(self, histograms: Histograms) -> None:
         self._histograms = histograms
         self._gauges = Gauges(histograms)
@@ -98,13 +99,13 @@ class _Routes:
         return [find_metric(metrics, name) for name in names or metrics]
 
     async def _spans(
-        self, metric: MetricInfo, selection: Selection, per: str, table: Table
+        self, metric: MetricInfo, selection: Selection, per: str, table: PagedTable
     ) -> AsyncGenerator[bytes, None]:
         for period in periods.cut(Epochs(metric.epoch_seconds), epochs_of(selection, metric), per):
             one = replace(selection, last=None, first_epoch=period[0], last_epoch=period[-1])
             yield await self._histograms.span(metric.name, one, lambda span: table.part([span]))
 
-    async def _table(self, request: web.Request, table: Table) -> web.StreamResponse:
+    async def _table(self, request: web.Request, table: PagedTable) -> web.StreamResponse:
         parameters = Parameters(request, *SELECTION, "per", "hindsight")
         metric, selection = await parameters.selected(self._histograms)
         if per := parameters.text("per"):

@@ -12,8 +12,8 @@ from hushgram_common.comparisons import Comparison, is_share
 from hushgram_common.errors import NotFoundError
 from hushgram_common.kinds import Reading
 from hushgram_common.releases import MetricInfo
-from hushgram_server.query.histograms import Selection
-from hushgram_server.track.estimate import Z95
+from hushgram_server.query.selection import Selection
+from hushgram_server.query.significance import z_scores
 from hushgram_server.web.parameters import RANGE, Parameters, epochs_of
 from hushgram_server.web.views import View
 
@@ -76,27 +76,20 @@ def _preceding(after: Selection, metric: MetricInfo) -> Selection:
     return Selection(last=max(1, len(epochs)), last_epoch=epochs.start - 1, group=after.group)
 
 
-def scores(comparison: Comparison) -> list[float]:
-    """Return each change in its own standard deviations."""
-    change, low, high = np.array([comparison.change, comparison.low, comparison.high])
-    margins = np.where(change > 0, change - low, high - change)
-    return list(Z95 * np.abs(change) / np.maximum(margins, 1e-300))
-
-
 def chance(comparison: Comparison) -> float:
     """Bound the chance that noise alone moves any of these bins as far, by Bonferroni."""
     if not comparison.clear:
         return 1.0
-    return len(comparison.bins) * math.erfc(max(scores(comparison)) / math.sqrt(2))
+    return len(comparison.bins) * math.erfc(z_scores(comparison).max() / math.sqrt(2))
 
 
 def change_view(comparison: Comparison, reading: Reading) -> View:
     """Of many bins, only those that moved most surely."""
     places = list(range(len(comparison.bins)))
-    if all(low == -high for low, high in zip(comparison.low, comparison.high, strict=True)):
-        return {"sentence": comparison.sentence, "rows": [], "more": 0}  # Any change may be.
+    if np.isnan(comparison.change).any():  # A period has too few devices to say anything.
+        return {"sentence": comparison.sentence, "rows": [], "more": 0}
     if len(places) > _ROWS:
-        places = sorted(np.argsort(scores(comparison))[-_ROWS:].tolist())
+        places = sorted(np.argsort(z_scores(comparison))[-_ROWS:].tolist())
     fields = ("before", "after", "change", "low", "high")
     rows = [
         {field: getattr(comparison, field)[place] for field in fields}

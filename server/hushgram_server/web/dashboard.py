@@ -39,7 +39,7 @@ _STRING_SPANS = 24  # Each takes a fit of its own.
 
 
 def add_dashboard(app: web.Application, histograms: Histograms) -> None:
-    routes = _Routes(histograms)
+    routes = _PageRoutes(histograms)
     app.router.add_get("/", routes.page)
     app.router.add_static("/static", _STATIC)
     app.router.add_get("/api/status", routes.status)
@@ -52,7 +52,7 @@ def add_dashboard(app: web.Application, histograms: Histograms) -> None:
     app.on_response_prepare.append(_revalidate)
 
 
-class _Routes:
+class _PageRoutes:
     def __init__(self, histograms: Histograms) -> None:
         self._histograms = histograms
         self._overview = Overview(histograms)
@@ -78,13 +78,10 @@ class _Routes:
         return await Answer(self._histograms, request).send_json("overview", views)
 
     async def histogram(self, request: web.Request) -> web.StreamResponse:
-        metric, selection = await Parameters(request, *SELECTION, "hindsight").selected(
-            self._histograms
-        )
-        answer, view = (
-            Answer(self._histograms, request),
-            partial(histogram_view, self._ends(metric)),
-        )
+        parameters = Parameters(request, *SELECTION, "hindsight")
+        metric, selection = await parameters.selected(self._histograms)
+        answer = Answer(self._histograms, request)
+        view = partial(histogram_view, self._ends(metric))
         body = await read_figures(
             self._histograms, metric, selection, lambda *found: answer.json(view(*found))
         )

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from hushgram_common.kinds import KINDS, Reading
 from hushgram_common.releases import MetricInfo, Quantile, Release
-from hushgram_server.query.histograms import Histograms, Selection
+from hushgram_server.query.histograms import Histograms
+from hushgram_server.query.selection import Selection
 from hushgram_server.web.parameters import epochs_of
 from hushgram_server.web.views import FRACTIONS, quantiles_or_none
 

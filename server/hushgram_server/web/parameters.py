@@ -10,7 +10,8 @@ from hushgram_common.clock import Epochs, to_unix_time
 from hushgram_common.errors import InputError
 from hushgram_common.limits import MAX_NAMED_STRINGS
 from hushgram_common.releases import MetricInfo
-from hushgram_server.query.histograms import Histograms, Selection
+from hushgram_server.query.histograms import Histograms
+from hushgram_server.query.selection import Selection
 
 RANGE = ("from", "to", "last", "first_epoch", "last_epoch")
 SELECTION = ("metric", *RANGE, "group", "string")
@@ -59,20 +60,17 @@ class Parameters:
 
     def selection(self, metric: MetricInfo, prefix: str = "") -> Selection:
         """The epochs that meet every parameter of `RANGE`, which mean what they do in `Reader`."""
-        epochs = Epochs(metric.epoch_seconds)
         start, end = self._time(f"{prefix}from"), self._time(f"{prefix}to")
         if start is not None and end is not None and start > end:
             raise InputError(f"{prefix}from is later than {prefix}to; swap them")
-        firsts = [self.whole(f"{prefix}first_epoch"), None if start is None else epochs.at(start)]
-        lasts = [self.whole(f"{prefix}last_epoch"), None if end is None else epochs.at(end - 0.001)]
         return Selection(
             last=self.whole(f"{prefix}last"),
-            first_epoch=max((epoch for epoch in firsts if epoch is not None), default=None),
-            last_epoch=min((epoch for epoch in lasts if epoch is not None), default=None),
+            first_epoch=self.whole(f"{prefix}first_epoch"),
+            last_epoch=self.whole(f"{prefix}last_epoch"),
             group=self.text("group"),
             hindsight=self.flag("hindsight"),
             strings=tuple(self.texts("string", MAX_NAMED_STRINGS)),
-        )
+        ).between(Epochs(metric.epoch_seconds), start, end)
 
     def _time(self, name: str) -> float | None:
         if name not in self._query:
@@ -86,9 +84,4 @@ class Parameters:
 
 def epochs_of(selection: Selection, metric: MetricInfo) -> range:
     """Return the selected epochs that could be read when the metric was described."""
-    first = metric.first_epoch if selection.first_epoch is None else selection.first_epoch
-    last = metric.last_epoch if selection.last_epoch is None else selection.last_epoch
-    if selection.last is not None and selection.last < 1:
-        raise InputError(f"the number of epochs must be at least 1, not {selection.last}")
-    epochs = range(max(first, metric.first_epoch), min(last, metric.last_epoch) + 1)
-    return epochs[-(selection.last or 0) :]
+    return selection.within(metric.first_epoch, metric.last_epoch)

@@ -53,4 +53,4 @@ class JsonTable:
         return b"]\n" if self._is_open else b"[]\n"
 
 
-Table = CsvTable | JsonTable
+PagedTable = CsvTable | JsonTable
