@@ -61,10 +61,11 @@ class Column:
         self.words = " ".join(_WORD.findall(_HUMP.sub(" ", name).lower()))
         self.key = fold(name)
         self.names_epochs = self.key == "epoch" or (place == 0 and self.key in _EPOCH)
-        self.part: str | None = named.lastgroup if (named := _PART.fullmatch(self.key)) else None
-        if not self.part and _TIME_WORD.search(self.words) and len(numbers) >= _LEAST_ROWS:
+        part = named.lastgroup if (named := _PART.fullmatch(self.key)) else None
+        if not part and _TIME_WORD.search(self.words) and len(numbers) >= _LEAST_ROWS:
             # "Week starting" goes one way, while counts such as "day pass" go up and down.
-            self.part = "step" if set(np.sign(np.diff(numbers))) in ({1}, {-1}) else None
+            part = "step" if set(np.sign(np.diff(numbers))) in ({1}, {-1}) else None
+        self.part: str | None = part
         self.holds_times = False  # See `mark_times`.
 
     @property

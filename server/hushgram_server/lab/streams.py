@@ -90,7 +90,9 @@ def _load(table: Table) -> None:
     width = len(table.names)
     if width > MAX_BINS:
         raise InputError(f"{width:,} columns are too many; keep {MAX_BINS:,} at most")
+    table.one("PRAGMA disable_optimizer")  # It gains nothing here, and takes time for each column.
     table.load("wide", "list_value(*COLUMNS(*)) AS texts", width)
+    table.one("PRAGMA enable_optimizer")
     if table.rows * width > MAX_CELLS:
         raise InputError(f"over {MAX_CELLS:,} cells are too many; keep fewer epochs or bins")
     (cells,) = table.one(
