@@ -25,8 +25,6 @@ from hushgram_server.query.strings import check_strings, restate
 from hushgram_server.query.sums import Sums
 from hushgram_server.store.catalog import Served
 
-__all__ = ["Histograms", "Selection"]
-
 T = TypeVar("T")
 
 

@@ -18,7 +18,8 @@ from hushgram_common.v1 import histograms_pb2 as pb
 from hushgram_server.access.gate import caller_hash
 from hushgram_server.access.tokens import READERS, Tokens
 from hushgram_server.query.hang_up import HangUp
-from hushgram_server.query.histograms import Histograms, Selection
+from hushgram_server.query.histograms import Histograms
+from hushgram_server.query.selection import Selection
 
 _Call = grpc.aio.ServicerContext[bytes, bytes]
 _ReplyStream = AsyncGenerator[bytes, None]

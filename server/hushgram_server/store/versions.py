@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from hushgram_common.bins import Bins, union
-from hushgram_common.kinds.base import Cell
+from hushgram_common.kinds.base import Cell, Kind
 from hushgram_common.limits import MAX_FOUND_STRINGS
 from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import parse_resolved
@@ -78,32 +78,45 @@ def read_versions(session: Session, metric_id: int, name: str) -> Versions:
 def _versions(
     by_number: Mapping[int, Version], by_fingerprint: Mapping[bytes, Version], current: Version
 ) -> Versions:
-    shown = {number: shown_bins(version.metric) for number, version in by_number.items()}
+    metrics = {number: version.metric for number, version in by_number.items()}
     live = [number for number in by_number if not by_number[number].retired] or [current.number]
-    live_shown, ever_shown = union(*(shown[number] for number in live)), union(*shown.values())
-    metrics, kind = [version.metric for version in by_number.values()], current.metric.kind
-    cells = {n: c for m in metrics for n, c in zip(m.layout.bins, m.layout.cells, strict=True)}
-
-    @functools.lru_cache(maxsize=_READOUTS_KEPT)
-    def readout(bins: Bins, group: str) -> Readout:
-        if kind.code:
-            return Readout([Cell(name) for name in bins], kind.origin, bins, group)
-        return Readout([cells[name] for name in bins], kind.origin, ever_shown, group)
-
-    named = {n: (*shown[n], *by_number[n].metric.groups) for n in by_number}
-    live_named = dict.fromkeys(name for number in live for name in named[number])
-
-    def lacking(own: set[str]) -> tuple[Bins, int]:
-        first = islice((name for name in live_named if name not in own), _LACKING_LISTED)
-        return tuple(first), len(live_named) - len(live_named.keys() & own)
-
+    shown = {number: shown_bins(metric) for number, metric in metrics.items()}
+    cells = {
+        name: cell
+        for metric in metrics.values()
+        for name, cell in zip(metric.layout.bins, metric.layout.cells, strict=True)
+    }
+    kind = current.metric.kind
     return Versions(
         by_number,
         by_fingerprint,
         current,
-        shown_bins=live_shown,
-        lacking={number: lacking(set(own)) for number, own in named.items()},
-        groups=union(*(metric.groups for metric in metrics)),
+        shown_bins=union(*(shown[number] for number in live)),
+        lacking=_lacking({n: (*shown[n], *metrics[n].groups) for n in metrics}, live),
+        groups=union(*(metric.groups for metric in metrics.values())),
         most_bins=len(cells) + (MAX_FOUND_STRINGS if kind.code else 0),
-        readout=readout,
+        readout=_cached_readouts(kind, cells, order=union(*shown.values())),
     )
+
+
+def _lacking(names: Mapping[int, Bins], live: list[int]) -> dict[int, tuple[Bins, int]]:
+    """`names` has each version's labels and groups."""
+    of_live = dict.fromkeys(name for number in live for name in names[number])
+
+    def lacking(own: set[str]) -> tuple[Bins, int]:
+        first = islice((name for name in of_live if name not in own), _LACKING_LISTED)
+        return tuple(first), len(of_live) - len(of_live.keys() & own)
+
+    return {number: lacking(set(own)) for number, own in names.items()}
+
+
+def _cached_readouts(
+    kind: Kind, cells: Mapping[str, Cell], order: Bins
+) -> Callable[[Bins, str], Readout]:
+    @functools.lru_cache(maxsize=_READOUTS_KEPT)
+    def readout(bins: Bins, group: str) -> Readout:
+        if kind.code:  # Each release of a text metric has the strings that it found for bins.
+            return Readout([Cell(name) for name in bins], kind.origin, bins, group)
+        return Readout([cells[name] for name in bins], kind.origin, order, group)
+
+    return readout
