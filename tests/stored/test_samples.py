@@ -8,7 +8,7 @@ import pytest
 from hushgram_client import Reader
 from hushgram_server import LocalServer
 from hushgram_server.store.backup import copy_store
-from tests.stored.make import CURRENT, METRICS, NOW, OPEN_EPOCH, OPEN_ID
+from tests.stored.make import CURRENT, METRICS, NEWER_KINDS, NOW, OPEN_EPOCH, OPEN_ID
 from tests.stored.samples import as_stored, put_into, unpack
 from tests.support.uploads import run_epochs, send, upload
 
@@ -49,3 +49,17 @@ def test_a_stored_database_moves_to_postgresql(sample, postgres):
         found = Reader(server.address).releases("browser", last_epoch=OPEN_EPOCH - 1)
     stored = json.loads((sample / "releases.json").read_text())
     assert as_stored(found, stored) == stored
+
+
+@pytest.mark.parametrize("name", [path.name for path in CURRENT.parent.glob("kinds-*")])
+def test_splits_sets_text_and_recorded_events_open_whole(name, database, tmp_path):
+    sample = unpack(name, tmp_path)
+    local = LocalServer(NEWER_KINDS, start=NOW, database=put_into(database, sample / "server.db"))
+    with local as server, Reader(server.address) as reader:
+        for metric, stored in json.loads((sample / "releases.json").read_text()).items():
+            assert as_stored(reader.releases(metric), stored) == stored
+        assert reader.span("crash").bins[0] == "KeyError"
+        server.device(state_dir=sample).flush()
+        server.advance()
+        assert reader.releases("plugins", last=1)[0].reports == 1
+        assert reader.span("crashed").published == pytest.approx([0, 1], abs=0.01)
