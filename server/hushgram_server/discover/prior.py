@@ -4,6 +4,7 @@ A context is the last few symbols, as many as some found string has in a row. Th
 an automaton, so that a step is two look-ups for any number of paths at once.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -63,9 +64,10 @@ class Prior:
             contexts.append(self.following.item(contexts[-1], byte))
         *going_on, stopping = self.chances[contexts, EDGE].tolist()
         going_on = [1 - chance for chance in going_on]
-        of_length = [*going_on, stopping if len(text) < self._max_bytes else 1]
+        # Some strings end where others like them did, and some at a usual length.
+        by_context = math.prod(going_on) * (stopping if len(text) < self._max_bytes else 1)
         of_bytes = self.chances[contexts[:-1], list(text)] / np.array(going_on)
-        return -float(np.log(of_length).sum()), -np.log(of_bytes)
+        return -math.log((by_context + self.lengths[len(text)]) / 2), -np.log(of_bytes)
 
 
 class _Grams:

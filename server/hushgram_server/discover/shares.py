@@ -18,15 +18,18 @@ from hushgram_server.track.span import Span
 def measure(code: Code, part: Sketched, texts: Sequence[bytes]) -> Measurement:
     """Return what the tracker gets of one version in one epoch: `texts`, `other` and `none`."""
     fit, noise = Fit(code, part.sketch.shares, [*texts, NO_TEXT]), part.noise
-    added = np.full(fit.totals.size, part.sketch.added_variance)
-    # What the noise does not explain comes from other strings in the same cells, and they stay.
-    collisions = np.maximum(fit.variances - part.variance, 0)
+    # The devices of `other` fall on each string's cells too, and bring their noise along.
+    other = 1 - fit.totals.sum()
+    empty, shared = noise.variance(np.array([0, other / CELLS]), part.reports)
+    added = np.full(fit.totals.size, part.sketch.added_variance + max(shared - empty, 0))
+    # What noise does not explain is how many of them do, which stays the same.
+    collisions = np.maximum(fit.variances - empty - added, 0)
     # `other` is what the rest leave, so it has all their errors.
     fresh_of_all = np.sum(added + noise.fresh(fit.totals, part.reports))
     lasting_of_all = np.sum(collisions + noise.lasting(fit.totals, part.reports))
     return Measurement(
         part.reports,
-        with_other(fit.totals, 1 - fit.totals.sum()),
+        with_other(fit.totals, other),
         with_other(added, fresh_of_all),
         with_other(collisions, lasting_of_all),
     )

@@ -10,6 +10,7 @@ from hushgram_common.text.bulk import cells_of
 from hushgram_common.text.code import CELLS, Code
 from hushgram_common.text.spelling import NO_TEXT
 from hushgram_server.discover import listing as listings
+from hushgram_server.discover.alphabet import EDGE
 from hushgram_server.discover.decode import decode
 from hushgram_server.discover.evidence import Evidence
 from hushgram_server.discover.fit import Fit
@@ -117,8 +118,9 @@ def test_the_prior_sums_to_one_and_the_guesses_are_its_likeliest_strings():
         guessed |= zip(texts.pick(np.arange(len(surprises))), surprises.tolist(), strict=True)
     every = (bytes(each) for n in range(4) for each in itertools.product(b"abcd.", repeat=n))
     for text in every:
-        of_length, of_bytes = prior.surprises(text)
-        surprise = of_length + of_bytes.sum()
+        contexts = itertools.accumulate(text, prior.following.item, initial=EDGE)
+        steps = list(zip(contexts, [*text, EDGE], strict=True))[:3]
+        surprise = -sum(math.log(prior.chances[step]) for step in steps)
         assert guessed.get(text) == (pytest.approx(surprise, abs=1e-4) if surprise < 6 else None)
 
 
