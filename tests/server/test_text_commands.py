@@ -97,6 +97,22 @@ def test_an_event_of_text_is_reported_in_the_next_epoch_and_erased(tmp_path):
     assert not any(b"KeyError" in path.read_bytes() for path in tmp_path.iterdir())
 
 
+def test_replay_takes_any_number_of_strings_and_lists_those_it_found(tmp_path):
+    values = ["KeyError"] * 4_000 + ["other"] * 2_000 + [""] * 1_000 + ["x" * 300] * 3_000
+    values += [f"{n * 2_654_435_761 % 2**32:x}" for n in range(10_001)]
+    (tmp_path / "log.csv").write_text("t,x\n" + "".join(f"2024-01-01,{x}\n" for x in values))
+    options = f"--time t --value x --epoch 1d --epsilon 8 --text --max-bytes 12 --out {tmp_path}/o"
+    printed = run("replay", tmp_path / "log.csv", *options.split(), "--html", tmp_path / "page")
+    with (tmp_path / "o").open(newline="") as file:
+        rows = {row["bin"]: row for row in csv.DictReader(file)}
+    truth = {"KeyError": 4, '"other"': 2, "none": 1, "x" * 12: 3, "other": 10}
+    assert len(rows) < 7
+    for name, thousands in truth.items():
+        assert float(rows[name]["truth"]) == pytest.approx(thousands / 20, abs=0.001)
+        assert float(rows[name]["estimate"]) == pytest.approx(thousands / 20, abs=0.1)
+    assert "KeyError" in printed
+
+
 @pytest.mark.parametrize(("epsilon", "devices"), [(4.0, 200_000), (9.0, 30_000)])
 def test_plan_says_how_small_a_share_is_found(epsilon, devices, tmp_path):
     metric = text_metric(epsilon=epsilon)

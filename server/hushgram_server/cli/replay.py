@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hushgram_common.errors import InputError
-from hushgram_common.limits import MAX_COUNTED_EVENTS, MAX_SET_LABELS
+from hushgram_common.limits import MAX_COUNTED_EVENTS, MAX_SET_LABELS, MAX_TEXT_BYTES
 from hushgram_server.cli.error_sentences import error_sentences
 from hushgram_server.cli.file_options import check_outputs, check_range, spelling_options
 from hushgram_server.cli.options import example, progress
@@ -34,6 +34,8 @@ _GROUPS_SHOWN = 10
     "--set", "most_labels", metavar="M", type=int, help="Take a device's labels, up to M."
 )
 @click.option("--counts", "most_events", metavar="M", type=int, help="Count its events, up to M.")
+@click.option("--text", is_flag=True, help="Find the frequent strings, with no list of labels.")
+@click.option("--max-bytes", metavar="N", type=int, help="Cut --text there.  [default: 32]")
 @click.option("--by", metavar="COL", help="Split the result by this column's labels.")
 @click.option("--device", metavar="COL", help="The column of devices. Without it, each row is one.")
 @click.option("--window", type=int, default=1, help="A device reports once in this many epochs.")
@@ -52,6 +54,8 @@ def command(
     mean: str | None,
     most_labels: int | None,
     most_events: int | None,
+    text: bool,
+    max_bytes: int | None,
     by: str | None,
     device: str | None,
     window: int,
@@ -66,7 +70,12 @@ def command(
     EVENTS is CSV, TSV, Parquet or JSON Lines, gzipped or not. Its rows go through the real oracle,
     server and reader on this machine, and the result is shown beside the truth.
     """
-    question = _question(edges, mean, most_labels, most_events)
+    question = _question(edges, mean, most_labels, most_events, text or None)
+    if max_bytes is not None:
+        if not text:
+            raise InputError("--max-bytes cuts text; give --text too")
+        check_range("--max-bytes", max_bytes, 1, MAX_TEXT_BYTES)
+        question["max_bytes"] = max_bytes
     for option, given in ("window", window > 1), (question["kind"], question.get("events")):
         if given and device is None:
             raise InputError(
@@ -89,12 +98,18 @@ def command(
 
 
 def _question(
-    edges: str | None, mean: str | None, most_labels: int | None, most_events: int | None
+    edges: str | None,
+    mean: str | None,
+    most_labels: int | None,
+    most_events: int | None,
+    text: bool | None,
 ) -> dict[str, Any]:
     options = {"--edges": edges, "--mean": mean, "--set": most_labels, "--counts": most_events}
-    given = [option for option, value in options.items() if value is not None]
+    given = [option for option, value in (options | {"--text": text}).items() if value is not None]
     if len(given) > 1:
         raise InputError(f"{' and '.join(given)} ask different questions; give one of them")
+    if text:
+        return {"kind": "text"}
     if most_labels is not None:
         check_range("--set", most_labels, 1, MAX_SET_LABELS)
         return {"kind": "set", "max_labels": most_labels, "events": True}
@@ -128,7 +143,7 @@ def _show(result: "Replay", *written: Path | None) -> None:
     if smaller := len(largest[_GROUPS_SHOWN:]):
         click.echo(f"This leaves out {_counted(smaller, 'smaller group')}; --out writes all.\n")
     click.echo(_error_sentences(result, "\n"))
-    labels = [] if result.metric.kind.takes_numbers else result.metric.table["labels"]
+    labels = result.metric.table.get("labels", [])
     if len(labels) > 30 and all(re.fullmatch(r"-?[0-9.,]+", label) for label in labels):
         click.echo("Each number became a label of its own. You may want --edges or --mean.")
     for path in filter(None, written):

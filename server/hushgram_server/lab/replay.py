@@ -11,11 +11,13 @@ import numpy as np
 from hushgram_client.fleet import Gateway, draw_phases
 from hushgram_client.reader import Range, Reader
 from hushgram_common.errors import HushgramError, InputError
+from hushgram_common.limits import MAX_TEXT_SPAN_EPOCHS
 from hushgram_common.metrics import Metric
 from hushgram_common.releases import Release
 from hushgram_server.lab.local import LocalServer
 from hushgram_server.lab.replay_devices import Encoder, Held, Lateness
 from hushgram_server.lab.replay_metric import declare, name_bins
+from hushgram_server.lab.replay_strings import StringsTruth
 from hushgram_server.lab.replay_truth import ReplayErrors, Truth
 from hushgram_server.lab.scoring import Errors
 from hushgram_server.lab.tables.events import READING_STEPS, Columns, Events, open_events
@@ -112,7 +114,8 @@ def _report(
     advance: Callable[[int], None],
 ) -> tuple[Truth, Lateness]:
     """Send the reports, and close each epoch once all of its own are in."""
-    truth, lateness = Truth(metric), Lateness(events.devices * metric.events)
+    truth = (StringsTruth if metric.kind.finds_bins else Truth)(metric)
+    lateness = Lateness(events.devices * metric.events)
     phases = draw_phases(events.devices, metric.stride)
     waiting: list[Held] = []
     with Gateway(server.address) as gateway:
@@ -149,6 +152,13 @@ def _check_counted(releases: list[Release], truth: Truth) -> None:
 
 
 def _check_size(metric: Metric, events: Events) -> None:
+    if metric.kind.finds_bins:
+        if len(events.epochs) > MAX_TEXT_SPAN_EPOCHS:
+            raise InputError(
+                f"{len(events.epochs):,} epochs of text are over the limit of "
+                f"{MAX_TEXT_SPAN_EPOCHS:,}; choose a longer --epoch, or look for a stray time"
+            )
+        return
     epochs, bins = len(events.epochs), len(metric.kind.bins) * (1 + len(metric.groups))
     if epochs * bins > MAX_CELLS:
         raise InputError(

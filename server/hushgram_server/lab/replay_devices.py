@@ -34,7 +34,8 @@ class Encoder:
     def __init__(self, metric: Metric, labels: Sequence[str], groups: Sequence[str]) -> None:
         self._metric = metric
         encode = metric.kind.encode_event if metric.events else metric.kind.encode
-        self._codes = np.array([encode(label) for label in (*labels, None)], np.float64)
+        codes = [encode(label) for label in (*labels, None)]
+        self._codes = np.array(codes, object if metric.kind.finds_bins else np.float64)
         if metric.by:
             self._group_codes = np.array([metric.by.kind.encode(each) for each in (*groups, None)])
 

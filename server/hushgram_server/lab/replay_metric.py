@@ -20,7 +20,7 @@ def declare(
     """`table` lacks only the labels and the split. `labels` and `groups` come from `name_bins`."""
     name = _metric_name(columns.value)
     tables = {name: dict(table)}
-    if not KINDS[table["kind"]].takes_numbers:
+    if "labels" in KINDS[table["kind"]].keys:
         tables[name]["labels"] = _listed(labels)
     if columns.by is not None:
         by = _metric_name(columns.by)
@@ -35,6 +35,8 @@ def name_bins(labels: Sequence[str], metric: Metric) -> list[str]:
 
     No label is unknown here, so its "other" has bin `other` to itself, unless it is all there is.
     """
+    if metric.kind.finds_bins:  # The server names those.
+        return list(labels)
     reserved = {OTHER} if list(labels) == [OTHER] else {NONE, OVER} & set(metric.kind.bins)
 
     def quoted(label: str) -> str:

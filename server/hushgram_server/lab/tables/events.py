@@ -74,13 +74,15 @@ class Events:
         )
         table.load("cells", select, len(places))
         self.rows, self.title_rows = table.rows, table.header.row - 1 if table.header else 0
-        self.left_out = self._leave_out(NONE in metric.kind.bins or metric.events)
+        has_none = any(cell.shown == NONE for cell in metric.kind.cells)
+        self.left_out = self._leave_out(has_none or metric.events)
         advance(1)
         self._define("time", speller.times(self._cells("time"), self._name("time")))
         advance(1)
         if metric.kind.takes_numbers:
             self._define("value", speller.numbers(self._cells("value")))
-        self.labels = self._list_labels("value") if "value" in labelled else []
+        list_values = self._list_strings if metric.kind.finds_bins else self._list_labels
+        self.labels = list_values("value") if "value" in labelled else []
         self.groups = self._list_labels("by") if "by" in labelled else []
         names = f"CREATE TABLE devices AS SELECT DISTINCT device FROM cells WHERE {self._kept}"
         self.devices: int = table.one(names)[0] if "device" in places else 0
@@ -118,21 +120,23 @@ class Events:
                 self._kept += f" AND {role} IS NOT NULL"
         return left_out
 
+    def _list_strings(self, role: str, limit: str = "") -> list[str]:
+        distinct = f"SELECT DISTINCT cell FROM ({self._cells(role)}) WHERE cell NOTNULL {limit}"
+        self._table.one(f"CREATE TYPE {role}_label AS ENUM (FROM ({distinct}) ORDER BY cell)")
+        self._define(role, f"enum_code(cell::{role}_label)::DOUBLE")
+        return list(self._table.one(f"SELECT enum_range(NULL::{role}_label)")[0])
+
     def _list_labels(self, role: str) -> list[str]:
-        table, cells = self._table, self._cells(role)
         # With a limit, DuckDB stops early in a column of identifiers.
-        distinct = f"SELECT DISTINCT cell FROM ({cells}) WHERE cell NOTNULL LIMIT {MAX_LABELS + 1}"
-        table.one(f"CREATE TYPE {role}_label AS ENUM (FROM ({distinct}) ORDER BY cell)")
-        labels: list[str] = table.one(f"SELECT enum_range(NULL::{role}_label)")[0]
+        labels = self._list_strings(role, f"LIMIT {MAX_LABELS + 1}")
         if len(labels) > MAX_LABELS:
-            advice = ", or give --edges or --mean if they are numbers" if role == "value" else ""
+            advice = ", give --text, or --edges or --mean for numbers" if role == "value" else ""
             raise InputError(
                 f"column {self._name(role)} has over {MAX_LABELS:,} distinct labels, which is too "
                 f"many; merge the rare ones into one{advice}"
             )
         problem = f"is over {MAX_LABEL_LENGTH} characters long; shorten the labels"
-        table.refuse_first(cells, f"length(cell) > {MAX_LABEL_LENGTH}", problem)
-        self._define(role, f"enum_code(cell::{role}_label)::DOUBLE")
+        self._table.refuse_first(self._cells(role), f"length(cell) > {MAX_LABEL_LENGTH}", problem)
         return labels
 
     def _sort(self, epochs: Epochs) -> int:
