@@ -109,6 +109,14 @@ def test_periods_are_compared_on_strings_that_were_found_later(story):
     assert "ZeroDivision" in change.clear
 
 
+def test_hindsight_keeps_each_releases_own_strings(story):
+    reader, *_ = story
+    revised = reader.releases("crash", hindsight=True)
+    for one, plain in zip(revised, reader.releases("crash"), strict=True):
+        assert one.bins == plain.bins
+        assert one.estimate == pytest.approx(plain.estimate, abs=2 * NEAR)
+
+
 def test_wrong_strings_get_one_line(story):
     reader, *_ = story
     with pytest.raises(InputError, match="name strings only for a text metric"):
