@@ -16,18 +16,20 @@ def union(*lists: Bins) -> Bins:
     A name that a later list adds goes just before the next known name of that list. So a new
     label comes before `other` and `none`.
     """
-    merged, *later = lists
-    for bins in later:
-        known = set(merged)
-        before: dict[str, list[str]] = {}
-        waiting: list[str] = []
-        for name in bins:
-            if name in known:
-                before[name], waiting = waiting, []
-            else:
-                waiting.append(name)
-        merged = (*(new for name in merged for new in (*before.get(name, ()), name)), *waiting)
-    return merged
+    if len(lists) == 1:
+        return lists[0]
+    previous: dict[str | None, str | None] = {None: None}  # A ring, with None for its two ends.
+    for bins in lists:
+        following = None
+        for name in reversed(bins):
+            if name not in previous:
+                previous[name], previous[following] = previous[following], name
+            following = name
+    backwards, last = [], previous[None]
+    while last is not None:
+        backwards.append(last)
+        last = previous[last]
+    return tuple(reversed(backwards))
 
 
 @functools.lru_cache(maxsize=64)
