@@ -8,7 +8,6 @@ from typing import Self, Unpack
 
 from hushgram_client.install import needs_whole_distribution
 from hushgram_client.schedule import backoff
-from hushgram_common import periods
 from hushgram_common.addresses import DEFAULT_SERVER
 from hushgram_common.clock import Epochs
 from hushgram_common.comparisons import Comparison
@@ -22,6 +21,7 @@ with needs_whole_distribution("Reader"):
     from hushgram_client.connection import Connection
     from hushgram_client.reader_arguments import (
         Range,
+        add_cut,
         add_fractions,
         check_period,
         epoch_range,
@@ -137,7 +137,7 @@ class Reader:
         add_fractions(request, fractions)
         with self._explained():
             response = self._stub.GetQuantiles(request, **self._options)
-        return [Quantile(q.fraction, q.estimate, q.low, q.high) for q in response.quantiles]
+        return wire.quantiles_from_wire(response.quantiles)
 
     def spans(
         self,
@@ -149,15 +149,36 @@ class Reader:
         **epochs: Unpack[Range],
     ) -> Releases:
         """Return one histogram for each "day", "week" or "month" of a `Range`, in UTC."""
-        info = self.metric(metric)
-        asked = epoch_range(lambda: Epochs(info.epoch_seconds), **epochs)
-        chosen = asked.within(info.first_epoch, info.last_epoch)
-        return Releases(
-            self.span(
-                metric, group=group, strings=strings, first_epoch=period[0], last_epoch=period[-1]
-            )
-            for period in periods.cut(Epochs(info.epoch_seconds), chosen, per)
+        found = self.stream_spans(metric, per, group=group, strings=strings, **epochs)
+        return Releases(span for span, _ in found)
+
+    def stream_spans(
+        self,
+        metric: str,
+        per: str | int,
+        *,
+        quantiles: Sequence[float] = (),
+        group: str | None = None,
+        strings: Sequence[str] = (),
+        **epochs: Unpack[Range],
+    ) -> Iterator[tuple[Release, list[Quantile]]]:
+        """Yield the same spans as they arrive, each with its `quantiles` if a device has a value.
+
+        `per` may also be "all", or a number: so many epochs that end with each of the `Range`.
+        """
+        request = pb.GetSpansRequest(
+            metric=metric,
+            selection=self._select(metric, **epochs),
+            group=group_name(group),
+            strings=string_list(strings),
         )
+        add_cut(request, per)
+        add_fractions(request, quantiles)
+        with self._explained():
+            for page in self._stub.GetSpans(request, **self._options):
+                for each in page.spans:
+                    span = wire.release_from_wire(metric, each.release)
+                    yield span, wire.quantiles_from_wire(each.quantiles)
 
     def compare(
         self,

@@ -53,12 +53,20 @@ def check_period(period: object) -> None:
 
 
 def add_fractions(
-    request: pb.GetQuantilesRequest | pb.ComparePeriodsRequest, fractions: Sequence[float]
+    request: pb.GetQuantilesRequest | pb.GetSpansRequest | pb.ComparePeriodsRequest,
+    fractions: Sequence[float],
 ) -> None:
     try:
         request.fractions.extend(fractions)
     except TypeError:
         raise InputError("fractions must be a list of numbers, like [0.5, 0.9]") from None
+
+
+def add_cut(request: pb.GetSpansRequest, per: str | int) -> None:
+    try:
+        setattr(request, "per" if isinstance(per, str) else "length", per)
+    except (TypeError, ValueError):
+        raise InputError('per must be "day", "week", "month", or a number of epochs') from None
 
 
 def group_name(group: object) -> str:

@@ -5,7 +5,14 @@ from dataclasses import asdict, fields
 
 from hushgram_common.clock import to_datetime
 from hushgram_common.comparisons import Comparison, Period
-from hushgram_common.releases import MetricInfo, Release, Status, VersionInfo, VersionShare
+from hushgram_common.releases import (
+    MetricInfo,
+    Quantile,
+    Release,
+    Status,
+    VersionInfo,
+    VersionShare,
+)
 from hushgram_common.v1 import histograms_pb2 as pb
 
 _STATUS_OF = {pb.Release.Status.Value(status.name): status for status in Status}
@@ -83,6 +90,19 @@ def release_from_wire(
         devices_high=message.devices_high,
         versions=tuple([VersionShare(v.number, v.reports, v.share) for v in message.versions]),
     )
+
+
+def quantile_to_wire(of: Quantile) -> pb.Quantile:
+    return pb.Quantile(fraction=of.fraction, estimate=of.estimate, low=of.low, high=of.high)
+
+
+def quantiles_from_wire(messages: Iterable[pb.Quantile]) -> list[Quantile]:
+    return [Quantile(each.fraction, each.estimate, each.low, each.high) for each in messages]
+
+
+def span_to_wire(span: Release, quantiles: Iterable[Quantile]) -> pb.SpanPage.Span:
+    found = map(quantile_to_wire, quantiles)
+    return pb.SpanPage.Span(release=release_to_wire(span), quantiles=found)
 
 
 def info_to_wire(info: MetricInfo) -> pb.MetricInfo:

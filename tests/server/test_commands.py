@@ -164,17 +164,14 @@ def test_an_epoch_without_values_has_blank_quantiles():
     assert [row["high"] for row in rows] == [None, 10]
 
 
-def test_query_follows_new_releases(server):
+@pytest.mark.parametrize(
+    ("options", "epochs_and_reports"),
+    [([], [(1, 1), (2, 1)]), (["--span=2"], [(0, 2), (1, 2)]), (["--span=all"], [(0, 2), (0, 3)])],
+)
+def test_query_follows_new_releases(server, options, epochs_and_reports):
     run_epochs(server, [0], [0])
-    command = [
-        *HUSHGRAM,
-        "query",
-        "browser",
-        "--follow",
-        "--format=json",
-        "--server",
-        server.address,
-    ]
+    command = [*HUSHGRAM, "query", "browser", "--follow", "--format=json", *options]
+    command += ["--server", server.address]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as following:
         try:
             rows = [following.stdout.readline() for _ in range(5)]
@@ -182,7 +179,8 @@ def test_query_follows_new_releases(server):
             rows += [following.stdout.readline() for _ in range(5)]
         finally:
             following.kill()
-    assert [json.loads(row)["epoch"] - EPOCH for row in rows] == [1] * 5 + [2] * 5
+    found = [(row["epoch"] - EPOCH, row["reports"]) for row in map(json.loads, rows)]
+    assert found == [each for each in epochs_and_reports for _ in range(5)]
 
 
 def test_privacy_shows_and_changes_the_owners_choices(live):

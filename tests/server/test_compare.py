@@ -13,6 +13,7 @@ from hushgram_common import InputError
 from hushgram_common.clock import Epochs, to_datetime
 from hushgram_common.periods import cut
 from hushgram_server import LocalServer
+from hushgram_server.query import histograms
 from hushgram_server.store import release_parts
 from hushgram_server.track import compare
 from tests.support.comparing import alarms, changes_of, contrast_of
@@ -188,3 +189,23 @@ def test_the_groups_of_a_span_or_a_comparison_share_one_reading_of_the_store(wee
     assert min(linux.estimate[1], mac.estimate[2]) > 0.9
     assert abs(still.change[2]) < 0.1
     assert slowed.change[2] > 0.9
+
+
+@pytest.mark.parametrize("page_bytes", [1, 2**16])
+def test_many_spans_in_one_call_are_those_of_a_call_for_each(week, monkeypatch, page_bytes):
+    monkeypatch.setattr(histograms, "_PAGE_BYTES", page_bytes)
+    with Reader(week.address) as reader:
+        ends = [release.epoch for release in reader.releases("startup", last=6)]
+        for length in (1, 3, 100):
+            found = reader.stream_spans("startup", length, quantiles=[0.5], group="mac", last=6)
+            for end, (span, quantiles) in zip(ends, found, strict=True):
+                alone = {"group": "mac", "last": length, "last_epoch": end}
+                assert span == reader.span("startup", **alone)
+                assert quantiles == reader.quantiles("startup", [0.5], **alone)
+        assert list(reader.stream_spans("startup", "all")) == [(reader.span("startup"), [])]
+
+
+@pytest.mark.parametrize("per", [0, -1, 2**63, 1.5, None, "", "year"])
+def test_a_bad_cut_into_spans_is_refused(week, per):
+    with Reader(week.address) as reader, pytest.raises(InputError, match=r"per must|at least 1"):
+        reader.spans("browser", per)

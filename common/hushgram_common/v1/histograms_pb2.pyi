@@ -129,6 +129,37 @@ class GetSpanRequest(_message.Message):
     strings: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., group: _Optional[str] = ..., strings: _Optional[_Iterable[str]] = ...) -> None: ...
 
+class GetSpansRequest(_message.Message):
+    __slots__ = ("metric", "selection", "group", "strings", "per", "length", "fractions")
+    METRIC_FIELD_NUMBER: _ClassVar[int]
+    SELECTION_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    STRINGS_FIELD_NUMBER: _ClassVar[int]
+    PER_FIELD_NUMBER: _ClassVar[int]
+    LENGTH_FIELD_NUMBER: _ClassVar[int]
+    FRACTIONS_FIELD_NUMBER: _ClassVar[int]
+    metric: str
+    selection: Selection
+    group: str
+    strings: _containers.RepeatedScalarFieldContainer[str]
+    per: str
+    length: int
+    fractions: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, metric: _Optional[str] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ..., group: _Optional[str] = ..., strings: _Optional[_Iterable[str]] = ..., per: _Optional[str] = ..., length: _Optional[int] = ..., fractions: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class SpanPage(_message.Message):
+    __slots__ = ("spans",)
+    class Span(_message.Message):
+        __slots__ = ("release", "quantiles")
+        RELEASE_FIELD_NUMBER: _ClassVar[int]
+        QUANTILES_FIELD_NUMBER: _ClassVar[int]
+        release: Release
+        quantiles: _containers.RepeatedCompositeFieldContainer[Quantile]
+        def __init__(self, release: _Optional[_Union[Release, _Mapping]] = ..., quantiles: _Optional[_Iterable[_Union[Quantile, _Mapping]]] = ...) -> None: ...
+    SPANS_FIELD_NUMBER: _ClassVar[int]
+    spans: _containers.RepeatedCompositeFieldContainer[SpanPage.Span]
+    def __init__(self, spans: _Optional[_Iterable[_Union[SpanPage.Span, _Mapping]]] = ...) -> None: ...
+
 class GetQuantilesRequest(_message.Message):
     __slots__ = ("metric", "selection", "fractions", "group")
     METRIC_FIELD_NUMBER: _ClassVar[int]

@@ -54,6 +54,11 @@ class HistogramsStub:
                 request_serializer=hushgram__common_dot_v1_dot_histograms__pb2.GetSpanRequest.SerializeToString,
                 response_deserializer=hushgram__common_dot_v1_dot_histograms__pb2.Release.FromString,
                 _registered_method=True)
+        self.GetSpans = channel.unary_stream(
+                '/hushgram.v1.Histograms/GetSpans',
+                request_serializer=hushgram__common_dot_v1_dot_histograms__pb2.GetSpansRequest.SerializeToString,
+                response_deserializer=hushgram__common_dot_v1_dot_histograms__pb2.SpanPage.FromString,
+                _registered_method=True)
         self.GetQuantiles = channel.unary_unary(
                 '/hushgram.v1.Histograms/GetQuantiles',
                 request_serializer=hushgram__common_dot_v1_dot_histograms__pb2.GetQuantilesRequest.SerializeToString,
@@ -99,6 +104,13 @@ class HistogramsServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetSpans(self, request, context):
+        """Many spans in one call, oldest first, in pages.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetQuantiles(self, request, context):
         """Quantiles of the span of a `buckets` metric.
         """
@@ -138,6 +150,11 @@ def add_HistogramsServicer_to_server(servicer, server):
                     servicer.GetSpan,
                     request_deserializer=hushgram__common_dot_v1_dot_histograms__pb2.GetSpanRequest.FromString,
                     response_serializer=hushgram__common_dot_v1_dot_histograms__pb2.Release.SerializeToString,
+            ),
+            'GetSpans': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetSpans,
+                    request_deserializer=hushgram__common_dot_v1_dot_histograms__pb2.GetSpansRequest.FromString,
+                    response_serializer=hushgram__common_dot_v1_dot_histograms__pb2.SpanPage.SerializeToString,
             ),
             'GetQuantiles': grpc.unary_unary_rpc_method_handler(
                     servicer.GetQuantiles,
@@ -241,6 +258,33 @@ class Histograms:
             '/hushgram.v1.Histograms/GetSpan',
             hushgram__common_dot_v1_dot_histograms__pb2.GetSpanRequest.SerializeToString,
             hushgram__common_dot_v1_dot_histograms__pb2.Release.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSpans(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/hushgram.v1.Histograms/GetSpans',
+            hushgram__common_dot_v1_dot_histograms__pb2.GetSpansRequest.SerializeToString,
+            hushgram__common_dot_v1_dot_histograms__pb2.SpanPage.FromString,
             options,
             channel_credentials,
             insecure,

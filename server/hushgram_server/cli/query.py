@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, TypedDict
 
 import click
 
-from hushgram_common.clock import Epochs
-from hushgram_common.errors import InputError, NotFoundError
+from hushgram_common.errors import InputError
 from hushgram_common.kinds import KINDS, Reading
 from hushgram_common.periods import PERIODS
 from hushgram_server.cli.options import Server, example, server_options
@@ -131,62 +131,54 @@ def command(
         if not (last or start or end or per or span == "all"):
             chosen["last"] = 1
         scope: _Scope = {"group": group, "strings": strings}
-        if per:
-            releases: Iterator[Release] = iter(reader.spans(metric, per, **scope, **chosen))
+        if cut := per or span or (1 if quantiles else None):
+            found = _spans(reader, info, chosen, follow, scope, cut, quantiles)
         else:
-            releases = _releases(reader, info, chosen, span, follow, scope, hindsight)
+            found = ((r, []) for r in _releases(reader, info, chosen, follow, scope, hindsight))
         # A refusal should come before any output, such as a header.
-        releases = chain([] if follow else list(islice(releases, 1)), releases)
+        found = chain([] if follow else list(islice(found, 1)), found)
+        releases = (release for release, _ in found)
         if info.last_epoch < info.first_epoch:
             printer.nothing_yet(info)
         if quantiles:
-            printer.quantiles(
-                quantiles,
-                info.unit,
-                ((r, _quantiles(reader, info, r, quantiles)) for r in releases),
-            )
+            printer.quantiles(quantiles, info.unit, found)
         elif versions:
             printer.versions(info, releases, lambda: reader.metric(metric))
         else:
             printer.releases(releases, info)
 
 
-def _quantiles(
-    reader: "Reader", info: "MetricInfo", release: "Release", fractions: list[float]
-) -> list["Quantile"]:
-    epochs = Epochs(info.epoch_seconds)
-    span: Range = {
-        "first_epoch": release.epoch,
-        "last_epoch": epochs.at(release.end.timestamp()) - 1,
-    }
-    try:
-        return reader.quantiles(release.metric, fractions, group=release.group, **span)
-    except NotFoundError:  # Among few reports, noise can hide every value.
-        return []
-
-
 def _releases(
     reader: "Reader",
     info: "MetricInfo",
     chosen: "Range",
-    span: int | str | None,
     follow: bool,
     scope: _Scope,
     hindsight: bool,
 ) -> Iterator["Release"]:
-    # Pinned, so that a release that arrives meanwhile is neither missed nor shown twice.
-    name, known = info.name, chosen | {"last_epoch": info.last_epoch}
-    releases = reader.stream(name, **scope, **known, hindsight=hindsight)
-    if span == "all":
-        if info.last_epoch >= info.first_epoch:
-            yield reader.span(name, **scope, **known)
-        releases = iter(())
+    yield from reader.stream(info.name, **scope, **_known(info, chosen), hindsight=hindsight)
     if follow:
-        releases = chain(releases, reader.watch(name, info.last_epoch + 1, **scope))
-    for release in releases:
-        if span is None:
-            yield release
-        elif isinstance(span, int):
-            yield reader.span(name, **scope, last=span, last_epoch=release.epoch)
-        else:
-            yield reader.span(name, **scope, **(chosen | {"last_epoch": release.epoch}))
+        yield from reader.watch(info.name, info.last_epoch + 1, **scope)
+
+
+def _spans(
+    reader: "Reader",
+    info: "MetricInfo",
+    chosen: "Range",
+    follow: bool,
+    scope: _Scope,
+    cut: int | str,
+    fractions: list[float],
+) -> Iterator[tuple["Release", list["Quantile"]]]:
+    spans = partial(reader.stream_spans, info.name, cut, quantiles=fractions, **scope)
+    if cut != "all" or info.last_epoch >= info.first_epoch:
+        yield from spans(**_known(info, chosen))
+    if follow:
+        grown: Range = chosen if cut == "all" else {"last": 1}
+        for release in reader.watch(info.name, info.last_epoch + 1, **scope):
+            yield from spans(**(grown | {"last_epoch": release.epoch}))
+
+
+def _known(info: "MetricInfo", chosen: "Range") -> "Range":
+    """Pinned, so that a release that arrives meanwhile is neither missed nor shown twice."""
+    return chosen | {"last_epoch": info.last_epoch}

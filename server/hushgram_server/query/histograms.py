@@ -20,12 +20,14 @@ from hushgram_server.query.replies import Replies
 from hushgram_server.query.revisions import Revisions
 from hushgram_server.query.scheduler import Job, Scheduler, Steps
 from hushgram_server.query.selection import Selection, check_group
-from hushgram_server.query.spans import check_range, read_span
+from hushgram_server.query.spans import check_range, cut, read_span
 from hushgram_server.query.strings import check_strings, restate
 from hushgram_server.query.sums import Sums
 from hushgram_server.store.catalog import Served
 
 T = TypeVar("T")
+
+_PAGE_BYTES = 2**16
 
 
 class Histograms:
@@ -119,6 +121,28 @@ class Histograms:
             return encode((yield from read_span(self._sums, served, epochs, group, named)))
 
         return await self._run(_job("span", served, epochs), steps())
+
+    async def spans(
+        self, name: str, selection: Selection, per: str | int, encode: Callable[[Release], bytes]
+    ) -> AsyncGenerator[bytes, None]:
+        """Yield the spans that `spans.cut` makes, a page of their joined encodings at a time."""
+        served = await self._find(name)
+        epochs = selection.epochs(served)
+        waiting = cut(served, epochs, per)
+        job = _job("spans", served, range(len(epochs) + (per if isinstance(per, int) else 0)))
+
+        def steps(current: Served) -> Steps[bytes]:
+            page, group, named = bytearray(), selection.group, selection.strings
+            while len(page) < _PAGE_BYTES and (span := next(waiting, None)):
+                if kept := range(max(span.start, current.first_epoch), span.stop):
+                    page += encode((yield from read_span(self._sums, current, kept, group, named)))
+                yield
+            return bytes(page)
+
+        # Retention may move on between two pages.
+        while reply := await self._run(job, steps(self._context.progress.served[name])):
+            yield reply
+            del reply
 
     async def compare(
         self,

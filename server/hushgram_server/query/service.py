@@ -1,7 +1,7 @@
 """The `Histograms` RPC."""
 
 from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -39,6 +39,7 @@ class HistogramsService:
             "GetReleases": (pb.GetReleasesRequest, self._get_releases),
             "WatchReleases": (pb.WatchReleasesRequest, self._watch_releases),
             "GetSpan": (pb.GetSpanRequest, self._get_span),
+            "GetSpans": (pb.GetSpansRequest, self._get_spans),
             "GetQuantiles": (pb.GetQuantilesRequest, self._get_quantiles),
             "ComparePeriods": (pb.ComparePeriodsRequest, self._compare_periods),
         }
@@ -69,14 +70,26 @@ class HistogramsService:
         selection = _selection(request.selection, request.group, request.strings)
         yield await self._histograms.span(request.metric, selection, _encode_span)
 
+    def _get_spans(self, request: pb.GetSpansRequest) -> _ReplyStream:
+        fractions = request.fractions[:]
+        find = self._histograms.quantiles_of(request.metric, fractions) if fractions else None
+
+        def encode(span: Release) -> bytes:
+            found = []
+            with suppress(NotFoundError):  # Among few reports, noise can hide every value.
+                found = find(span) if find else []
+            # Messages laid end to end are read as one, with their lists joined.
+            return pb.SpanPage(spans=[wire.span_to_wire(span, found)]).SerializeToString()
+
+        selection = _selection(request.selection, request.group, request.strings)
+        per = request.length if request.HasField("length") else request.per
+        return self._histograms.spans(request.metric, selection, per, encode)
+
     async def _get_quantiles(self, request: pb.GetQuantilesRequest) -> _ReplyStream:
         find = self._histograms.quantiles_of(request.metric, request.fractions)
 
         def encode(span: Release) -> bytes:
-            found = (
-                pb.Quantile(fraction=q.fraction, estimate=q.estimate, low=q.low, high=q.high)
-                for q in find(span)
-            )
+            found = map(wire.quantile_to_wire, find(span))
             return pb.GetQuantilesResponse(quantiles=found).SerializeToString()
 
         yield await self._histograms.span(

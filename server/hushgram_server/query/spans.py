@@ -1,7 +1,8 @@
 """The histogram of a span of epochs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from hushgram_common import periods
 from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.limits import MAX_RANGE_CELLS, MAX_RANGE_EPOCHS
 from hushgram_common.releases import Release, Status
@@ -14,22 +15,37 @@ from hushgram_server.store import losses, releases
 from hushgram_server.store.catalog import Served
 
 
+def cut(served: Served, epochs: range, per: str | int) -> Iterator[range]:
+    """Return the epochs of each span. A number asks for so many that end with each epoch."""
+    if per == "all":
+        _check_not_empty(served, epochs)
+        return iter([epochs])
+    if isinstance(per, str):
+        return periods.cut(served.metric.epochs, epochs, per)
+    if per < 1:
+        raise InputError(f"the number of epochs must be at least 1, not {per}")
+    check_range(served, len(epochs))
+    return (range(max(epoch + 1 - per, served.first_epoch), epoch + 1) for epoch in epochs)
+
+
 def read_span(
     sums: Sums, served: Served, epochs: range, group: str, named: Sequence[str] = ()
 ) -> Steps[Release]:
     metric = served.metric
-    if not epochs:
-        raise NotFoundError(f'metric "{metric.name}" has no release in that range yet')
+    _check_not_empty(served, epochs)
     if code := metric.kind.code:
         return (yield from strings.read_span(sums.database, served, code, epochs, named))
     with sums.database.read() as session:
         check_range(served, releases.count(session, served.id, epochs))
         counted = losses.epochs_not_lost(session, served.id, epochs)
-        (newest,) = known_in(session, served, epochs[-1:]).values()
     reports, bins, measured = yield from sums.of_span(served, epochs)
-    # If all its epochs are repeats or empty, the span falls back on the tracker's last estimate.
-    published, estimate = measured or (None, newest.estimate)
-    readout = served.versions.readout(bins or newest.bins, group)
+    if measured:
+        published, estimate = measured
+    else:  # All its epochs are repeats or empty, so it falls back on the tracker's last estimate.
+        with sums.database.read() as session:
+            (newest,) = known_in(session, served, epochs[-1:]).values()
+        published, estimate, bins = None, newest.estimate, newest.bins
+    readout = served.versions.readout(bins, group)
     turnout = Turnout.of(served.versions, reports, counted, group)
     return present(metric, epochs, Status.SPAN, readout, published, estimate, turnout)
 
@@ -41,3 +57,8 @@ def check_range(served: Served, epochs: int) -> None:
             f'metric "{served.metric.name}": {epochs:,} epochs are too many for one query; '
             f"ask for {most:,} at most"
         )
+
+
+def _check_not_empty(served: Served, epochs: range) -> None:
+    if not epochs:
+        raise NotFoundError(f'metric "{served.metric.name}" has no release in that range yet')
