@@ -13,7 +13,7 @@ from pathlib import Path
 from hushgram_client import Device
 from hushgram_common.clock import ManualClock
 from hushgram_server import LocalServer
-from tests.bench.features import command, seconds, show
+from tests.bench.features_timers import command, seconds, show
 from tests.support.listeners import Listener, silence
 from tests.support.metrics import HOUR, START, declared, table, write_toml
 from tests.support.processes import free_port
