@@ -25,6 +25,8 @@ from hushgram_server.store.release_parts import Measured, Reports
 from hushgram_server.track.estimate import Estimate, project
 
 _MOST_FITTED = 2 * limits.MAX_FOUND_STRINGS
+# A thousand short spans may wait at once, so none may hold its sum between steps.
+_EPOCHS_IN_ONE_STEP = 8
 
 
 def check_strings(served: Served, strings: Sequence[str]) -> None:
@@ -51,7 +53,8 @@ def read_span(
         reports.update(own)
         with database.read() as session:  # A long transaction would let SQLite's log grow.
             listed |= dict.fromkeys(_add(span, session, served, epoch))
-        yield
+        if len(epochs) > _EPOCHS_IN_ONE_STEP:
+            yield
     texts = list(listed)[:_MOST_FITTED]
     turnout = Turnout.of(served.versions, dict(sorted(reports.items())), counted)
     bins, published, estimate = _figures(span, code, texts, named)
