@@ -30,7 +30,7 @@ class HistogramsStub:
     Errors: NOT_FOUND (no such metric, or nothing released to sum up), INVALID_ARGUMENT (a bad
     selection, or one past a limit), UNAVAILABLE (try again), UNAUTHENTICATED, PERMISSION_DENIED.
     Let the channel receive messages of 64 MiB: a page is under 1 MiB, but never splits a release.
-    A request may have up to 16 KiB. A reader that stops reading may lose its connection.
+    A request may have up to 128 KiB. A reader that stops reading may lose its connection.
     """
 
     def __init__(self, channel):
@@ -81,7 +81,7 @@ class HistogramsServicer:
     Errors: NOT_FOUND (no such metric, or nothing released to sum up), INVALID_ARGUMENT (a bad
     selection, or one past a limit), UNAVAILABLE (try again), UNAUTHENTICATED, PERMISSION_DENIED.
     Let the channel receive messages of 64 MiB: a page is under 1 MiB, but never splits a release.
-    A request may have up to 16 KiB. A reader that stops reading may lose its connection.
+    A request may have up to 128 KiB. A reader that stops reading may lose its connection.
     """
 
     def ListMetrics(self, request, context):
@@ -184,7 +184,7 @@ class Histograms:
     Errors: NOT_FOUND (no such metric, or nothing released to sum up), INVALID_ARGUMENT (a bad
     selection, or one past a limit), UNAVAILABLE (try again), UNAUTHENTICATED, PERMISSION_DENIED.
     Let the channel receive messages of 64 MiB: a page is under 1 MiB, but never splits a release.
-    A request may have up to 16 KiB. A reader that stops reading may lose its connection.
+    A request may have up to 128 KiB. A reader that stops reading may lose its connection.
     """
 
     @staticmethod
