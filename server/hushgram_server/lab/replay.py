@@ -20,7 +20,7 @@ from hushgram_server.lab.replay_metric import declare, name_bins
 from hushgram_server.lab.replay_strings import StringsTruth
 from hushgram_server.lab.replay_truth import ReplayErrors, Truth
 from hushgram_server.lab.scoring import Errors
-from hushgram_server.lab.tables.events import READING_STEPS, Columns, Events, open_events
+from hushgram_server.lab.tables.events import READING_STEPS, Columns, EventFile, open_events
 from hushgram_server.lab.tables.spelling import Spelling
 
 MAX_CELLS = 5_000_000
@@ -109,7 +109,7 @@ def replay(
 def _report(
     server: LocalServer,
     metric: Metric,
-    events: Events,
+    events: EventFile,
     encoder: Encoder,
     advance: Callable[[int], None],
 ) -> tuple[Truth, Lateness]:
@@ -151,7 +151,7 @@ def _check_counted(releases: list[Release], truth: Truth) -> None:
         )
 
 
-def _check_size(metric: Metric, events: Events) -> None:
+def _check_size(metric: Metric, events: EventFile) -> None:
     if metric.kind.finds_bins:
         if len(events.epochs) > MAX_TEXT_SPAN_EPOCHS:
             raise InputError(

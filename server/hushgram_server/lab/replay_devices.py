@@ -9,7 +9,7 @@ from hushgram_common.arrays import Floats, Ints
 from hushgram_common.bulk.bags import Bags
 from hushgram_common.kinds.base import Batch
 from hushgram_common.metrics import Metric
-from hushgram_server.lab.tables.events import Rows
+from hushgram_server.lab.tables.events import EpochRows
 
 _NO_TURN = np.iinfo(np.int64).max
 
@@ -39,7 +39,7 @@ class Encoder:
         if metric.by:
             self._group_codes = np.array([metric.by.kind.encode(each) for each in (*groups, None)])
 
-    def held(self, rows: Rows) -> Held:
+    def held(self, rows: EpochRows) -> Held:
         metric, values = self._metric, rows.values
         if not metric.kind.takes_numbers:
             values = _coded(self._codes, values)

@@ -17,7 +17,7 @@ from hushgram_server.lab.stream_columns import Column, find_epochs, find_others,
 from hushgram_server.lab.tables import times
 from hushgram_server.lab.tables.header import find_column, list_names
 from hushgram_server.lab.tables.spelling import Speller, Spelling
-from hushgram_server.lab.tables.table import Table, open_table
+from hushgram_server.lab.tables.table import TableFile, open_table
 
 MAX_CELLS = 20_000_000
 MAX_COUNT = 1e18
@@ -85,7 +85,7 @@ def list_columns(left_out: dict[str, list[str]]) -> str:
     return "; ".join(f"{list_names(names)} ({holds})" for holds, names in left_out.items())
 
 
-def _load(table: Table) -> None:
+def _load(table: TableFile) -> None:
     """Make the table `cells`, without the empty rows."""
     width = len(table.names)
     if width > MAX_BINS:
@@ -106,7 +106,7 @@ def _load(table: Table) -> None:
         raise InputError("the file has only empty rows; add one for each epoch")
 
 
-def _describe(table: Table, spelling: Spelling) -> list[Column]:
+def _describe(table: TableFile, spelling: Spelling) -> list[Column]:
     # For now 1.400 is a whole number, so that no count is taken for a fraction.
     whole = r"regexp_replace(present(cell), '^([1-9]\d?\d?)[.,](\d\d\d)$', '\1\2')"
     numbers = _values(table, "FROM cells", f"coalesce(any_number({whole}), 'nan'::DOUBLE)")
@@ -126,12 +126,12 @@ def _describe(table: Table, spelling: Spelling) -> list[Column]:
     return columns
 
 
-def _is_unique(table: Table, column: Column) -> bool:
+def _is_unique(table: TableFile, column: Column) -> bool:
     query = "SELECT count(DISTINCT cell) = count(*) FROM cells WHERE col = ?"
     return bool(table.one(query, column.place)[0])
 
 
-def _check_bins(table: Table, bins: list[Column], left_out: dict[str, list[str]]) -> None:
+def _check_bins(table: TableFile, bins: list[Column], left_out: dict[str, list[str]]) -> None:
     unnamed = f"FROM cells WHERE col IN {[column.place for column in bins if not column.name]}"
     table.refuse_first(unnamed, "cell NOTNULL", "is in a column with no name; name it")
     if len(bins) < 2:
@@ -144,7 +144,7 @@ def _check_bins(table: Table, bins: list[Column], left_out: dict[str, list[str]]
         raise InputError(f"{uses} columns are named {name[:40]!r}; give each bin its own name")
 
 
-def _order(table: Table, speller: Speller, keys: list[Column]) -> tuple[Ints, Floats | None]:
+def _order(table: TableFile, speller: Speller, keys: list[Column]) -> tuple[Ints, Floats | None]:
     """Return the rows in the order of their epochs, and the sorted times if there are any."""
     first, places = keys[0], [key.place for key in keys]
     problem = "is empty; give the row its epoch or time"
@@ -178,7 +178,7 @@ def _spell_time(keys: list[Column], spelling: Spelling) -> bool:
     return first.holds_times or not first.is_numeric or is_serial or is_split or is_chosen
 
 
-def _counts(table: Table, speller: Speller, cells: str) -> Floats:
+def _counts(table: TableFile, speller: Speller, cells: str) -> Floats:
     empty = "is empty; write 0 where nothing was counted, or if it is no bin, give it to --ignore"
     table.refuse_first(cells, "cell IS NULL", empty)
     reading = speller.numbers(cells)
@@ -189,7 +189,7 @@ def _counts(table: Table, speller: Speller, cells: str) -> Floats:
     return counts
 
 
-def _values(table: Table, cells: str, reading: str) -> Floats:
+def _values(table: TableFile, cells: str, reading: str) -> Floats:
     """The cells as numbers, with a row for each row of the file."""
     found = table.db.execute(f"SELECT {reading} AS value FROM ({cells})").fetchnumpy()
     return np.asarray(found["value"], dtype=np.float64).reshape(table.rows, -1)

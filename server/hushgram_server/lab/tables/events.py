@@ -32,13 +32,13 @@ class Columns(NamedTuple):
     by: str | None = None
 
 
-class Rows(NamedTuple):
+class EpochRows(NamedTuple):
     """Some or all of one epoch's events. A device's come together, and its last group last."""
 
     epoch: int
-    values: Floats  # A number or a place in `Events.labels`. NaN is no value.
-    devices: Ints | None  # From 0 to below `Events.devices`.
-    groups: Floats | None  # A place in `Events.groups`, or NaN.
+    values: Floats  # A number or a place in `EventFile.labels`. NaN is no value.
+    devices: Ints | None  # From 0 to below `EventFile.devices`.
+    groups: Floats | None  # A place in `EventFile.groups`, or NaN.
 
 
 @contextmanager
@@ -48,15 +48,15 @@ def open_events(
     metric: Metric,
     spelling: Spelling,
     advance: Callable[[int], None],
-) -> Iterator["Events"]:
+) -> Iterator["EventFile"]:
     """The metric's labels do not matter. The steps given to `advance` add up to READING_STEPS."""
     wanted = [name for name in columns if name is not None]
     with open_table(path, spelling.encoding, wanted) as table:
         advance(1)
-        yield Events(Speller(table, spelling), columns, metric, advance)
+        yield EventFile(Speller(table, spelling), columns, metric, advance)
 
 
-class Events:
+class EventFile:
     """A file's events by epoch. Of a device's rows in an epoch, a state keeps only the last."""
 
     def __init__(
@@ -91,7 +91,7 @@ class Events:
         self.epochs = self._check_epochs(metric.epochs)
         advance(1)
 
-    def batches(self) -> Iterator[Rows]:
+    def batches(self) -> Iterator[EpochRows]:
         """Yield every event once, in the order of epochs."""
         start = 0
         while start < self.count:
@@ -105,7 +105,7 @@ class Events:
             epochs, start = np.asarray(found["epoch"]), end
             for first, end in pairwise([0, *(np.flatnonzero(np.diff(epochs)) + 1), len(epochs)]):
                 cut: dict[str, Any] = {name: column[first:end] for name, column in found.items()}
-                yield Rows(int(epochs[first]), cut["value"], cut.get("device"), cut.get("by"))
+                yield EpochRows(int(epochs[first]), cut["value"], cut.get("device"), cut.get("by"))
 
     def _leave_out(self, keeps_no_value: bool) -> dict[str, int]:
         """Return how many rows are left out, by what they lack."""

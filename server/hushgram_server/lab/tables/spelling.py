@@ -12,7 +12,7 @@ import duckdb
 
 from hushgram_common.errors import InputError
 from hushgram_server.lab.tables import times
-from hushgram_server.lab.tables.table import Table
+from hushgram_server.lab.tables.table import TableFile
 
 _SAMPLE_ROWS = 1_000
 _GAPS = r"[ ''’\x{a0}\x{202f}]"  # noqa: RUF001
@@ -56,7 +56,7 @@ class Spelling(NamedTuple):
 class Speller:
     """Its methods return SQL that turns a `cell` into a value, once every cell is known to fit."""
 
-    def __init__(self, table: Table, spelling: Spelling) -> None:
+    def __init__(self, table: TableFile, spelling: Spelling) -> None:
         self.table, self.spelling = table, spelling
         table.db.execute(_MACROS)
         zone = spelling.timezone.upper().replace(" ", "").replace("\u2212", "-")

@@ -44,7 +44,7 @@ _JSON_KEYS = """SELECT first(key ORDER BY place, key) AS name FROM (
 @contextmanager
 def open_table(
     path: str | os.PathLike[str], encoding: str, wanted: Sequence[str] = ()
-) -> Iterator["Table"]:
+) -> Iterator["TableFile"]:
     """Every InputError inside the block gets the file's name. `wanted` helps to find the header."""
     with (
         tempfile.TemporaryDirectory(prefix="hushgram-") as folder,
@@ -55,7 +55,7 @@ def open_table(
         db.execute("SET enable_external_access = false")
         copy = Path(folder, "copy")
         try:
-            yield Table(db, copy, unpack(Path(path), copy, encoding), wanted)
+            yield TableFile(db, copy, unpack(Path(path), copy, encoding), wanted)
         except InputError as error:
             raise InputError(f"{os.fspath(path)}: {error}") from None
         except _OUT_OF_ROOM:
@@ -69,7 +69,7 @@ def open_table(
             raise
 
 
-class Table:
+class TableFile:
     def __init__(
         self, db: duckdb.DuckDBPyConnection, copy: Path, form: str, wanted: Sequence[str]
     ) -> None:
