@@ -78,7 +78,8 @@ class Truth:
             return readout.moments(shares, variance).of_sums
 
         added = terms.added_variance(release.epsilon_spent, reports)
-        variance = of_figures(terms.noise.variance(shares, reports) + added)
+        noise = replace(terms.noise, on_grid=False)  # The true rounding is known here.
+        variance = of_figures(noise.variance(shares, reports) + added)
         if self._kind.rounds:  # The model allows for more than values that differ will add.
             rounding = self._rounding[release.epoch].ravel() / devices
             spread = of_figures(shares * (1 - shares)) - of_figures(rounding)

@@ -75,6 +75,12 @@ LANE_DOUBT = 0.1  # and a real pattern this small would pass for offsets.
 LANE_MARGIN = 3.0  # A wave that repeats with the stride must stand out of this many times theirs.
 MOST_LANE_CELLS = 2**19  # Lanes times bins. It holds their state to 17 MB.
 
+# A mean's tilt. Not fitted, only checked on flights' delays.
+TILT_MEMORY = 0.98
+TILT_MARGIN = 1.4  # One standard error of a mean of squares, times the root of their number.
+TILT_OUTLIER = 2.0  # A residual of more standard deviations is partly real, whatever came before.
+TILT_LEAST_LEFT = 0.25  # Of the noise. Where the filters take in nearly all, this bounds a ratio.
+
 # The prior over the bins, and the estimate. All but the grid are fitted.
 PRIOR_SPREADS = (0.65, 1.05, 1.45, 1.85, 2.25, 2.65)  # From nearly even bins to a long tail.
 PRIOR_STEPS, PRIOR_REACH = 16, 4  # A grid's points, and its reach in standard deviations.

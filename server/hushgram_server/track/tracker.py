@@ -22,6 +22,7 @@ from hushgram_server.track.observation import Observation, observe
 from hushgram_server.track.prior import shrink
 from hushgram_server.track.seasons import Seasons
 from hushgram_server.track.state import Stateful
+from hushgram_server.track.tilt import Tilt
 from hushgram_server.track.trail import Trail
 
 _FORMAT = 2
@@ -106,7 +107,13 @@ class Tracker:
             seen.lasting + offset.doubt + self._seasons.lane_error,
             _hidden_scatter(self._filters.grain, noise=seen.variance - seen.laplace),
         )
-        return belief._replace(mean=belief.mean + season), measured, noise
+        mean, first = belief.mean + season, mixture.parts[0]
+        if first.noise.on_grid and first.noise.maps.bins > 2 and first.bins == self.bins:
+            levels = first.noise.maps.bins
+            missed, variance = self._tilt.learn(levels, measured - mean, noise, belief.variance)
+            mean += missed
+            self._latest.unseen_variance += variance
+        return belief._replace(mean=mean), measured, noise
 
     def _offset(self, age: int, mixture: Mixture, seen: Observation, season: Floats) -> Offset:
         """Follow the lanes of one stride, until another has twice its devices."""
@@ -155,7 +162,7 @@ class Tracker:
     def _start(self, bins: Bins) -> None:
         self.bins, size = bins, len(bins)
         self._latest, self._filters = _Latest(size), Filters(size)
-        self._seasons = Seasons(size, self._epoch_seconds)
+        self._seasons, self._tilt = Seasons(size, self._epoch_seconds), Tilt(size)
         self._lanes = Lanes(size, self._progress.stride)
 
     def _line_up(self, bins: Bins) -> None:
@@ -166,7 +173,7 @@ class Tracker:
             new.take_over(old, old_places, places)
 
     def _parts(self) -> tuple[Stateful, ...]:
-        return self._latest, self._filters, self._seasons, self._lanes
+        return self._latest, self._filters, self._seasons, self._lanes, self._tilt
 
     def _arrays(self) -> dict[str, Floats]:
         """Return flat views of the state, in which two single-precision numbers fill a double."""

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from hushgram_server.lab.plan import Plan
+from hushgram_server.track.tilt import Tilt
 from tests.support.kinds_fleet import (
     KINDS,
     even_fleet,
@@ -15,7 +16,7 @@ from tests.support.kinds_fleet import (
     readouts,
     true_shares,
 )
-from tests.support.tracking import span_of
+from tests.support.tracking import all_inside, column, span_of, track
 
 
 @pytest.fixture
@@ -49,3 +50,20 @@ def test_the_intervals_of_the_total_and_of_each_group_are_honest(rng, name):
     assert np.all(
         np.mean([figures_inside(metric, 4_000, 6, rng) for _ in range(12)], axis=0) > 0.92
     )
+
+
+def test_a_mean_that_moves_is_followed_though_each_level_hides_it(rng, monkeypatch):
+    metric = metric_of_kind("mean", epsilon=6, window=1, decoys=0)._replace(publish_epsilon=0.5)
+    is_late = rng.random((80, 700)) < rng.uniform(0, 0.15, (80, 1))
+    (readout,), fleets = readouts(metric), is_late * rng.uniform(0.3, 1, (80, 700))
+    measured = [measure(metric, values, None, 1, rng)[0] for values in fleets]
+
+    def error_and_coverage():
+        figures = [readout.figures(estimate) for estimate in track(measured)]
+        errors = column(figures, "estimate")[:, 0] - fleets.mean(1)
+        return np.sqrt(np.mean(errors**2)), all_inside(figures, fleets.mean(1))
+
+    error, coverage = error_and_coverage()
+    assert coverage > 0.92
+    monkeypatch.setattr(Tilt, "learn", lambda *_: (0, 0))
+    assert error_and_coverage()[0] > 1.1 * error
