@@ -20,6 +20,7 @@ from hushgram_server.track.estimate import LEAST_VARIANCE, Z95, Estimate, projec
 # and then its intervals are still wide.
 SURELY_THERE = 3.0
 _ROUNDS = 20  # Of `before_fixing_the_sum`. More change an interval by under 1%.
+_SETTLED = 1e-5  # A round that adds less than this part to the sum is the last.
 
 
 class Figures(NamedTuple):
@@ -163,8 +164,12 @@ def before_fixing_the_sum(variance: Floats) -> Floats:
     That is, solve variance = f (1 - f / sum(f)). A multinomial's errors have just this form.
     """
     free = variance = np.maximum(variance, LEAST_VARIANCE)
+    total = 0.0
     for _ in range(_ROUNDS):
-        free = variance + free**2 / free.sum()
+        before, total = total, free.sum()
+        free = variance + free**2 / total
+        if total - before < _SETTLED * total:
+            break
     return free
 
 
