@@ -1,5 +1,6 @@
 """Reads each version's part in the releases: its reports, its spending and its measurement."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -31,8 +32,9 @@ def bins_of(session: Session, served: Served, turnouts: Mapping[int, Reports]) -
     """Return each release's bins: the strings that it lists, or else those of its versions."""
     epochs = range(min(turnouts, default=0), max(turnouts, default=0) + 1)
     listed = sketches.listings(session, served, epochs)
+    declared = functools.cache(served.versions.bins_of)  # Most releases have the same versions.
     return {
-        epoch: listed[epoch].bins if epoch in listed else served.versions.bins_of(turnout)
+        epoch: listed[epoch].bins if epoch in listed else declared(tuple(turnout))
         for epoch, turnout in turnouts.items()
     }
 

@@ -5,6 +5,7 @@ epoch's figures do not depend on the range that a reader asks for.
 """
 
 import itertools
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -39,17 +40,18 @@ def revise(stretch: Stretch, known: Mapping[int, tuple[Bins, Estimate]]) -> dict
     for bins, run in runs:
         epochs = list(run)
         estimates = [known[epoch][1] for epoch in epochs]
-        if bins and len(epochs) > 1:
-            # Nothing came after the last one.
-            estimates[:-1] = _revise_run(np.array(epochs) - epochs[0], estimates)[:-1]
-        revised |= {
-            e: new for e, new in zip(epochs, estimates, strict=True) if e in stretch.revised
-        }
+        first, stop = (
+            bisect_left(epochs, e) for e in (stretch.revised.start, stretch.revised.stop)
+        )
+        rows = slice(first, min(stop, len(epochs) - 1))  # Nothing came after the last one.
+        if bins and epochs[rows]:
+            estimates[rows] = _revise_run(np.array(epochs) - epochs[0], estimates, rows)
+        revised.update(zip(epochs[first:stop], estimates[first:stop], strict=True))
     return revised
 
 
-def _revise_run(ages: Ints, estimates: Sequence[Estimate]) -> list[Estimate]:
-    """Arrays have a row for each release and a column for each bin."""
+def _revise_run(ages: Ints, estimates: Sequence[Estimate], wanted: slice) -> list[Estimate]:
+    """Return the `wanted` ones. Arrays have a row for each release and a column for each bin."""
     shares = np.array([each.shares for each in estimates])
     trails = Trail(*np.array([each.trail for each in estimates]).swapaxes(0, 1))
     forward = shares + trails.centre
@@ -61,11 +63,12 @@ def _revise_run(ages: Ints, estimates: Sequence[Estimate]) -> list[Estimate]:
     for bins in np.split(by_size, range(c.BINS_TOGETHER, by_size.size, c.BINS_TOGETHER)):
         signed[:, bins] = _refine(ages, measured[:, bins], trails.noise[:, bins], pilot[:, bins])
 
-    before = trails.variance.astype(np.float64) + LEAST_VARIANCE
+    signed, learned, estimates = signed[wanted], learned[wanted], estimates[wanted]
+    before = trails.variance[wanted].astype(np.float64) + LEAST_VARIANCE
     unlearned = 1 - np.minimum(learned / before, 1)
     variance = before * (1 - c.HINDSIGHT_TRUST * (1 - unlearned))
     # The prior over the bins had moved each share. That stays as far as nothing new was learned.
-    likely = signed - trails.centre * unlearned**2
+    likely = signed - trails.centre[wanted] * unlearned**2
     new = Estimate.of(project(likely, variance**c.PROJECTION_POWER), signed, variance, variance)
     rows = zip(new.shares, new.low, new.high, estimates, signed, variance, strict=True)
     return [Estimate(share, low, high, old.drift, *rest) for share, low, high, old, *rest in rows]
