@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+import uuid
 from contextlib import closing
 
 import numpy as np
@@ -30,6 +31,10 @@ def values_of(metric, count):
     """Return each device's encoded value, and its group if the metric is split."""
     groups = metric.by and metric.by.kind.made_up(RNG.random(count))
     return metric.kind.made_up(RNG.random(count)), groups
+
+
+def uuids_of(numbers):
+    return [str(uuid.UUID(int=n * 3**60)) for n in numbers.tolist()]
 
 
 def build_history(database, versions, epochs, devices=5_000, real=REAL_EPOCHS):

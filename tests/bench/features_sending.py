@@ -1,13 +1,12 @@
 """Times `Gateway.send` for each kind and each form of id, and `Device.add`."""
 
-import uuid
 from functools import partial
 
 import numpy as np
 
 from hushgram_client.fleet import Gateway
 from hushgram_server import LocalServer
-from tests.bench.features_fleets import RNG, labels, metrics_with, values_of
+from tests.bench.features_fleets import RNG, labels, metrics_with, uuids_of, values_of
 from tests.bench.features_timers import processor_seconds, show_growth
 from tests.support.metrics import EPOCH, START
 
@@ -30,7 +29,7 @@ def gateway(folder):
 
 def sending(count):
     numbers = RNG.permutation(count)
-    uuids = [str(uuid.UUID(int=n * 3**60)) for n in numbers.tolist()]
+    uuids = uuids_of(numbers)
     forms = {
         "no ids": None,
         "a list of ints": numbers.tolist(),

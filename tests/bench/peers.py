@@ -1,8 +1,10 @@
 """The oracles' speed beside multi-freq-ldpy, pure-ldp and OpenDP: `python -m tests.bench.peers`.
 
+The argument `oracles` or `kinds` picks one of its two tables.
+
 The peers are installed on first use, in their own environment under the user's cache folder. Both
-sides take turns on one core and are timed by CPU time. The table goes to standard output, and each
-case behind it to standard error.
+sides take turns on one core and are timed by CPU time. The tables go to standard output, and each
+case behind them to standard error.
 """
 
 import contextlib
@@ -11,13 +13,17 @@ import os
 import subprocess
 import sys
 import venv
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from hushgram_common import oracle, random_response
+from hushgram_common.bulk.rows import by_row
 from hushgram_common.metrics_file import parse_metric
 from hushgram_common.reports import randomize
+from tests.bench.features_fleets import labels, metrics_with, uuids_of, values_of
+from tests.bench.questions import print_table
 from tests.bench.timing import best_rate
 
 # pure-ldp imports the last two without declaring them.
@@ -32,25 +38,76 @@ NAMES = ("grr", "oue", "subset")
 SIZES = (2, 5, 17, 64, 100, 300, 1000, 4096)
 EPSILONS = (0.5, 1.0, 2.0, 4.0)
 DECOYS = 0.2
+KINDS = {
+    "category of 30": ("category", {"labels": labels(30)}),
+    "the same, in 8 groups": ("category", {"labels": labels(30), "groups": 8}),
+    "set, 4 of 30": ("set", {"labels": labels(30), "max_labels": 4}),
+    "set, 8 of 300": ("set", {"labels": labels(300), "max_labels": 8}),
+    "counts, 20 of 30": ("counts", {"labels": labels(30), "max_events": 20}),
+    "mean, 5 levels": ("mean", {"levels": 5, "epsilon": 4.0}),
+    "text": ("text", {"epsilon": 4.0}),
+}
 
 
-def main():
+def main(tables):
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    columns = [(job, name) for job in ("perturb", "tally", "decoys") for name in NAMES]
     with running_peers() as ask:
-        rows = [[f"{size:,}", *(cell(ask, *each, size) for each in columns)] for size in SIZES]
-        one_bit = best_rate(lambda: [random_response(1, 1.0) for _ in range(2000)], 2000)
-        one_bit_ratio = one_bit / ask("one_bit", 1.0)["OpenDP"]
-    header = ["bins", *(f"{job} `{name}`" for job, name in columns)]
-    for row in (header, ["--:"] * len(header), *rows):
-        print("|", " | ".join(row), "|")
+        for name in tables or TABLES:
+            TABLES[name](ask)
+
+
+def oracles(ask):
+    columns = [(job, name) for job in ("perturb", "tally", "decoys") for name in NAMES]
+    print_table(
+        ["bins", *(f"{job} `{name}`" for job, name in columns)],
+        ([f"{size:,}", *(cell(ask, *each, size) for each in columns)] for size in SIZES),
+    )
+    one_bit = best_rate(lambda: [random_response(1, 1.0) for _ in range(2000)], 2000)
+    one_bit_ratio = one_bit / ask("one_bit", 1.0)["OpenDP"]
     print(
-        f"\nA cell is our rate over the fastest peer's, at the worst epsilon of {EPSILONS}, "
+        f"A cell is our rate over the fastest peer's, at the worst epsilon of {EPSILONS}, "
         "and in brackets our millions of reports a second there. Tallying includes `recover`.\n"
         "With decoys, we take encoded values and integer ids, and the peers only perturb.\n"
         f"`random_response` on one bit: {one_bit_ratio:.0f}x OpenDP ({one_bit / 1e6:.2f})."
     )
+
+
+def kinds(ask):
+    print_table(
+        ["kind", "the peers do", "no decoys", "decoys, integer ids", "decoys, UUIDs", "tally"],
+        ([name, *kind_cells(ask, kind, keys)] for name, (kind, keys) in KINDS.items()),
+    )
+    print(
+        "No peer has these kinds, or decoys. Each does only the last step: it perturbs or tallies\n"
+        "one bin among as many as our reports have. Cells are as in the table of oracles."
+    )
+
+
+def kind_cells(ask, kind, keys):
+    plain, lasting = (metrics_with(kind, **keys, decoys=each)["m"] for each in (0, DECOYS))
+    ours, count = plain.oracle, min(200_000, 8 * 10**6 // plain.report_bytes)
+    (values, groups), numbers = values_of(plain, count), np.arange(count)
+    rates = [
+        best_rate(partial(randomize, metric, values, ids, groups=groups), count)
+        for metric, ids in ((plain, None), (lasting, numbers), (lasting, uuids_of(numbers)))
+    ]
+    payload = randomize(plain, values, groups=groups)
+
+    def tally():
+        return [ours.tally(each.payload, each.reports) for each in by_row(plain, payload, count)]
+
+    name = ours.name if ours.name in NAMES else "subset"  # A set's report is a subset too.
+    perturbs, tallies = (
+        max(ask(job, name, ours.size, ours.epsilon).values()) for job in ("perturb", "tally")
+    )
+    cells = [spelled(rate / perturbs, rate) for rate in rates]
+    rate = best_rate(tally, count)
+    return f"`{name}` of {ours.size:,}", *cells, spelled(rate / tallies, rate)
+
+
+def spelled(ratio, rate):
+    return f"{ratio:.{0 if ratio >= 10 else 1}f}x ({float(f'{rate / 1e6:.3g}'):,g})"
 
 
 def fastest_peer_tally_rate(name, size, epsilon):
@@ -71,8 +128,7 @@ def cell(ask, job, name, size):
             f"against {1e9 / theirs[peer]:.0f} for {peer}",
             file=sys.stderr,
         )
-    ratio, ours = min(cases)
-    return f"{ratio:.0f}x ({float(f'{ours / 1e6:.3g}'):,g})"
+    return spelled(*min(cases))
 
 
 def our_rate(job, ours):
@@ -128,5 +184,7 @@ def installed_python():
     return python
 
 
+TABLES = {"oracles": oracles, "kinds": kinds}
+
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
