@@ -320,3 +320,9 @@ def test_the_bound_is_the_worst_ratio_of_the_maps_law():
 )
 def test_the_plain_words_round_toward_the_observer(bins, decoys, words):
     assert words in patient_observer(bins, decoys)
+
+
+def test_an_id_has_one_number_whatever_ids_come_with_it():
+    ids = [*map(str, range(50)), "", "é" * 40, "x" * 1000]
+    alone = [device_numbers([each], bytes(32)).item() for each in ids]
+    assert device_numbers(ids, bytes(32)).tolist() == alone

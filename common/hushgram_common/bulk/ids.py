@@ -16,6 +16,7 @@ Words = NDArray[np.uint64]
 MAX_ID_LENGTH = 1_000
 
 _TEXTS_TOGETHER = 4_096
+_FAR_LONGER = 3  # Times the mean length.
 _BAD_IDS = "devices must be a flat list or array of ids, each an int or a string"
 
 
@@ -44,7 +45,7 @@ def _from_list(ids: list[Any], secret: bytes) -> Words:
         with suppress(OverflowError):
             return np.array(ids, np.int64).view(np.uint64)
     texts = ids if types == {str} else [_as_text(each) for each in ids]
-    numbers = _hashed(texts, max(map(len, texts), default=0), secret)
+    numbers = _hashed_by_length(texts, secret)
     if types != {str}:
         for place, each in enumerate(ids):
             if not isinstance(each, str) and -(2**63) <= int(each) < 2**64:
@@ -56,7 +57,19 @@ def _as_text(device: Any) -> str:
     return device if isinstance(device, str) else f"\0{int(device):x}"
 
 
-def _hashed(texts: Sequence[str] | NDArray[np.str_], longest: int, secret: bytes) -> Words:
+def _hashed_by_length(texts: list[str], secret: bytes) -> Words:
+    """`_hashed` pads every id to the longest, so the few that are far longer go apart."""
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    is_long = lengths * len(texts) > _FAR_LONGER * lengths.sum()
+    if not is_long.any():
+        return _hashed(texts, int(lengths.max(initial=0)), secret)
+    numbers, objects = np.empty(len(texts), np.uint64), np.array(texts, object)
+    for some in is_long, ~is_long:
+        numbers[some] = _hashed(objects[some], int(lengths[some].max()), secret)
+    return numbers
+
+
+def _hashed(texts: Sequence[str] | NDArray[Any], longest: int, secret: bytes) -> Words:
     """Add up the characters, each times a secret weight for its place: a universal hash.
 
     Two ids collide with a chance of at most 2**-44. Only AES sees the sums, so no one can aim.

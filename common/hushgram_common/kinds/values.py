@@ -11,6 +11,8 @@ from hushgram_common.errors import InputError
 
 def to_number(value: object, expected: str = "a number or None") -> float:
     """NaN stands for no value."""
+    if isinstance(value, float):  # The test for `SupportsFloat` takes fifty times as long.
+        return float(value)
     if isinstance(value, int):
         return float(max(-(2**1023), min(value, 2**1023)))
     if isinstance(value, Enum):
