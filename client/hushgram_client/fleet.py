@@ -22,7 +22,7 @@ with needs_whole_distribution("Gateway"):
     from hushgram_client.connection import Connection
     from hushgram_common.arrays import Ints
     from hushgram_common.bulk.decoys import fleet_secret
-    from hushgram_common.bulk.reports import checked_rows, randomize_many
+    from hushgram_common.bulk.reports import checked_batch, randomize_many
     from hushgram_common.randomness import random_bytes
 
 _BYTES_IN_A_CALL = 16 * 2**20
@@ -125,9 +125,9 @@ def _uploads(metric: Metric, epochs: Iterable[EpochBatch], secret: bytes) -> Ite
     definition = fingerprint(metric)
     for epoch, encoded, *more in epochs:
         devices, groups, *_ = *more, None, None
-        rows = checked_rows(metric, encoded, devices, groups, secret)
-        for start in range(0, len(rows.values), most):
-            batch = rows.take(slice(start, start + most))
+        whole = checked_batch(metric, encoded, devices, groups, secret)
+        for start in range(0, len(whole.values), most):
+            batch = whole.take(slice(start, start + most))
             yield Upload(
                 metric=metric.name,
                 fingerprint=definition,

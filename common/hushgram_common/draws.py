@@ -56,8 +56,9 @@ def biased_bits(probability: float, count: int) -> int:
 def choose(candidates: int, wanted: int) -> int:
     """Return `wanted` of the candidates, with every such subset equally likely.
 
-    Each round splits the candidates by fair coins. If the heads fit, they are all chosen and the
-    tails play on. If not, the heads play on. Only counts steer this, so no position is favoured.
+    Each round splits the candidates by fair coins. If there are at most `wanted` heads, all are
+    chosen, and the next round is among the tails. Otherwise it is among the heads. Only counts
+    decide this, so no position is favoured.
     """
     chosen, width = 0, candidates.bit_length()
     while wanted:
@@ -72,5 +73,5 @@ def choose(candidates: int, wanted: int) -> int:
 
 
 def choose_one(candidates: int) -> int:
-    """Return the position of one candidate, all alike."""
+    """Return the position of one candidate, each with the same chance."""
     return choose(candidates, 1).bit_length() - 1

@@ -35,7 +35,7 @@ def randomize(
     long as the `secret` lasts, which by default is this process. Without ids, each is a new device.
     """
     from hushgram_common.bulk.decoys import fleet_secret
-    from hushgram_common.bulk.reports import checked_rows, randomize_many
+    from hushgram_common.bulk.reports import checked_batch, randomize_many
 
     secret = fleet_secret(secret)
-    return randomize_many(metric, checked_rows(metric, encoded, devices, groups, secret), secret)
+    return randomize_many(metric, checked_batch(metric, encoded, devices, groups, secret), secret)

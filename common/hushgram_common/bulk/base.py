@@ -18,7 +18,7 @@ from hushgram_common.errors import InputError
 from hushgram_common.oracles.base import Oracle
 from hushgram_common.randomness import coins, random_bytes, uniform_below
 
-Rows = NDArray[np.uint8]
+PackedReports = NDArray[np.uint8]
 """Packed reports, one in each row."""
 Some = slice | NDArray[np.intp]
 """Picks some of the reports."""
@@ -79,16 +79,16 @@ class Bulk(ABC):
     def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> NDArray[Any]: ...
 
     @abstractmethod
-    def _check(self, rows: Rows) -> None: ...
+    def _check(self, rows: PackedReports) -> None: ...
 
     @abstractmethod
-    def _tally(self, rows: Rows) -> Ints: ...
+    def _tally(self, rows: PackedReports) -> Ints: ...
 
     def _heeded(self, chunk: slice, in_all: Fraction, by_luck: Fraction) -> NDArray[np.intp]:
-        """Draw the reports that heed their own bin, and support it. The rest are pure noise.
+        """Choose the reports that are made to support their own bin. The rest are pure noise.
 
-        Noise supports the own bin `by_luck`, and heeding brings that up to `in_all`. The chance to
-        heed is rounded down, which adds noise.
+        Pure noise supports the own bin with probability `by_luck`, and the chosen reports raise
+        that to `in_all`. The chance of being chosen is rounded down, which adds noise.
         """
         chance = math.floor((in_all - by_luck) / (1 - by_luck) * 2**PRECISION)
         return np.flatnonzero(coins(chance / 2**PRECISION, chunk.stop - chunk.start))
@@ -115,7 +115,7 @@ class Bulk(ABC):
     def _beyond_last_bin(self) -> InputError:
         return InputError(f"a report supports a bin beyond the last of {self.oracle.size}")
 
-    def _rows(self, payload: bytes, count: int) -> Rows:
+    def _rows(self, payload: bytes, count: int) -> PackedReports:
         flat, oracle = np.frombuffer(payload, np.uint8), self.oracle
         if len(flat) != count * oracle.report_bytes:
             raise InputError(

@@ -36,6 +36,8 @@ def fleet_secret(given: bytes | None) -> bytes:
 
 
 class Fleet(ABC):
+    """`decoys.Lifelong` for many devices at once."""
+
     _metric: Metric
 
     @functools.cached_property
@@ -118,7 +120,7 @@ class _LastingDevices(Fleet):
 
 
 class _MapsByPlace(_LastingDevices):
-    """Where no version can have other bins, the words that give a decoy are shared among them."""
+    """For kinds whose bins never change. One random word decides on a decoy, and picks it."""
 
     def mapped(self, bins: Ints, some: Some) -> NDArray[Any]:
         size = len(self._metric.kind.bins)

@@ -1,15 +1,17 @@
 """Generalized randomized response for many devices."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hushgram_common.arrays import Floats, Ints
 from hushgram_common.basic import random_response, random_response_adjust
-from hushgram_common.bulk.base import Bulk, FindBins, Rows, largest
-from hushgram_common.oracles.grr import Grr
+from hushgram_common.bulk.base import Bulk, FindBins, PackedReports, largest
 from hushgram_common.randomness import random_bytes, uniform_below
+
+if TYPE_CHECKING:
+    from hushgram_common.oracles.grr import Grr
 
 # Within these, one pass for each bin is quicker than `bincount`.
 _FEW_BINS = 16
@@ -17,9 +19,9 @@ _MANY_REPORTS = 2**14
 
 
 class BulkGrr(Bulk):
-    oracle: Grr
+    oracle: "Grr"
 
-    def __init__(self, oracle: Grr) -> None:
+    def __init__(self, oracle: "Grr") -> None:
         super().__init__(oracle)
         self._word = np.dtype(f"<u{oracle.report_bytes}")
 
@@ -30,11 +32,11 @@ class BulkGrr(Bulk):
     def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> NDArray[Any]:
         return np.asarray(self._one_supported_bin(chunk, find_bins), self._word)
 
-    def _check(self, rows: Rows) -> None:
+    def _check(self, rows: PackedReports) -> None:
         if largest(rows.view(self._word)) >= self.oracle.size:
             raise self._beyond_last_bin()
 
-    def _tally(self, rows: Rows) -> Ints:
+    def _tally(self, rows: PackedReports) -> Ints:
         counts = np.zeros(self.oracle.size, np.int64)
         for chunk in self._chunks(rows):
             self._check(chunk)

@@ -72,7 +72,7 @@ def _hashed_by_length(texts: list[str], secret: bytes) -> Words:
 def _hashed(texts: Sequence[str] | NDArray[Any], longest: int, secret: bytes) -> Words:
     """Add up the characters, each times a secret weight for its place: a universal hash.
 
-    Two ids collide with a chance of at most 2**-44. Only AES sees the sums, so no one can aim.
+    Two ids collide with a chance of at most 2**-44. The sums stay secret, so none can force it.
     """
     if longest > MAX_ID_LENGTH:
         raise InputError(f"an id has more than {MAX_ID_LENGTH:,} characters; pass its hash instead")

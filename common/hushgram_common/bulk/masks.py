@@ -6,7 +6,7 @@ from abc import abstractmethod
 import numpy as np
 
 from hushgram_common.arrays import Ints
-from hushgram_common.bulk.base import Bulk, Rows, largest
+from hushgram_common.bulk.base import Bulk, PackedReports, largest
 from hushgram_common.errors import InputError
 from hushgram_common.oracles.masks import MaskOracle
 
@@ -24,7 +24,7 @@ class BulkMasks(Bulk):
     def weights(self) -> range:
         """The weights that `check` accepts."""
 
-    def _check(self, rows: Rows) -> None:
+    def _check(self, rows: PackedReports) -> None:
         last_byte = self.oracle.last_byte
         if last_byte != 0xFF and largest(rows[:, -1]) > last_byte:
             raise self._beyond_last_bin()
@@ -36,7 +36,7 @@ class BulkMasks(Bulk):
                 expected = self.oracle.k or f"{allowed[0]} to {allowed[-1]}"
                 raise InputError(f"a report supports {weight} bins, but must support {expected}")
 
-    def _tally(self, rows: Rows) -> Ints:
+    def _tally(self, rows: PackedReports) -> Ints:
         if rows.size <= _BLOCK_BYTES:
             counts = _count_bits(rows)
         else:
@@ -49,7 +49,7 @@ class BulkMasks(Bulk):
         return counts[: self.oracle.size]
 
 
-def _extreme_weights(rows: Rows) -> tuple[int, int]:
+def _extreme_weights(rows: PackedReports) -> tuple[int, int]:
     if len(rows) <= 16 and rows.size <= 2048:
         data, width = rows.tobytes(), rows.shape[1]
         starts = range(0, len(data), width)
@@ -63,7 +63,7 @@ def _extreme_weights(rows: Rows) -> tuple[int, int]:
     return int(weights.min()), int(weights.max())
 
 
-def _add_up(rows: Rows) -> list[list[Rows]]:
+def _add_up(rows: PackedReports) -> list[list[PackedReports]]:
     """Reduce many rows to a few blocks of rows. A set bit in a block of level n counts 2**n times.
 
     This is addition in binary, on all the bits of a block at once: three blocks of one level
@@ -71,7 +71,7 @@ def _add_up(rows: Rows) -> list[list[Rows]]:
     """
     height = _BLOCK_BYTES // rows.shape[1]
     blocks = len(rows) // height
-    levels: list[list[Rows]] = [[] for _ in range(blocks.bit_length() + 1)]
+    levels: list[list[PackedReports]] = [[] for _ in range(blocks.bit_length() + 1)]
     for carry in rows[: blocks * height].reshape(blocks, height, rows.shape[1]):
         for level in levels:
             level.append(carry)
@@ -86,7 +86,7 @@ def _add_up(rows: Rows) -> list[list[Rows]]:
     return levels
 
 
-def _count_bits(rows: Rows) -> Ints:
+def _count_bits(rows: PackedReports) -> Ints:
     """Count each bit down the rows, by unpacking them."""
     bits = np.unpackbits(rows, bitorder="little").reshape(len(rows), 8 * rows.shape[1])
     # NumPy adds bytes quickly, and a byte has room for the sum of 255 bits.

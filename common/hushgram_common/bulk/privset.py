@@ -1,25 +1,28 @@
 """PrivSet for many devices. Their sets come as a row each, in any order."""
 
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hushgram_common.arrays import Ints
-from hushgram_common.bulk.base import FindBins, Rows
+from hushgram_common.bulk.base import FindBins, PackedReports
 from hushgram_common.bulk.subset import BulkSubset, choose
 from hushgram_common.errors import InputError
-from hushgram_common.oracles.privset import PrivSet
 from hushgram_common.randomness import random_bytes, uniform_below
+
+if TYPE_CHECKING:
+    from hushgram_common.oracles.privset import PrivSet
 
 
 class BulkPrivSet(BulkSubset):
-    oracle: PrivSet
+    oracle: "PrivSet"
 
-    def _perturb(self, bins: NDArray[np.uint16]) -> Rows:
+    def _perturb(self, bins: NDArray[np.uint16]) -> PackedReports:
         return self._perturb_lazily(slice(0, len(bins)), bins.__getitem__)
 
-    def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> Rows:
+    def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> PackedReports:
         oracle, count = self.oracle, chunk.stop - chunk.start
         heeded = self._heeded(chunk, Fraction(oracle.meets), oracle.meets_by_luck)
         sets = find_bins(heeded + chunk.start).astype(np.uint16)

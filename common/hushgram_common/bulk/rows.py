@@ -1,4 +1,4 @@
-"""Payloads of reports that each name a row: one byte in the open, and then the oracle's bytes."""
+"""Payloads of a text metric. Each report is one plain byte for its row, and the oracle's bytes."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

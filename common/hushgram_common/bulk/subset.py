@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from hushgram_common.bulk.base import FindBins, Rows
+from hushgram_common.bulk.base import FindBins, PackedReports
 from hushgram_common.bulk.masks import BulkMasks
 from hushgram_common.oracles.masks import MaskOracle
 from hushgram_common.randomness import Unsigned, coins, random_words
@@ -25,14 +25,14 @@ class BulkSubset(BulkMasks):
     def weights(self) -> range:
         return range(self.oracle.k, self.oracle.k + 1)
 
-    def _perturb(self, bins: NDArray[np.uint16]) -> Rows:
+    def _perturb(self, bins: NDArray[np.uint16]) -> PackedReports:
         return self._subsets(bins, keep=coins(self.oracle.p, len(bins)))
 
-    def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> Rows:
+    def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> PackedReports:
         supported = self._one_supported_bin(chunk, find_bins)
         return self._subsets(supported, keep=np.ones(len(supported), np.bool_))
 
-    def _subsets(self, bins: NDArray[np.uint16], keep: NDArray[np.bool_]) -> Rows:
+    def _subsets(self, bins: NDArray[np.uint16], keep: NDArray[np.bool_]) -> PackedReports:
         own = self._masks(bins)
         chosen = choose(self._all_bins[:, None] ^ own, np.uint16(self.oracle.k) - keep)
         return self._packed(chosen | own * keep)
@@ -54,7 +54,7 @@ class BulkSubset(BulkMasks):
             words = (bins // word_bits).astype(np.intp) * len(bins) + np.arange(len(bins))
             masks.ravel()[words] |= bits
 
-    def _packed(self, chosen: Unsigned) -> Rows:
+    def _packed(self, chosen: Unsigned) -> PackedReports:
         padded = np.ascontiguousarray(chosen.T, self._word).view(np.uint8)
         return np.ascontiguousarray(padded[:, : self.oracle.report_bytes])
 
@@ -62,9 +62,7 @@ class BulkSubset(BulkMasks):
 def choose(candidates: Unsigned, wanted: NDArray[np.uint16]) -> Unsigned:
     """Choose `wanted` of each column's set bits, uniformly. Both arguments are used up.
 
-    Each round draws the keys' next binary digit, which splits the candidates in two. If the lower
-    half fits, all of it is chosen and the upper half plays on. If not, the lower half plays on.
-    Only counts steer this, never positions, so all bins are treated alike.
+    `draws.choose` explains the method. Here its heads are called `lower`.
     """
     chosen = np.zeros_like(candidates)
     while 4 * np.count_nonzero(wanted) > len(wanted):

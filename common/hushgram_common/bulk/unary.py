@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hushgram_common.bulk.base import FindBins, Rows
+from hushgram_common.bulk.base import FindBins, PackedReports
 from hushgram_common.bulk.masks import BulkMasks
 from hushgram_common.randomness import biased_bytes, coins
 
@@ -15,27 +15,29 @@ _LOG_NEGLIGIBLE = math.log(2**-64)
 
 
 class BulkUnary(BulkMasks):
-    def _perturb(self, bins: NDArray[np.uint16]) -> Rows:
+    def _perturb(self, bins: NDArray[np.uint16]) -> PackedReports:
         noise = self._noise(len(bins))
         own_byte, own_bit = self._places(np.arange(len(bins)), bins)
         # The own bit is cleared before its own draw, or it would be set more often than p.
         noise[own_byte] = noise[own_byte] & ~own_bit | own_bit * coins(self.oracle.p, len(bins))
         return noise
 
-    def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> Rows:
+    def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> PackedReports:
         noise = self._noise(chunk.stop - chunk.start)
         heeded = self._heeded(chunk, self.oracle.exact_p, by_luck=self.oracle.exact_q)
         own_byte, own_bit = self._places(heeded, find_bins(heeded + chunk.start))
         noise[own_byte] |= own_bit
         return noise
 
-    def _noise(self, count: int) -> Rows:
+    def _noise(self, count: int) -> PackedReports:
         width = self.oracle.report_bytes
         noise = biased_bytes(self.oracle.q, count * width)
         noise[width - 1 :: width] &= self.oracle.last_byte
         return noise
 
-    def _places(self, reports: NDArray[np.intp], bins: NDArray[Any]) -> tuple[NDArray[Any], Rows]:
+    def _places(
+        self, reports: NDArray[np.intp], bins: NDArray[Any]
+    ) -> tuple[NDArray[Any], PackedReports]:
         return reports * self.oracle.report_bytes + (bins >> 3), 1 << (bins & 7).astype(np.uint8)
 
     @functools.cached_property

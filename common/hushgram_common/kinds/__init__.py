@@ -1,4 +1,4 @@
-"""The kinds of metric. To add one, write its module and list it here.
+"""The kinds of metric. To add one, write its module and name it in both lists here.
 
 Each loads on first use, so that an app pays only for the kinds that its file names.
 """

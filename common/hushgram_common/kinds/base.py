@@ -3,6 +3,10 @@
 A value takes this way: `encode` makes it numbers, `slots_of` finds its bins and passes them through
 the device's lifelong map, and the oracle randomizes their slots. A device must not load NumPy, so
 the methods for many devices import it on use.
+
+A *bin* is an answer that a device can give, and a *slot* is its position in the oracle's report.
+A key named `labels` has a fixed meaning: the first bins are those labels, each is encoded as its
+place, and any other label counts in a bin `other`. Versions are lined up by that.
 """
 
 from __future__ import annotations
@@ -33,7 +37,10 @@ Events = dict[Any, int]
 
 
 class Reading(StrEnum):
-    """How the numbers of a release are shown."""
+    """How the numbers of a release are shown. Commands and pages go by this, never by the kind.
+
+    `RANGES` needs `quantile_edges`. `HOLDERS` and `RATES` need a last figure named `over`.
+    """
 
     YES_OR_NO = "yes or no"  # The shares of `false` and `true`.
     LABELS = "labels"  # Shares, the largest first.
@@ -60,19 +67,19 @@ class Kind(ABC):
     reading: ClassVar[Reading]
     takes_numbers: ClassVar[bool]  # And not labels.
     rounds: ClassVar[bool]  # A value goes to one of several bins by chance, which adds noise.
-    needs_events: ClassVar[bool]  # It has no meaning for a state.
+    needs_events: ClassVar[bool]  # It takes only `Device.add`, and never `Device.set`.
     names_groups: ClassVar[bool]  # Another metric may be split by it.
-    finds_bins: ClassVar[bool]  # The server finds what readers get, by the kind's `code`.
+    finds_bins: ClassVar[bool]  # The server discovers its strings, by decoding its `code`.
 
     bins: Bins  # The answers that a device can give.
     members: int  # How many of them it gives at once.
     cells: Sequence[Cell]  # How readers count each.
-    origin: float
+    origin: float  # The lowest value of a figure.
     size: int  # How many slots the oracle has,
     slots: Sequence[int]  # and which of them each bin is.
     grid: tuple[float, ...]  # The values that it rounds to. Another grid gets another map.
     quantile_edges: tuple[float, ...]  # Of its first bins; none if it has no quantiles.
-    code: Code | None
+    code: Code | None  # How a string becomes a cell. Only text has one.
 
     @classmethod
     @abstractmethod
@@ -106,7 +113,10 @@ class Kind(ABC):
 
     @abstractmethod
     def thin(self, events: Events) -> Events:
-        """Keep only what a report needs. Thinning parts first leaves the whole's law as it is."""
+        """Keep only the events that a report needs, so that no more than those reach the disk.
+
+        Events are thinned in batches, which must not change the chance of any report.
+        """
 
     @abstractmethod
     def from_events(self, events: Events) -> Encoded: ...

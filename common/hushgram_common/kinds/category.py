@@ -10,7 +10,7 @@ from hushgram_common.bins import NONE, OTHER
 from hushgram_common.keys import Table
 from hushgram_common.kinds.base import Dithers, Reading
 from hushgram_common.kinds.labels import MAX_LABELS, Labels
-from hushgram_common.kinds.one_bin import Histogram
+from hushgram_common.kinds.one_bin import Histogram, by_zipf
 
 if TYPE_CHECKING:
     from hushgram_common.arrays import Floats, Ints
@@ -68,5 +68,4 @@ class Category(Histogram):
     def made_up(self, levels: Floats) -> Floats:
         import numpy as np
 
-        zipf = np.cumsum(1 / np.arange(1, len(self._labels.names) + 1))
-        return np.searchsorted(zipf[:-1] / zipf[-1], levels).astype(np.float64)
+        return by_zipf(levels, len(self._labels.names)).astype(np.float64)

@@ -1,4 +1,4 @@
-"""What the kinds share whose device gives exactly one bin."""
+"""Base classes for the kinds in which a device gives exactly one bin."""
 
 from __future__ import annotations
 
@@ -105,7 +105,15 @@ def thin_to_one(events: Events) -> Events:
 
 
 def one_event(events: Events) -> Encoded:
-    """Return one of the events, all alike."""
+    """Return one of the events, each occurrence with the same chance."""
     from hushgram_common.draws import weighted_choice
 
     return list(events)[weighted_choice(list(events.values()))]
+
+
+def by_zipf(levels: Floats, size: int) -> Ints:
+    """Turn levels from 0 to 1 into places, of which the nth is 1/n as common as the first."""
+    import numpy as np
+
+    running = np.cumsum(1 / np.arange(1, size + 1))
+    return np.searchsorted(running[:-1] / running[-1], levels)

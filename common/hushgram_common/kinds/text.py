@@ -12,7 +12,7 @@ from hushgram_common.bins import NONE, OTHER, Bins
 from hushgram_common.errors import InputError
 from hushgram_common.keys import Table
 from hushgram_common.kinds.base import Batch, Cell, Events, Kind, Reading
-from hushgram_common.kinds.one_bin import one_event, thin_to_one, uniform_map_chances
+from hushgram_common.kinds.one_bin import by_zipf, one_event, thin_to_one, uniform_map_chances
 from hushgram_common.kinds.values import to_label
 from hushgram_common.text.code import CELLS, Code, checksum
 from hushgram_common.text.spelling import NO_TEXT, to_bytes
@@ -126,9 +126,8 @@ class Text(Kind):
 
         errors = [name for name in dir(builtins) if name.endswith("Error")]
         errors.sort(key=lambda name: (len(name), checksum(name.encode())))
-        zipf = np.cumsum(1 / np.arange(1, len(errors) + 1))
         names = np.array([*map(self.encode, errors)], object)
-        return names[np.searchsorted(zipf[:-1] / zipf[-1], levels)]
+        return names[by_zipf(levels, len(errors))]
 
     def _spelled(self, text: str | None) -> bytes:
         return NO_TEXT if text is None else to_bytes(text, self.code.max_bytes)

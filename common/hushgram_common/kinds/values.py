@@ -47,7 +47,7 @@ def number_from_text(text: str) -> float:
 
 
 def is_missing(value: object) -> bool:
-    """Every library's NaN differs from itself, and pandas' NA cannot say whether it does."""
+    """Recognize None, any library's NaN (not equal to itself), and pandas' NA (which raises)."""
     if isinstance(value, Collection):
         return False
     try:

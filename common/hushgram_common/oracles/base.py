@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 class Oracle(ABC):
     """A way to randomize one of `size` bins into a report of `report_bytes` bytes.
 
-    A report supports its own bin with probability `exact_p`, and any other with `exact_q`. Those
-    fractions are the samplers' real rates, after rounding; `p` and `q` are the same as floats.
+    A report *supports* the bins that it adds one to in a tally. It supports the device's own bin
+    with probability `exact_p`, and any other with `exact_q`. Those fractions are the samplers' real
+    rates, after rounding; `p` and `q` are the same as floats.
     Every report supports exactly `k` bins, or any number where `k` is 0.
     """
 
@@ -30,7 +31,10 @@ class Oracle(ABC):
 
     # Each oracle declares its own tally. A default here could under-noise a new one unnoticed.
     sensitivity: int
-    """Any two bins' reports can be paired so that the noised cells are this close in L1."""
+    """How far one device's bin can move the tally, summed over the cells that get noise.
+
+    Exactly: the reports of any two bins can be coupled so that they differ by at most this in L1.
+    """
     members: int
     """How many bins a device holds, which is what the true shares behind the tally add up to."""
     mirrored: bool

@@ -1,4 +1,4 @@
-"""Generalized randomized response: the own bin with probability p, else any other, all alike."""
+"""Generalized randomized response: the own bin with probability p, else a uniform other one."""
 
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Subset selection: exactly k bins, the own one among them with probability p, the rest all alike.
+"""Subset selection: exactly k bins, the own one among them with probability p, the others uniform.
 
 A subset's chance depends only on whether it holds the own bin, so the worst ratio is
 p (size - k) / ((1 - p) k).
