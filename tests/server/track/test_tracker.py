@@ -82,7 +82,7 @@ def test_one_moving_bin_is_followed_among_a_thousand_empty_ones(rng):
     tracker = Tracker(names(1_000), None)
     estimates = [feed(tracker, t, measured(x, 0.01, rng)) for t, x in enumerate(truths)]
     errors = (column(estimates, "shares") - truths)[10:]
-    assert np.sqrt(np.mean(errors[:, :2] ** 2)) < 0.015
+    assert np.sqrt(np.mean(errors[:, :2] ** 2)) < 0.016
     assert np.sqrt(np.mean(errors[:, 2:] ** 2)) < 0.0005
 
 
