@@ -49,7 +49,9 @@ def test_a_fresh_fleet_gives_few_false_alarms_and_shows_a_real_change():
 def test_a_fleet_that_turns_over_slowly_gives_no_more_false_alarms(monkeypatch):
     metric = declared(m=table(epsilon=8))["m"]
     assert false_alarms(metric, 10, turnover=0.1, runs=40).mean() <= 0.06
-    monkeypatch.setattr(compare._Evidence, "possible", lambda _: [0])  # As if no error repeated.
+    monkeypatch.setattr(
+        compare._TurnoverEvidence, "possible", lambda _: [0]
+    )  # As if no error repeated.
     assert false_alarms(metric, 10, turnover=0.1, runs=40).mean() > 0.15
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from hushgram_common.oracles import oracle
 from hushgram_common.releases import Status
-from hushgram_server.lab.evaluate import Fleet, apportion, evaluate
+from hushgram_server.lab.evaluate import LocalPrivacy, apportion, evaluate
 from hushgram_server.lab.streams import Stream
 from hushgram_server.publish.measurement import NoiseModel
 from hushgram_server.publish.mixture import Mixture, Part
@@ -57,7 +57,7 @@ def alone(measurement, noise=None, bins=None):
 
 def mixtures(rows, setting, seed):
     """Return the metric, and each epoch's mixture as `evaluate` would measure it."""
-    fleet = Fleet(len(rows[0]), setting, np.random.default_rng(seed))
+    fleet = LocalPrivacy(len(rows[0]), setting, np.random.default_rng(seed))
     published = (fleet.publish(t, apportion(x, setting.devices))[1] for t, x in enumerate(rows))
     return fleet.metric, [Mixture.of(fleet.metric, each.measurement) for each in published]
 

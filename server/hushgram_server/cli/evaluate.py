@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hushgram_common.limits import MAX_DECOYS, MAX_EPSILON, MAX_WINDOW, MIN_EPSILON
+from hushgram_common.metric_table import DEFAULT_DECOYS
 from hushgram_server.cli.error_sentences import error_sentences
 from hushgram_server.cli.file_options import check_outputs, check_range, spelling_options
 from hushgram_server.cli.options import example, progress
@@ -29,7 +30,9 @@ _SUSPECT_SHARE = 0.99  # A column of times or identifiers dwarfs the real counts
 @click.option("--devices", metavar="N", type=int, required=True, help="The size of the fleet.")
 @click.option("--epsilon", type=float, required=True, help="The budget for one window.")
 @click.option("--window", type=int, required=True, help="The epochs that one budget covers.")
-@click.option("--decoys", metavar="F", default=0.2, show_default=True, help="As in metrics.toml.")
+@click.option(
+    "--decoys", metavar="F", default=DEFAULT_DECOYS, show_default=True, help="As in metrics.toml."
+)
 @turnover_option(default=0.01)
 @click.option("--trusted", is_flag=True, help="Publish exact counts, as a trusted curator would.")
 @click.option("--hindsight", is_flag=True, help="Revise each estimate by the later rows.")

@@ -15,6 +15,7 @@ from hushgram_common.bins import Bins
 from hushgram_common.clock import to_datetime
 from hushgram_common.keys import Table
 from hushgram_common.kinds.base import Cell
+from hushgram_common.metric_table import DEFAULT_DECOYS
 from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import parse_metric
 from hushgram_common.releases import Release, Status
@@ -41,7 +42,7 @@ class Setting:
     epsilon: float
     window: int
     trusted: bool = False  # A curator holds the exact counts, and `epsilon` is the publisher's.
-    decoys: float = 0.2
+    decoys: float = DEFAULT_DECOYS
     turnover: float = TURNOVER
 
 
@@ -59,12 +60,14 @@ def evaluate(
     Without `hindsight`, none depends on a later row.
     """
     rng = np.random.default_rng(seed)
-    model = (_Curator if setting.trusted else Fleet)(len(stream.bins), setting, rng)
+    model = (_TrustedCurator if setting.trusted else LocalPrivacy)(len(stream.bins), setting, rng)
     epochs = _track(stream, setting.devices, model)
     return _releases(stream, model.metric, _revised(stream.bins, epochs) if hindsight else epochs)
 
 
-def _track(stream: Stream, devices: int, model: "Fleet | _Curator") -> Iterator[_Epoch]:
+def _track(
+    stream: Stream, devices: int, model: "LocalPrivacy | _TrustedCurator"
+) -> Iterator[_Epoch]:
     bins, tracker = stream.bins, Tracker(stream.bins, _first_gap(stream))
     for epoch, row in enumerate(stream.counts):
         fleet = apportion(row / row.sum(), devices) if row.any() else np.zeros(row.size, np.int64)
@@ -122,7 +125,7 @@ def apportion(shares: Floats, devices: int) -> Ints:
     return counts
 
 
-class Fleet:
+class LocalPrivacy:
     """A metric with default settings. Its devices last, but for the setting's turnover."""
 
     def __init__(self, size: int, setting: Setting, rng: np.random.Generator) -> None:
@@ -141,7 +144,7 @@ class Fleet:
         return reports, self._lanes.publish(epoch, tally, reports)
 
 
-class _Curator:
+class _TrustedCurator:
     """Every device is counted exactly, in every epoch."""
 
     def __init__(self, size: int, setting: Setting, rng: np.random.Generator) -> None:

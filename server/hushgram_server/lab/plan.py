@@ -28,7 +28,7 @@ _TYPICAL_BYTES, _LEAST_BYTES = 16, 4
 
 
 class _Variances(NamedTuple):
-    """At one report an epoch."""
+    """What the devices and the publisher add to a figure's variance, at one report in an epoch."""
 
     devices: float
     publisher: float

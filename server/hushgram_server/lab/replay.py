@@ -29,7 +29,7 @@ MAX_CELLS = 5_000_000
 _EPOCHS_TOGETHER = 256
 _REPORTS_TOGETHER = 100_000
 
-Progress = Callable[[str, int], AbstractContextManager[Any]]
+OpenBar = Callable[[str, int], AbstractContextManager[Any]]
 """Given a label and a total, it opens a bar that has `update(steps)`."""
 
 
@@ -62,7 +62,7 @@ def replay(
     columns: Columns,
     table: dict[str, Any],
     spelling: Spelling,
-    progress: Progress,
+    progress: OpenBar,
     hindsight: bool = False,
 ) -> Replay:
     """`table` declares the metric, except for its labels and groups, which the file gives."""

@@ -24,7 +24,7 @@ def draw_tally(oracle: Oracle, held: Ints, rng: np.random.Generator) -> Ints:
 
 
 def _random_picks(loyal: Ints, blind: int, k: int, rng: np.random.Generator) -> Ints:
-    """Walk the bins. A report with r picks to make among m open bins takes this one r times in m.
+    """Go through the bins. A report with r picks left among m bins takes the next with chance r/m.
 
     Reports that have as many picks left are alike, so it is enough to count them.
     """

@@ -84,6 +84,12 @@ class NoiseModel:
         rounded = self._spread(shares) * self._rounded(shares) if self.dithers else 0.0
         return (self._mapped(shares) + rounded) / (reports * self.stride)
 
+    def decoys_and_values(self, shares: Floats) -> tuple[Floats, Floats]:
+        """Return the two parts of one report's variance that come back with its device."""
+        decoys = self.lasting(shares, 1) * self.stride
+        both = self.lane(shares, 1) * self.stride / max(self.stride - 1, 1)
+        return decoys, np.maximum(both - decoys, 0)
+
     def fresh(self, shares: Floats, reports: float) -> Floats:
         repeated = self.lane(shares, reports) + self.lasting(shares, reports)
         return np.maximum(self.variance(shares, reports) - repeated, 0.0)

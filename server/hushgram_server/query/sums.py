@@ -17,7 +17,7 @@ from hushgram_server.store import release_parts, releases
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Database
 from hushgram_server.store.release_parts import Measured, Reports
-from hushgram_server.track.compare import Contrast, Period
+from hushgram_server.track.compare import Contrast, PeriodShares
 from hushgram_server.track.estimate import Estimate
 from hushgram_server.track.span import Span
 
@@ -34,7 +34,7 @@ class PeriodSums(NamedTuple):
     turnouts: tuple[Counter[int], Counter[int]]
     devices: Floats  # Of each period, in its fresh releases.
     bins: Bins
-    measured: tuple[Period, Period] | None  # None unless both have such devices.
+    measured: tuple[PeriodShares, PeriodShares] | None  # None unless both have such devices.
 
 
 class Sums:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hushgram_common.arrays import Floats
-from hushgram_server.track.compare import Period
+from hushgram_server.track.compare import PeriodShares
 from hushgram_server.track.readout import SURELY_THERE, Readout, before_fixing_the_sum
 
 # A little over the normal law's 1.96. The variances are estimates, and false alarms must stay under
@@ -14,7 +14,7 @@ from hushgram_server.track.readout import SURELY_THERE, Readout, before_fixing_t
 _Z = 2.0
 
 
-class Figure(NamedTuple):
+class PeriodFigures(NamedTuple):
     """Each figure in one period, and how far its interval reaches below and above it."""
 
     value: Floats
@@ -29,7 +29,7 @@ class Changes(NamedTuple):
     high: Floats
 
 
-def between(before: Figure, after: Figure, widest: Floats) -> Changes:
+def between(before: PeriodFigures, after: PeriodFigures, widest: Floats) -> Changes:
     """Errors of independent figures add as squares, on each side (the MOVER interval)."""
     change = after.value - before.value
     low = np.fmax(change - np.hypot(after.below, before.above), -widest)
@@ -37,20 +37,18 @@ def between(before: Figure, after: Figure, widest: Floats) -> Changes:
     return Changes(before.value, after.value, np.fmin(low, change), np.fmax(high, change))
 
 
-def figures_in(period: Period, readout: Readout) -> Figure:
+def figures_in(period: PeriodShares, readout: Readout) -> PeriodFigures:
     """The values are signed, since cutting them off at zero would bias their difference."""
     moments = readout.moments(*period)
     if moments.size <= SURELY_THERE * np.sqrt(moments.of_size):
         return _unknown(len(readout.bins))
-    ratio = moments.sums / moments.size
-    variance = moments.of_sums - 2 * ratio * moments.of_both + ratio**2 * moments.of_size
-    margin = _Z * np.sqrt(np.maximum(variance, 0)) / moments.size
-    return Figure(readout.origin + ratio, margin, margin)
+    margin = _Z * np.sqrt(np.maximum(moments.of_residuals(), 0)) / moments.size
+    return PeriodFigures(readout.origin + moments.sums / moments.size, margin, margin)
 
 
 def quantiles_in(
-    period: Period, readout: Readout, edges: Sequence[float], fractions: Sequence[float]
-) -> Figure:
+    period: PeriodShares, readout: Readout, edges: Sequence[float], fractions: Sequence[float]
+) -> PeriodFigures:
     """As if values were spread evenly inside each bucket. A shift inside one cannot be seen."""
     moments, buckets = readout.moments(*period), len(edges) - 1
     free = before_fixing_the_sum(np.append(moments.of_sums, moments.of_size))
@@ -67,11 +65,11 @@ def quantiles_in(
         least, most = _first_zero(edges, excess + margin), _last_zero(edges, excess - margin)
         value = (_first_zero(edges, excess) + _last_zero(edges, excess)) / 2
         found.append((value, value - least, most - value))
-    return Figure(*np.array(found).T)
+    return PeriodFigures(*np.array(found).T)
 
 
-def _unknown(size: int) -> Figure:
-    return Figure(*np.full((3, size), np.nan))
+def _unknown(size: int) -> PeriodFigures:
+    return PeriodFigures(*np.full((3, size), np.nan))
 
 
 def _first_zero(edges: Sequence[float], curve: Floats) -> float:

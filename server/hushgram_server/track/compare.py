@@ -30,7 +30,7 @@ _RULED_OUT = 0.8
 _MOVING = 3.0  # Standard deviations by which differences exceed all noise if the shares move.
 
 
-class Period(NamedTuple):
+class PeriodShares(NamedTuple):
     signed: Floats
     variance: Floats  # Its part of the difference's, as if the periods were independent.
 
@@ -40,22 +40,22 @@ class Contrast:
 
     def __init__(self) -> None:
         self.bins: Bins = ()
-        self._versions: dict[int, _Version] = {}
+        self._versions: dict[int, _VersionInPeriods] = {}
 
     def add(self, period: int, epoch: int, mixture: Mixture) -> None:
         for part in mixture.parts:
             if part.version not in self._versions:
-                self._versions[part.version] = _Version(part)
+                self._versions[part.version] = _VersionInPeriods(part)
                 self.bins = union(self.bins, part.bins)
             self._versions[part.version].add(period, epoch, part)
 
     def devices(self) -> Floats:
         return sum((version.devices for version in self._versions.values()), np.zeros(2))
 
-    def periods(self) -> tuple[Period, Period]:
+    def periods(self) -> tuple[PeriodShares, PeriodShares]:
         return self._period(BEFORE), self._period(AFTER)
 
-    def _period(self, period: int) -> Period:
+    def _period(self, period: int) -> PeriodShares:
         devices = self.devices()
         versions = [each for each in self._versions.values() if each.devices[period]]
         counts = ((each.bins, each.counts[period]) for each in versions)
@@ -65,22 +65,25 @@ class Contrast:
         )
         for version in versions:
             own, sampling = version.variance(period, devices)
-            # The versions' weights are counts of a sample too.
+            # Each version's share of the fleet is estimated too, which adds variance.
             shares = sum_by_name(self.bins, [(version.bins, version.shares(period))])
             variance += (np.clip(shares, 0, 1) - np.clip(signed, 0, 1)) ** 2 * sampling
             variance += sum_by_name(self.bins, [(version.bins, own)])
-        return Period(signed, variance / devices[period] ** 2 + LEAST_VARIANCE)
+        return PeriodShares(signed, variance / devices[period] ** 2 + LEAST_VARIANCE)
 
 
-class _Version:
-    """An epoch adds its `weight` times the error of one report to its period's counts."""
+class _VersionInPeriods:
+    """One version's running sums in both periods.
+
+    An epoch adds its `weight` times the error of one report to its period's counts.
+    """
 
     def __init__(self, part: Part) -> None:
         self.bins, self._noise = part.bins, part.noise
         self.devices, self._reports, self._squared_weights = np.zeros((3, 2))
         self.counts, self._added_variance = np.zeros((2, 2, len(part.bins)))
         self._in_lanes, self._in_fleet = _Overlap(part.noise.stride), _Overlap(part.noise.stride)
-        self._evidence = _Evidence(part)
+        self._evidence = _TurnoverEvidence(part)
 
     def add(self, period: int, epoch: int, part: Part) -> None:
         devices, measured = float(part.devices), part.measurement
@@ -110,8 +113,7 @@ class _Version:
             hedge(self.shares(period), self._reports[period]),
             self._squared_weights[period],
         )
-        decoys = noise.lasting(shares, 1) * stride
-        values = np.maximum(noise.lane(shares, 1) * stride / max(stride - 1, 1) - decoys, 0)
+        decoys, values = noise.decoys_and_values(shares)
         repeated = np.max(np.outer(of_decoys, decoys) + np.outer(of_values, values), axis=0)
         variance = (noise.fresh(shares, 1) + repeated) * squared + self._added_variance[period]
         return variance, float(of_values.max() * squared)
@@ -139,8 +141,11 @@ class _Overlap:
         return np.asarray(np.einsum("a,b,abs->s", signs, signs, self._sums))
 
 
-class _Evidence:
-    """A lane differs from its last turn by its fresh noise, and more so the more devices left."""
+class _TurnoverEvidence:
+    """The likelihood of each rate in `_SURVIVALS`.
+
+    A lane's shares differ from those of its last turn by fresh noise, and by more if devices left.
+    """
 
     def __init__(self, first: Part) -> None:
         measured, noise = first.measurement, first.noise

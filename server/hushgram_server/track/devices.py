@@ -26,7 +26,7 @@ def count_devices(turnout: Iterable[tuple[int, int]], epochs: int, usual_stride:
     """Return those that ran in an average one of `epochs`. Each version gives reports and stride.
 
     A device that runs reports with a chance of one in its stride, so the reports are binomial. If
-    devices last, a lane's luck comes back with it, and only one stride of epochs averages it out.
+    devices stay, each lane keeps its size, so epochs beyond one stride do not reduce the error.
     """
     reports = devices = variance = 0.0
     for count, stride in turnout:

@@ -57,13 +57,14 @@ def project(signed: Floats, variance: Floats) -> Floats:
     variance = np.maximum(variance, LEAST_VARIANCE)
     order = np.argsort(-signed / variance, kind="stable")
     shares, variances = (np.take_along_axis(a, order, -1).cumsum(-1) for a in (signed, variance))
-    # The pull that makes the first k shares sum to one. The right k has the largest.
+    # For each k, the Lagrange multiplier that makes the first k shares sum to one. The largest
+    # belongs to the k shares that stay positive.
     pull = np.max((shares - 1) / variances, axis=-1, keepdims=True)
     shares = np.maximum(signed - pull * variance, 0)
     return np.asarray(shares / shares.sum(-1, keepdims=True))
 
 
 def hedge(shares: Floats, reports: float) -> Floats:
-    """Return the shares at which to take the devices' noise, given only estimates of them."""
+    """Pull estimated shares toward a half, so that a variance computed from them is never zero."""
     # As in the Agresti-Coull interval: that no report was in a bin does not prove it empty.
     return (np.clip(shares, 0, 1) * reports + 2) / (reports + 4)

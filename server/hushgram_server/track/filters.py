@@ -67,7 +67,7 @@ class Filters(Stateful):
     def __init__(self, size: int) -> None:
         shape = len(LOG_PRIOR), size
         self.level = np.zeros(shape)
-        # These are most of the tracker's memory. They rest in single precision.
+        # These are most of the tracker's memory. They are kept in single precision.
         self.motion, self.covariance, self.motion_variance = np.zeros((3, *shape), np.float32)
         self.log_likelihood = np.zeros(shape, np.float32)
         self.level_variance = np.ones(shape, np.float32)  # Nothing is known of the level.

@@ -15,7 +15,7 @@ from hushgram_server.track.state import Stateful
 
 
 class Offset(NamedTuple):
-    """The part of a measurement's error that was foreseen."""
+    """The part of a measurement's error that the lane's earlier turns predict."""
 
     mean: Floats | float = 0.0
     explained: Floats | float = 0.0  # The variance that taking it off removes.
@@ -94,7 +94,7 @@ class Lanes(Stateful):
         ):
             fading[:] = memory * fading + known * term
         expected = self.expected_sum + c.TINY
-        # Devices that come and go look like real movement. Either leaves less to foresee.
+        # Turnover cannot be told from real movement, and both make an offset less predictable.
         changes = 1 + self.visits.sum() - np.count_nonzero(self.visits)
         turnover = np.clip(self.change_sum / expected * (1 + c.LANE_WARM_UP / changes), 0, 1)
         excess = self.power_sum / expected - 1

@@ -41,7 +41,7 @@ def observe(mixture: Mixture, bins: Bins, expected: Floats) -> Observation:
             variance += of_mix
             lane += of_mix
     lanes.pop(1, None)  # A fleet that is one lane has no such error.
-    # True shares sum to one, so any excess is noise. The noisiest bins give back the most.
+    # True shares sum to one, so any excess is noise. Most comes off the noisiest bins.
     if not mixture.parts[0].noise.mirrored:
         laplace *= 1 - 1 / len(bins)  # That takes some of the publisher's noise away.
     variance += laplace + LEAST_VARIANCE

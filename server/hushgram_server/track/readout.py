@@ -36,9 +36,14 @@ class Moments(NamedTuple):
 
     sums: Floats
     size: float
-    of_sums: Floats
-    of_both: Floats
-    of_size: float
+    of_sums: Floats  # The variance of each sum,
+    of_both: Floats  # its covariance with the size,
+    of_size: float  # and the variance of the size.
+
+    def of_residuals(self) -> Floats:
+        """Return the variance of sum - ratio * size. Over size**2, it is that of the ratio."""
+        ratio = self.sums / self.size
+        return self.of_sums - 2 * ratio * self.of_both + ratio**2 * self.of_size
 
     def widened(self, factor: float) -> "Moments":
         """The group's size is left as certain as it was."""
@@ -124,9 +129,8 @@ class Readout:
         """Return the variance of each published figure, where errors are small."""
         if self.is_direct:
             return self._sums(variance, power=2)
-        m = self.moments(shares, variance)
-        ratio = m.sums / m.size
-        return (m.of_sums - 2 * ratio * m.of_both + ratio**2 * m.of_size) / m.size**2
+        moments = self.moments(shares, variance)
+        return moments.of_residuals() / moments.size**2
 
     def moments(self, signed: Floats, variance: Floats) -> Moments:
         """The errors are taken as independent ones, less the part that would change their sum."""
@@ -147,7 +151,7 @@ class Readout:
         return np.asarray(np.bincount(self._figure_of, weighted, len(self.bins)), np.float64)
 
     def _unknown(self, estimate: Estimate) -> Figures:
-        """The whole range, around what little the bins suggest."""
+        """Return a rough guess, with the whole range as its interval."""
         hedged = estimate.shares + 1 / estimate.shares.size
         guess = self._sums(hedged) / max(hedged @ self._inside, LEAST_VARIANCE)
         lowest = np.full(len(self.bins), float(self.origin))
@@ -177,7 +181,7 @@ def _fieller(moments: Moments) -> tuple[Floats, Floats]:
     """Return the ends of the ratios r for which sum - r * size cannot be told from zero."""
     ratio = moments.sums / moments.size
     # Solving for the distance from `ratio` keeps the digits where the errors are tiny.
-    at_ratio = moments.of_sums - 2 * ratio * moments.of_both + ratio**2 * moments.of_size
+    at_ratio = moments.of_residuals()
     slope = Z95**2 * (ratio * moments.of_size - moments.of_both)
     square = moments.size**2 - Z95**2 * moments.of_size
     root = np.sqrt(slope**2 + square * Z95**2 * np.maximum(at_ratio, 0))

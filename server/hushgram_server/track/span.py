@@ -20,12 +20,12 @@ class Span:
 
     def __init__(self) -> None:
         self.bins: Bins = ()
-        self._versions: dict[tuple[int, Bins], _Version] = {}
+        self._versions: dict[tuple[int, Bins], _VersionInSpan] = {}
 
     def add(self, epoch: int, mixture: Mixture) -> None:
         for part in mixture.parts:
             if (key := (part.version, part.bins)) not in self._versions:
-                self._versions[key] = _Version(part)
+                self._versions[key] = _VersionInSpan(part)
             self._versions[key].add(epoch, part)
         if mixture.bins != self.bins:
             self.bins = union(self.bins, mixture.bins)
@@ -43,7 +43,7 @@ class Span:
             variance += sum_by_name(self.bins, [(version.bins, unrelated)])
             # A device takes its map along to its next version, so these errors can add up.
             decoy_deviation += sum_by_name(self.bins, [(version.bins, np.sqrt(decoys))])
-            # The versions' weights are counts of a sample too.
+            # Each version's share of the fleet is estimated too, which adds variance.
             own = sum_by_name(self.bins, [(version.bins, version.counts / version.devices)])
             variance += (np.clip(own, 0, 1) - np.clip(signed, 0, 1)) ** 2 * version.sampling()
         variance = (variance + decoy_deviation**2) / devices**2 + LEAST_VARIANCE
@@ -51,8 +51,8 @@ class Span:
         return signed, Estimate.of(shares, signed, variance, drift=np.zeros_like(signed))
 
 
-class _Version:
-    """An epoch adds its `weight` times the error of one report to the counts."""
+class _VersionInSpan:
+    """One version's running sums. An epoch adds `weight` times one report's error to `counts`."""
 
     def __init__(self, part: Part) -> None:
         self.bins, self._noise = part.bins, part.noise
@@ -73,13 +73,12 @@ class _Version:
         """Return the variance of the counts but for the decoys, and that of the decoys."""
         noise, by_lane = self._noise, self._squared_by_lane()
         shares = hedge(self.counts / self.devices, reports=self.devices**2 / by_lane)
-        decoys = noise.lasting(shares, 1) * noise.stride
-        values = noise.lane(shares, 1) * noise.stride / max(noise.stride - 1, 1) - decoys
+        decoys, values = noise.decoys_and_values(shares)
         fresh = noise.fresh(shares, 1) * self._squared_weights + self._added_variance
-        return fresh + np.maximum(values, 0) * self.sampling(), decoys * by_lane
+        return fresh + values * self.sampling(), decoys * by_lane
 
     def sampling(self) -> float:
-        """Return what it adds that only a lane reports, for each unit of variance among devices."""
+        """Return the variance from sampling by lane, per unit of variance among devices."""
         stride = self._noise.stride
         if_devices_last = self._squared_by_lane() - sum(self._lane_weights.values()) ** 2 / stride
         return max(if_devices_last, self._squared_weights * (1 - 1 / stride))

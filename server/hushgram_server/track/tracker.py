@@ -29,7 +29,7 @@ _FORMAT = 2
 
 
 @dataclass
-class _Progress:
+class _Position:
     first_epoch: int = 0
     last_epoch: int = 0
     measurements: int = 0
@@ -48,7 +48,7 @@ class _Latest(Stateful):
 
 class Tracker:
     def __init__(self, bins: Bins, epoch_seconds: int | None) -> None:
-        self._epoch_seconds, self._progress = epoch_seconds, _Progress()
+        self._epoch_seconds, self._progress = epoch_seconds, _Position()
         self._start(bins)
 
     def update(self, epoch: int, bins: Bins, mixture: Mixture | None) -> Estimate:
@@ -95,7 +95,7 @@ class Tracker:
         offset = self._offset(age, mixture, seen, season)
         measured, noise = seen.shares - offset.mean, seen.variance - offset.explained
         innovation, belief = self._filters.correct(measured - season, noise, seen.laplace)
-        # What passes for an offset may be a season that is not yet believed, so those see it too.
+        # What looks like a lane's offset may be a season not yet detected, so seasons get it too.
         whole = innovation._replace(
             size=innovation.size + offset.mean, variance=innovation.variance + offset.explained
         )
@@ -150,7 +150,7 @@ class Tracker:
         if fields.get("method") != _method():
             return None
         new = cls(tuple(fields["bins"]), epoch_seconds)
-        new._progress = _Progress(**fields["progress"])
+        new._progress = _Position(**fields["progress"])
         new._lanes = Lanes(len(new.bins), new._progress.stride)
         arrays = new._arrays()
         if {n: a.shape for n, a in saved.items()} != {n: a.shape for n, a in arrays.items()}:
