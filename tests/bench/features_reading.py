@@ -96,7 +96,7 @@ def compare_sizes(folder, heading, history_of, sizes, titles):
 def history(folder):
     http = ("/api/csv", "/api/json", "/api/span", "/api/compare")
     commands = ("query", COLD_COMMAND, "query --per day", "compare")
-    for bins, more in (8, ("query --format json", "query --span 24")), (64, ()):
+    for bins, more in (8, ("query --format json", "query --span, half of them")), (64, ()):
         versions = [metrics_with("category", labels=labels(bins - 2))]
         year = compare_sizes(
             folder,

@@ -19,6 +19,7 @@ from hushgram_server.track import compare
 from tests.support.comparing import alarms, changes_of, contrast_of
 from tests.support.metrics import START, declared, table
 from tests.support.processes import hushgram
+from tests.support.releases import assert_same_but_for_rounding
 from tests.support.uploads import run_epochs
 
 DAILY = {"epoch": "1d", "epsilon": 5, "decoys": 0}
@@ -202,8 +203,10 @@ def test_many_spans_in_one_call_are_those_of_a_call_for_each(week, monkeypatch, 
             found = reader.stream_spans("startup", length, quantiles=[0.5], group="mac", last=6)
             for end, (span, quantiles) in zip(ends, found, strict=True):
                 alone = {"group": "mac", "last": length, "last_epoch": end}
-                assert span == reader.span("startup", **alone)
-                assert quantiles == reader.quantiles("startup", [0.5], **alone)
+                assert_same_but_for_rounding(span, reader.span("startup", **alone))
+                assert_same_but_for_rounding(
+                    *quantiles, *reader.quantiles("startup", [0.5], **alone)
+                )
         assert list(reader.stream_spans("startup", "all")) == [(reader.span("startup"), [])]
 
 

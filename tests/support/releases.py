@@ -1,6 +1,8 @@
-"""Made-up releases, for testing what shows them."""
+"""Made-up releases, for testing what shows them, and a way to compare two."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
+
+import pytest
 
 from hushgram_common.clock import to_datetime
 from hushgram_common.releases import Release, Status
@@ -23,3 +25,10 @@ def made_up_release(estimates, *, epoch=0, margin=0.02, floor=0.0, **fields):
         high=tuple(value + margin for value in values),
     )
     return replace(release, **fields)
+
+
+def assert_same_but_for_rounding(one, other):
+    for field in fields(one):
+        mine, theirs = getattr(one, field.name), getattr(other, field.name)
+        is_figure = field.name in ("published", "estimate", "low", "high") or type(mine) is float
+        assert mine == (pytest.approx(theirs, rel=1e-9, abs=1e-12) if is_figure else theirs)

@@ -129,13 +129,15 @@ class Histograms:
         served = await self._find(name)
         epochs = selection.epochs(served)
         waiting = cut(served, epochs, per)
-        job = _job("spans", served, range(len(epochs) + (per if isinstance(per, int) else 0)))
+        length = per if isinstance(per, int) else 0
+        job = _job("spans", served, range(len(epochs) + length))
 
         def steps(current: Served) -> Steps[bytes]:
             page, group, named = bytearray(), selection.group, selection.strings
             while len(page) < _PAGE_BYTES and (span := next(waiting, None)):
                 if kept := range(max(span.start, current.first_epoch), span.stop):
-                    page += encode((yield from read_span(self._sums, current, kept, group, named)))
+                    reading = read_span(self._sums, current, kept, group, named, length)
+                    page += encode((yield from reading))
                 yield
             return bytes(page)
 

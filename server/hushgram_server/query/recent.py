@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Recent(Generic[T]):
-    """Keeps the few that were used last. All readers share them, so nobody may change one."""
+    """Keeps the few that were used last, for all readers."""
 
     def __init__(self, most: int) -> None:
         self._most = most
@@ -21,6 +21,11 @@ class Recent(Generic[T]):
             if key in self._kept:
                 self._kept.move_to_end(key)
             return self._kept.get(key)
+
+    def take(self, key: Hashable) -> T | None:
+        """Remove a result, so that the caller alone has it and may change it."""
+        with self._lock:
+            return self._kept.pop(key, None)
 
     def keep(self, key: Hashable, result: T) -> T:
         with self._lock:

@@ -29,16 +29,25 @@ def cut(served: Served, epochs: range, per: str | int) -> Iterator[range]:
 
 
 def read_span(
-    sums: Sums, served: Served, epochs: range, group: str, named: Sequence[str] = ()
+    sums: Sums,
+    served: Served,
+    epochs: range,
+    group: str,
+    named: Sequence[str] = (),
+    sliding: int = 0,
 ) -> Steps[Release]:
+    """If it is one of a series that slides along, `sliding` is their length."""
     metric = served.metric
     _check_not_empty(served, epochs)
     if code := metric.kind.code:
         return (yield from strings.read_span(sums.database, served, code, epochs, named))
     with sums.database.read() as session:
-        check_range(served, releases.count(session, served.id, epochs))
+        check_range(served, stored := releases.count(session, served.id, epochs))
         counted = losses.epochs_not_lost(session, served.id, epochs)
-    reports, bins, measured = yield from sums.of_span(served, epochs)
+    if sliding:
+        reports, bins, measured = yield from sums.of_sliding_span(served, epochs, sliding, stored)
+    else:
+        reports, bins, measured = yield from sums.of_span(served, epochs)
     if measured:
         published, estimate = measured
     else:  # All its epochs are repeats or empty, so it falls back on the tracker's last estimate.

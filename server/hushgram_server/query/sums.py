@@ -6,6 +6,7 @@ sums are kept. Otherwise, reading every group would take time in the square of t
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hushgram_common.arrays import Floats
@@ -37,22 +38,56 @@ class PeriodSums(NamedTuple):
     measured: tuple[PeriodShares, PeriodShares] | None  # None unless both have such devices.
 
 
+@dataclass
+class _Running:
+    """The sum of the releases in `epochs`."""
+
+    epochs: range
+    span: Span = field(default_factory=Span)
+    turnout: Counter[int] = field(default_factory=Counter)
+    releases: int = 0
+
+    def add(self, release: Measured) -> None:
+        self.releases += 1
+        self.turnout.update(release.turnout)
+        if release.mixture:
+            self.span.add(release.epoch, release.mixture)
+
+    def remove(self, release: Measured) -> None:
+        self.releases -= 1
+        self.turnout -= Counter(release.turnout)
+        if release.mixture:
+            self.span.remove(release.epoch, release.mixture)
+
+    def result(self) -> SpanSum:
+        return SpanSum(dict(sorted(self.turnout.items())), self.span.bins, self.span.estimate())
+
+
 class Sums:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._spans, self._periods = Recent[SpanSum](_KEPT), Recent[PeriodSums](_KEPT)
+        self._sliding = Recent[_Running](_KEPT)
 
     def of_span(self, served: Served, epochs: range) -> Steps[SpanSum]:
         if known := self._spans.get(key := (served.id, epochs)):
             return known
-        span, turnout = Span(), Counter[int]()
-        for epoch, own, _, mixture in self._measured_in(served, epochs):
-            turnout.update(own)
-            if mixture:
-                span.add(epoch, mixture)
-            yield
-        found = SpanSum(dict(sorted(turnout.items())), span.bins, span.estimate())
-        return self._spans.keep(key, found)
+        running = yield from self._moved(served, _Running(epochs[:0]), epochs)
+        return self._spans.keep(key, running.result())
+
+    def of_sliding_span(
+        self, served: Served, epochs: range, length: int, releases: int
+    ) -> Steps[SpanSum]:
+        """For spans of one `length` that each end an epoch later. This one holds `releases`."""
+        running = self._sliding.take((served.id, length, epochs.stop - 1))
+        if running and running.epochs.start <= epochs.start < running.epochs.stop:
+            yield from self._moved(served, running, epochs)
+        # Retention may have deleted a release before it could be taken out of the sum.
+        if not running or (running.epochs, running.releases) != (epochs, releases):
+            running = yield from self._moved(served, _Running(epochs[:0]), epochs)
+        found = running.result()
+        self._sliding.keep((served.id, length, epochs.stop), running)
+        return found
 
     def of_periods(self, served: Served, periods: tuple[range, range]) -> Steps[PeriodSums]:
         # A text is compared on the strings that its newest release lists.
@@ -68,6 +103,16 @@ class Sums:
         devices = contrast.devices()
         measured = contrast.periods() if devices.all() else None
         return self._periods.keep(key, PeriodSums(turnouts, devices, contrast.bins, measured))
+
+    def _moved(self, served: Served, running: _Running, to: range) -> Steps[_Running]:
+        for release in self._measured_in(served, range(running.epochs.stop, to.stop)):
+            running.add(release)
+            yield
+        for release in self._measured_in(served, range(running.epochs.start, to.start)):
+            running.remove(release)
+            yield
+        running.epochs = to
+        return running
 
     def _measured_in(self, served: Served, epochs: range) -> Iterator[Measured]:
         if code := served.metric.kind.code:

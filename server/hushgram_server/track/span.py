@@ -30,6 +30,15 @@ class Span:
         if mixture.bins != self.bins:
             self.bins = union(self.bins, mixture.bins)
 
+    def remove(self, epoch: int, mixture: Mixture) -> None:
+        """Take out an epoch that was added. Only rounding errors remain of it."""
+        for part in mixture.parts:
+            version = self._versions[key := (part.version, part.bins)]
+            version.add(epoch, part, sign=-1)
+            if not version.devices:
+                del self._versions[key]
+                self.bins = union(*(each.bins for each in self._versions.values()))
+
     def estimate(self) -> tuple[Floats, Estimate] | None:
         """Return the unbiased signed shares, and the nearest histogram with its intervals."""
         versions = self._versions.values()
@@ -60,14 +69,14 @@ class _VersionInSpan:
         self.counts, self._added_variance = np.zeros((2, len(part.bins)))
         self._lane_weights: defaultdict[int, float] = defaultdict(float)
 
-    def add(self, epoch: int, part: Part) -> None:
+    def add(self, epoch: int, part: Part, sign: int = 1) -> None:
         devices, measured = float(part.devices), part.measurement
-        self.devices += devices
-        self.counts += devices * measured.shares
-        self._added_variance += devices**2 * measured.added_variance
+        self.devices += sign * devices
+        self.counts += sign * devices * measured.shares
+        self._added_variance += sign * devices**2 * measured.added_variance
         weight = devices / math.sqrt(measured.reports)
-        self._squared_weights += weight**2
-        self._lane_weights[epoch % self._noise.stride] += weight
+        self._squared_weights += sign * weight**2
+        self._lane_weights[epoch % self._noise.stride] += sign * weight
 
     def variances(self) -> tuple[Floats, Floats]:
         """Return the variance of the counts but for the decoys, and that of the decoys."""
