@@ -1,6 +1,6 @@
 """Times each feature, at one size and at ten times that: `python -m tests.bench.features [PART ..]`
 
-The parts here wait for other threads, and go by the wall clock. The rest go by processor time.
+`page`, `closing` and `watchers` go by the wall clock, and the other parts by processor time.
 """
 
 import os
@@ -20,6 +20,7 @@ from hushgram_common.v1.histograms_pb2 import WatchReleasesRequest
 from hushgram_common.v1.histograms_pb2_grpc import HistogramsStub
 from hushgram_server import LocalServer
 from tests.bench import features_commands as commands
+from tests.bench import features_page as page
 from tests.bench import features_reading as reading
 from tests.bench import features_sending as sending
 from tests.bench.features_timers import seconds, show
@@ -78,7 +79,7 @@ PARTS = (
     *(commands.starts, commands.plan, commands.simulate, commands.replay, commands.evaluate),
     *(sending.gateway, sending.device),
     *(reading.history, reading.versions, reading.splits, reading.kinds, reading.text),
-    *(closing, watchers),
+    *(page.page, closing, watchers),
 )
 
 

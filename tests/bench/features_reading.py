@@ -58,7 +58,6 @@ def ways_to_read(server, reader, history):
         COLD_COMMAND: command(*everything, "--hindsight"),
         "query --format json": command(*everything, "--format=json"),
         "query --per day": command(*everything, "--per=day"),
-        "query --span 24": command(*everything, "--span=24"),
         "query --span, half of them": command(*everything, f"--span={history.epochs // 2}"),
         "query --quantiles": command(*everything, "--quantiles=0.5,0.9"),
         "query --versions": command(*everything, "--versions"),
@@ -68,7 +67,7 @@ def ways_to_read(server, reader, history):
         "/api/json": page("/api/json"),
         "/api/span": page("/api/span"),
         "/api/compare": page("/api/compare", periods),
-        "/api/timeline": page("/api/timeline"),
+        "/api/timeline": page("/api/timeline", "&bin=label+0&hindsight=true"),
         "/api/groups": page("/api/groups"),
         "/api/change": page("/api/change", periods),
     }
@@ -112,23 +111,29 @@ def history(folder):
         print(f"  Hindsight takes {in_reader:.2f} times as long, and in `query` {in_query:.2f}.")
 
 
-def versions(folder):
-    def history_of(count):
-        each = [metrics_with("category", labels=[*labels(30), f"in {n}"]) for n in range(count)]
-        return History(each, MONTH, building=(5_000, 100))
+def with_versions(count):
+    each = [metrics_with("category", labels=[*labels(30), f"in {n}"]) for n in range(count)]
+    return History(each, MONTH, building=(5_000, 100))
 
+
+def with_groups(count):
+    metrics = metrics_with("buckets", count, edges=list(range(16)), epsilon=8.0)
+    return History([metrics], MONTH, "label 0", (50_000,))
+
+
+def of_a_text(epochs):
+    return History([metrics_with("text", epsilon=6.0)], epochs, building=(20_000, 2))
+
+
+def versions(folder):
     titles = ("Reader.metric", "Reader.releases, the newest", *MAIN_WAYS, "query --versions")
-    compare_sizes(folder, "A month of {} and {} versions", history_of, (4, 40), titles)
+    compare_sizes(folder, "A month of {} and {} versions", with_versions, (4, 40), titles)
 
 
 def splits(folder):
-    def history_of(groups):
-        metrics = metrics_with("buckets", groups, edges=list(range(16)), epsilon=8.0)
-        return History([metrics], MONTH, "label 0", (50_000,))
-
     commands = ("query", "query --quantiles", "compare --each-group")
     titles = (*MAIN_WAYS, "Reader.quantiles", *commands, "/api/groups", "/api/change")
-    compare_sizes(folder, "A month of one of {} and {} groups", history_of, (4, 40), titles)
+    compare_sizes(folder, "A month of one of {} and {} groups", with_groups, (4, 40), titles)
 
 
 def kinds(folder):
@@ -145,6 +150,5 @@ def kinds(folder):
 
 
 def text(folder):
-    history_of = partial(History, [metrics_with("text", epsilon=6.0)], building=(20_000, 2))
     titles = (*MAIN_WAYS, "Reader.releases, named strings")
-    compare_sizes(folder, "{} and {} releases of a text", history_of, (30, 300), titles)
+    compare_sizes(folder, "{} and {} releases of a text", of_a_text, (30, 300), titles)
