@@ -46,7 +46,7 @@ class Bags:
             places = np.fromiter(chain.from_iterable(each), np.int64, sizes.sum())
             if not counted:
                 return cls(sizes, places, np.ones_like(places))
-            counts = chain.from_iterable([bag.values() for bag in each])
+            counts = chain.from_iterable(bag.values() for bag in each)
             return cls(sizes, places, np.fromiter(counts, np.int64, len(places)))
         raise InputError("encoded must hold what `kind.encode` gave, and not the labels themselves")
 
