@@ -14,7 +14,7 @@ PERIODS = tuple(_SHORTEST)
 def cut(epochs: Epochs, chosen: range, per: str) -> Iterator[range]:
     """Yield the chosen epochs that start in each period."""
     if per not in _SHORTEST:
-        raise InputError(f"per must be one of {', '.join(PERIODS)}, not {per!r}")
+        raise InputError(f"per must be one of {', '.join(PERIODS)}, not {per!r:.40}")
     if epochs.seconds > _SHORTEST[per]:
         raise InputError(
             f"an epoch of {format_duration(epochs.seconds)} is longer than a {per}; "

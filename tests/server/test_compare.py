@@ -199,7 +199,7 @@ def test_many_spans_in_one_call_are_those_of_a_call_for_each(week, monkeypatch, 
     monkeypatch.setattr(histograms, "_PAGE_BYTES", page_bytes)
     with Reader(week.address) as reader:
         ends = [release.epoch for release in reader.releases("startup", last=6)]
-        for length in (1, 3, 100):
+        for length in (1, 3, 2**63 - 1):
             found = reader.stream_spans("startup", length, quantiles=[0.5], group="mac", last=6)
             for end, (span, quantiles) in zip(ends, found, strict=True):
                 alone = {"group": "mac", "last": length, "last_epoch": end}
@@ -210,7 +210,9 @@ def test_many_spans_in_one_call_are_those_of_a_call_for_each(week, monkeypatch, 
         assert list(reader.stream_spans("startup", "all")) == [(reader.span("startup"), [])]
 
 
-@pytest.mark.parametrize("per", [0, -1, 2**63, 1.5, None, "", "year"])
+@pytest.mark.parametrize(
+    "per", [0, -1, 2**63, 1.5, None, "", "year", "y" * 99_999], ids=lambda per: repr(per)[:9]
+)
 def test_a_bad_cut_into_spans_is_refused(week, per):
     with Reader(week.address) as reader, pytest.raises(InputError, match=r"per must|at least 1"):
         reader.spans("browser", per)

@@ -130,7 +130,7 @@ class Histograms:
         epochs = selection.epochs(served)
         waiting = cut(served, epochs, per)
         length = per if isinstance(per, int) else 0
-        job = _job("spans", served, range(len(epochs) + length))
+        job = _job("spans", served, range(max(len(epochs), length)))
 
         def steps(current: Served) -> Steps[bytes]:
             page, group, named = bytearray(), selection.group, selection.strings

@@ -39,7 +39,7 @@ class PeriodSums(NamedTuple):
 
 
 @dataclass
-class _Running:
+class _RunningSum:
     """The sum of the releases in `epochs`."""
 
     epochs: range
@@ -67,12 +67,12 @@ class Sums:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._spans, self._periods = Recent[SpanSum](_KEPT), Recent[PeriodSums](_KEPT)
-        self._sliding = Recent[_Running](_KEPT)
+        self._sliding = Recent[_RunningSum](_KEPT)
 
     def of_span(self, served: Served, epochs: range) -> Steps[SpanSum]:
         if known := self._spans.get(key := (served.id, epochs)):
             return known
-        running = yield from self._moved(served, _Running(epochs[:0]), epochs)
+        running = yield from self._moved(served, _RunningSum(epochs[:0]), epochs)
         return self._spans.keep(key, running.result())
 
     def of_sliding_span(
@@ -84,7 +84,7 @@ class Sums:
             yield from self._moved(served, running, epochs)
         # Retention may have deleted a release before it could be taken out of the sum.
         if not running or (running.epochs, running.releases) != (epochs, releases):
-            running = yield from self._moved(served, _Running(epochs[:0]), epochs)
+            running = yield from self._moved(served, _RunningSum(epochs[:0]), epochs)
         found = running.result()
         self._sliding.keep((served.id, length, epochs.stop), running)
         return found
@@ -104,7 +104,7 @@ class Sums:
         measured = contrast.periods() if devices.all() else None
         return self._periods.keep(key, PeriodSums(turnouts, devices, contrast.bins, measured))
 
-    def _moved(self, served: Served, running: _Running, to: range) -> Steps[_Running]:
+    def _moved(self, served: Served, running: _RunningSum, to: range) -> Steps[_RunningSum]:
         for release in self._measured_in(served, range(running.epochs.stop, to.stop)):
             running.add(release)
             yield
