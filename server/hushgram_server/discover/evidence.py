@@ -5,7 +5,6 @@ at random, so the product of its ratios averages one too, and exceeds x once in 
 That holds for any noise: normal or not, fresh or the same in every epoch.
 """
 
-import functools
 import math
 
 import numpy as np
@@ -23,7 +22,12 @@ class Evidence:
     def __init__(self, scores: Floats) -> None:
         self.rows = len(scores)
         self._scores = scores.astype(np.float32)
-        self.at = functools.cache(self._ratios)
+        self._by_level: dict[int, Nats] = {}
+
+    def at(self, level: int) -> Nats:
+        if level not in self._by_level:
+            self._by_level[level] = self._ratios(level)
+        return self._by_level[level]
 
     def level_for(self, nats: float) -> int:
         """Return the level of the faintest string that could gather this much evidence."""
