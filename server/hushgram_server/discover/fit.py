@@ -49,10 +49,12 @@ class Fit:
 
     def _solve(self, seen: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Return each string's height in a row, and how far shared cells inflate its variance."""
-        gram = np.diag(_RIDGE * weights.sum(axis=0))
+        gram = np.zeros((weights.shape[1],) * 2)
         for cells, weight in zip(self._cells, weights, strict=True):
-            one, other = np.nonzero(cells[:, None] == cells)
+            sharing = np.flatnonzero(np.bincount(cells)[cells] > 1)  # Most have a cell alone.
+            one, other = sharing[np.argwhere(cells[sharing, None] == cells[sharing]).T]
             gram[one, other] += weight[one]
+        np.fill_diagonal(gram, (1 + _RIDGE) * weights.sum(axis=0))
         inverse = np.linalg.inv(gram)
         return inverse @ np.sum(weights * seen, axis=0), inverse.diagonal() * gram.diagonal()
 

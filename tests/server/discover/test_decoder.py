@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hushgram_common.text.bulk import cells_of
-from hushgram_common.text.code import CELLS, Code
+from hushgram_common.text.code import CELLS, Code, checksum
 from hushgram_common.text.spelling import NO_TEXT
 from hushgram_server.discover import listing as listings
 from hushgram_server.discover.alphabet import EDGE
@@ -181,6 +181,17 @@ def test_intervals_of_named_strings_hold_on_a_fleet_that_lasts(epochs):
     if epochs > 1:  # It is the lasting errors that these intervals must allow for.
         fresh = math.sqrt(fleet.sketched().variance / epochs)
         assert np.mean(np.abs(shares - fleet.truth[named]) < Z95 * fresh) < 0.8
+
+
+def test_strings_that_share_most_cells_get_their_own_totals():
+    by_checksum = {}
+    names = (b"os.path.%08x" % (n * 2_654_435_761 % 2**32) for n in itertools.count())
+    one = next(name for name in names if by_checksum.setdefault(checksum(name), name) != name)
+    twins = [one, by_checksum[checksum(one)]]
+    assert np.mean(np.equal(*cells_of(CODE, twins).T)) > 0.5
+    fit = Fit(CODE, planted(planted(noise(0), twins[0], 10), twins[1], 2), twins)
+    assert fit.totals == pytest.approx([350, 70], abs=30)
+    assert min(fit.variances) > 1.3 * CODE.rows
 
 
 def test_a_release_gives_other_what_is_left_with_all_the_errors():
