@@ -2,7 +2,7 @@
 
 A string is spelled as two bytes of checksum and then its own bytes. Each row hashes a longer start
 of that spelling than the row above, so the server can read a frequent string off the rows, byte by
-byte. The checksum comes first to part strings that begin alike, and it proves the last bytes.
+byte. The checksum comes first to separate strings that begin alike. It also checks the end.
 """
 
 from binascii import crc_hqx

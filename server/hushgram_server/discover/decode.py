@@ -1,4 +1,4 @@
-"""One decode: propose strings, accept the clear ones, take them off, learn from them, repeat."""
+"""Decodes one table in passes. Each subtracts the strings found so far, and looks for more."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,4 @@
-"""What each cell says for a string that falls on it, as a log-likelihood ratio in nats.
+"""The evidence that each cell gives for a string that falls on it, as a log-likelihood ratio.
 
 Each ratio averages exactly one over its row's cells. A string that nobody holds falls on cells
 at random, so the product of its ratios averages one too, and exceeds x once in x strings at most.

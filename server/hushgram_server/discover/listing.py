@@ -27,7 +27,7 @@ _QUICK = 16  # Any other decode makes this much less effort.
 _EFFORT_FOR_A_REPORT = 16  # So the work of decoding follows that of collecting.
 _LEAST_EFFORT = 2**15
 _LEAST_RUN_TO_DROP = 32
-_STILL_THERE = 2.0  # In standard deviations. It took about six to be found.
+_STILL_THERE = 2.0  # In standard deviations. A string needs about six to be found at first.
 
 
 class Found(NamedTuple):
@@ -78,7 +78,7 @@ def revised(
 
 
 def run_length(number: int) -> int:
-    """Return how many releases are summed at this one. The rounder its number, the more."""
+    """Return how many releases are summed at this one: more, the more often 2 divides `number`."""
     if number % 2 and number > _THOROUGH_EVERY:
         return 1
     return min(_LOOKS_AT_A_RUN * (number & -number), number, LONGEST_RUN)
@@ -111,7 +111,11 @@ class _Pool:
 def _still_there(
     found: Sequence[Found], code: Code, table: Floats, since: int, run: int
 ) -> tuple[Found, ...]:
-    """Drop what later releases show no more, though they could, and the rarest past the limit."""
+    """Drop the strings that have vanished, and then the rarest beyond the limit.
+
+    A string has vanished if it is not clear in a run that began after it was found, and is at
+    least as long as the run that found it.
+    """
     fit = Fit(code, table, [*(each.text for each in found), NO_TEXT])
     is_clear = fit.totals > _STILL_THERE * np.sqrt(fit.variances)
     kept = [

@@ -46,7 +46,7 @@ class _Paths(NamedTuple):
 
 
 class _Step(NamedTuple):
-    """What it takes to spell a path backwards."""
+    """Each path's parent and last byte in one row, from which its string is read backwards."""
 
     parent: NDArray[np.int32]
     last: Bytes

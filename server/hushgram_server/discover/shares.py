@@ -36,7 +36,10 @@ def measure(code: Code, part: Sketched, texts: Sequence[bytes]) -> Measurement:
 
 
 def as_part(code: Code, part: Sketched, texts: Sequence[bytes]) -> Part:
-    """For a comparison, in which collisions cancel if the devices last, and else are fresh."""
+    """Return a measurement for comparing periods, which counts collisions as fresh noise.
+
+    That is the worst case: if the same devices report in both periods, their collisions cancel.
+    """
     measured = measure(code, part, texts)
     added = measured.added_variance + (0 if measured.collisions is None else measured.collisions)
     as_fresh = Measurement(part.reports, measured.shares, added)

@@ -42,7 +42,7 @@ class Sketch(NamedTuple):
 
 
 class Sketched(NamedTuple):
-    """A sketch, and who gave it."""
+    """A sketch, with the version and the number of reports that it came from."""
 
     version: int
     noise: NoiseModel

@@ -80,7 +80,7 @@ class Truth:
         added = terms.added_variance(release.epsilon_spent, reports)
         noise = replace(terms.noise, on_grid=False)  # The true rounding is known here.
         variance = of_figures(noise.variance(shares, reports) + added)
-        if self._kind.rounds:  # The model allows for more than values that differ will add.
+        if self._kind.rounds:  # The noise model assumes the most rounding. Use the real amount.
             rounding = self._rounding[release.epoch].ravel() / devices
             spread = of_figures(shares * (1 - shares)) - of_figures(rounding)
             variance = np.maximum(variance - spread / self._metric.stride / reports, 0.0)

@@ -33,7 +33,7 @@ class Columns(NamedTuple):
 
 
 class EpochRows(NamedTuple):
-    """Some or all of one epoch's events. A device's come together, and its last group last."""
+    """Some of one epoch's events. A device's rows are adjacent, and end in its last group."""
 
     epoch: int
     values: Floats  # A number or a place in `EventFile.labels`. NaN is no value.
