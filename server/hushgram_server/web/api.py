@@ -1,24 +1,22 @@
 """The routes for programs, which docs/http.md describes."""
 
-from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from aiohttp import web
 
-from hushgram_common import limits, periods
+from hushgram_common import limits
 from hushgram_common.clock import Epochs, to_datetime
 from hushgram_common.comparisons import Comparison
 from hushgram_common.errors import HushgramError, InputError
 from hushgram_common.metrics_file import find_metric
 from hushgram_common.releases import MetricInfo, Release, Status
 from hushgram_server.query.histograms import Histograms
-from hushgram_server.query.selection import Selection
 from hushgram_server.web import changes
 from hushgram_server.web.answers import Answer
 from hushgram_server.web.gauges import CONTENT_TYPE, Gauges
-from hushgram_server.web.parameters import SELECTION, Parameters, epochs_of
+from hushgram_server.web.parameters import SELECTION, Parameters
 from hushgram_server.web.sending import hang_up, send_part
 from hushgram_server.web.tables import CsvTable, JsonTable, PagedTable
 
@@ -98,20 +96,15 @@ class _ApiRoutes:
         metrics = await self._histograms.metrics(lambda found: {each.name: each for each in found})
         return [find_metric(metrics, name) for name in names or metrics]
 
-    async def _spans(
-        self, metric: MetricInfo, selection: Selection, per: str, table: PagedTable
-    ) -> AsyncGenerator[bytes, None]:
-        for period in periods.cut(Epochs(metric.epoch_seconds), epochs_of(selection, metric), per):
-            one = replace(selection, last=None, first_epoch=period[0], last_epoch=period[-1])
-            yield await self._histograms.span(metric.name, one, lambda span: table.part([span]))
-
     async def _table(self, request: web.Request, table: PagedTable) -> web.StreamResponse:
         parameters = Parameters(request, *SELECTION, "per", "hindsight")
         metric, selection = await parameters.selected(self._histograms)
         if per := parameters.text("per"):
             if selection.hindsight:
                 raise InputError("hindsight revises single epochs; leave out per")
-            parts = self._spans(metric, selection, per, table)
+            parts = self._histograms.spans(
+                metric.name, selection, per, lambda span: table.part([span])
+            )
         else:
             parts = self._histograms.pages(metric.name, selection, table.part)
         response = web.StreamResponse(headers=table.headers(metric.name))

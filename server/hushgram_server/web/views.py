@@ -38,7 +38,7 @@ NO_ENDS = Ends(-math.inf, math.inf)
 
 def ends_of(kind: Kind) -> Ends:
     """Events for each device may pass 1, but then `over` is a share, which tells the same."""
-    return Ends(kind.grid[0], kind.grid[-1]) if kind.grid else Ends(0.0, 1.0)
+    return Ends(kind.origin, kind.origin + min(cell.most for cell in kind.cells))
 
 
 def says_nothing(release: Release, ends: Ends) -> bool:
