@@ -15,7 +15,7 @@ from hushgram_common.rounding import truth_probability
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-_NUMBER = int | float
+_NUMBER = (int, float)
 
 
 def epsilon2probability(epsilon: ArrayLike, n: ArrayLike = 2) -> Any:
@@ -57,10 +57,11 @@ def perturbation(value: ArrayLike, perturbed_value: ArrayLike, epsilon: ArrayLik
 
 def random_response(value: ArrayLike, epsilon: ArrayLike) -> Any:
     """Return the bit `value` with probability `epsilon2probability(epsilon)`, else the other."""
-    (given,) = _numbers(value=value)
+    is_plain = isinstance(value, _NUMBER)
+    given: Any = value if is_plain else _numbers(value=value)[0]
     _require((given == 0) | (given == 1), "value must be 0 or 1")
     # The bit is made anew, or a kept True or -0.0 could be told from a lie by its spelling.
-    if _plain(given):
+    if is_plain:
         bit: Any = int(given == 1)
     else:
         bit = (given == 1).astype(int if given.dtype == bool else given.dtype)
@@ -94,7 +95,7 @@ def _rounds_up(value: Any, lower: Any, upper: Any, draw: Any) -> Any:
 
 def keep_or_lie(truth: Any, lie: Any, p: Any) -> Any:
     """Return each truth with probability `p`, and else its lie."""
-    if _plain(truth, lie, p):
+    if isinstance(truth, _NUMBER) and isinstance(lie, _NUMBER) and isinstance(p, _NUMBER):
         return (lie, truth)[coin(p)]
     from hushgram_common.bulk.elements import keep_or_lie_each
 
