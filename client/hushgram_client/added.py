@@ -1,4 +1,4 @@
-"""The events that an app has added and its state does not hold yet.
+"""Holds in memory the events that an app has added, until they are written to the device's state.
 
 Threads and signal handlers add at any moment, so there is no lock. Each operation on a deque is
 atomic, and an entry belongs to whoever popped it.
@@ -17,9 +17,9 @@ Added = dict[str, dict[int, Events]]
 """Events by metric, and then by the epoch in which they were added."""
 
 Take = Callable[[Callable[[str, int], bool]], Added]
-"""Takes out the events of the metrics and epochs that a test picks."""
+"""Removes and returns the events of each metric and epoch for which a predicate is true."""
 
-_EPOCHS_KEPT = 2  # More come together only while the state cannot be used.
+_EPOCHS_KEPT = 2  # More than this pile up only while the state cannot be written.
 _ADDS_BETWEEN_SUMS = 1_000
 
 
@@ -40,7 +40,7 @@ class EventBuffer:
 
     @contextmanager
     def lending(self) -> Iterator[Take]:
-        """If the block fails, what it took is put back."""
+        """Yield a function that takes events out. If the block fails, they are put back."""
         taken: Added = {}
 
         def take(is_wanted: Callable[[str, int], bool]) -> Added:

@@ -13,7 +13,8 @@ from hushgram_client.schedule import Schedule
 from hushgram_common.clock import Clock
 from hushgram_common.metrics import Metric
 
-# Every process's thread wakes when an epoch starts. For this long, each may hand in its events.
+# An app's processes share one state, and all wake when an epoch starts. For this long, each only
+# writes its events, so that none reports the ended turn before the others have written theirs.
 _HANDOVER_SECONDS = 5.0
 
 
@@ -27,8 +28,8 @@ class Background:
         self._stopped = self._abandoned = False
         # Releasing it wakes the thread. Setting an `Event` takes a lock, and so could deadlock in
         # a signal handler or a finalizer.
-        self._bell = threading.Lock()
-        self._bell.acquire()
+        self._wakeup = threading.Lock()
+        self._wakeup.acquire()
         self._thread = threading.Thread(target=self._run_quietly, name="hushgram", daemon=True)
 
     def start(self) -> None:
@@ -38,8 +39,8 @@ class Background:
             self._thread.start()
 
     def wake(self) -> None:
-        with suppress(RuntimeError):  # It has been rung already.
-            self._bell.release()
+        with suppress(RuntimeError):  # A wake-up is already pending.
+            self._wakeup.release()
 
     def stop(self) -> None:
         self._stopped = True
@@ -73,7 +74,7 @@ class Background:
                     schedule.stop_retrying()
                 if unfinished:
                     schedule.retry_later(self._clock())
-            if self._bell.acquire(timeout=schedule.sleep(self._clock())):
+            if self._wakeup.acquire(timeout=schedule.sleep(self._clock())):
                 schedule.retry_later(self._clock())
             if self._reporter.of_events and not self._stopped:
                 self._record(self._clock())

@@ -7,17 +7,17 @@ from typing import NamedTuple
 from hushgram_client.forks import importing
 from hushgram_client.outbox import Outage, Pause, Queued
 from hushgram_client.outcome import OutcomeStatus
-from hushgram_client.reporter import Route
 from hushgram_client.state import State
 from hushgram_client.uplink import DELIVERED, RETRYABLE, send_uploads
+from hushgram_common.addresses import Address
 from hushgram_common.uploads import Receipt, ReceiptStatus, Upload
 
 _TRIES = 3
 # An app may ship before its server learns the new metric or version.
 _KEPT = (*RETRYABLE, ReceiptStatus.UNKNOWN_METRIC, ReceiptStatus.WRONG_FINGERPRINT)
 
-# Of the timeout. Loading the transport cannot be cut short, and if it left the network no time,
-# a short timeout would never deliver. The last tenth is for saving the receipts.
+# Shares of the timeout. Importing the transport cannot be cut short, so the network gets at least
+# half after that, or a short timeout would never deliver. The last tenth is for saving receipts.
 _LEAST_NETWORK_SHARE = 0.5
 _SAVING_SHARE = 0.1
 
@@ -29,7 +29,9 @@ class Attempt(NamedTuple):
 
 def deliver(
     outbox: Sequence[Queued],
-    route: Route,
+    server: Address,
+    ca: str | None,
+    token: str | None,
     *,
     deadline: float,
     timeout: float,
@@ -42,7 +44,7 @@ def deliver(
             from hushgram_client.transport import Http2Transport
         start = time.monotonic()
         until = max(deadline - _SAVING_SHARE * timeout, start + _LEAST_NETWORK_SHARE * timeout)
-        transport = Http2Transport(route.server, route.ca, route.token)
+        transport = Http2Transport(server, ca, token)
         receipts = send_uploads(transport, uploads, deadline=until, tries=_TRIES)
     except Exception as error:  # What stays in the outbox is sent again, and counted once.
         receipts = [Receipt(each.id, ReceiptStatus.RETRY_LATER, str(error)) for each in uploads]

@@ -1,6 +1,7 @@
-"""The turn of a metric of events: running opens it, and the first run after it reports it.
+"""The turns of metrics with `events = true`. A turn is one epoch, whose events make one report.
 
-No branch reads an event or a group. They decide a report's bits and nothing else.
+The app opens a turn by running in that epoch, and its first run after the epoch reports the turn.
+No branch reads an event or a group, or whether and when a device reports could reveal them.
 """
 
 from collections.abc import Collection, Mapping
@@ -27,11 +28,12 @@ def take_event_turns(
     """Report the turns that are over, and open those of the metrics that are `due`."""
     names = {metric.name for metric in due}
 
-    def has_had_its_chance(name: str, epoch: int) -> bool:
+    def is_settled(name: str, epoch: int) -> bool:
+        """Whether, after this call, it is known if that epoch is a turn. Other events wait."""
         current = metrics[name].epochs.at(now)
         return epoch < current or (epoch == current and name in names)
 
-    added, outcomes = take(has_had_its_chance), {}
+    added, outcomes = take(is_settled), {}
     end_turns(state, metrics, added, now)
     for metric in due:
         outcomes[metric.name] = open_turn(state, choices, metric, now)
@@ -62,7 +64,8 @@ def end_turns(state: State, metrics: Mapping[str, Metric], added: Added, now: fl
                 _merge(recording, metrics[name], added)
             value, group = recording.value, recording.group
             state.outbox.append(make_report(recording.version, epoch - 1, value, group, state))
-        # A clock is often set back a little. A turn further ahead was opened under a wrong one.
+        # A turn one epoch ahead stays, since clocks are often set back a little. One further ahead
+        # was opened under a wrong clock, and is dropped.
         if recording.epoch not in (epoch, epoch + 1):
             del state.recordings[name]
 

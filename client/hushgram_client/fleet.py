@@ -83,7 +83,7 @@ class Gateway:
 
         The rest were too late for their epoch, or had no final receipt in `timeout` seconds.
         Any other refusal raises. `devices` has an id for each value, an int or a string. Without
-        ids each value is a new device, so one that is sent again and again has no promise 3.
+        ids each value is a new device, so decoys do not hide a value that is sent often.
         A metric with `by` needs `groups`: each device's encoded value of the metric that it names.
         """
         return self.send_epochs(metric, [(epoch, encoded, devices, groups)], timeout)

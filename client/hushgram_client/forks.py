@@ -30,9 +30,9 @@ def no_fork(deadline: float) -> Iterator[None]:
 
 
 @functools.cache
-def _outrank_logging() -> None:
+def _register_after_logging() -> None:
     """`logging` takes its own lock before a fork, and importing `hpack` needs that lock. So a fork
-    must wait for us first, and the hook that was registered last runs first."""
+    must wait for us first. Fork hooks run in reverse order, so ours is registered again."""
     import logging  # noqa: F401
 
     _register()
@@ -42,7 +42,7 @@ def _outrank_logging() -> None:
 def importing(deadline: float) -> Iterator[None]:
     """Like `no_fork`, for modules that log."""
     with no_fork(deadline):
-        _outrank_logging()
+        _register_after_logging()
     with no_fork(deadline):
         yield
 

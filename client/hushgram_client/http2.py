@@ -106,7 +106,7 @@ class Request:
 
     def _next_frame(self) -> tuple[int, int, int, bytes]:
         length, kind, flags, stream = _FRAME_HEAD.unpack(self._take(_FRAME_HEAD.size))
-        if (size := int.from_bytes(length)) > _MAX_FRAME_BYTES:  # Any text reads like this.
+        if (size := int.from_bytes(length)) > _MAX_FRAME_BYTES:  # As in a reply of HTTP/1.
             raise ValueError("a frame is too long")
         return kind, flags, stream & _MAX_31_BITS, self._take(size)
 

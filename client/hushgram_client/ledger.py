@@ -32,7 +32,7 @@ class Tariff(NamedTuple):
 
 
 class Run(NamedTuple):
-    """`reports` spends under one tariff, the earliest in `first` and the latest in `last`."""
+    """A number of `reports` under one tariff, from epoch `first` to epoch `last`."""
 
     tariff: Tariff
     first: int
@@ -112,8 +112,8 @@ class DeviceLedger:
 
     def record(self, metric: Metric, epoch: int) -> None:
         self.runs = sorted([*self.runs, Run(Tariff.of(metric), epoch, epoch, 1)])
-        # Joining two runs blocks the turns between them, so join those with none between, and
-        # others only to bound the ledger's size, the closest first.
+        # Joining two runs marks the turns between them as spent. So only adjacent runs are joined,
+        # unless the ledger has too many; then the closest go first.
         while closest := min(self._neighbours(), default=None):
             turns_apart, index = closest
             if turns_apart > 1 and len(self.runs) <= _MAX_RUNS:

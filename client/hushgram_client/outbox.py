@@ -1,4 +1,4 @@
-"""Reports that are paid for and not yet delivered: how long each is kept, and when it is tried."""
+"""Randomized reports that are not yet delivered: how long each is kept, and when it is tried."""
 
 from collections.abc import Container
 from typing import NamedTuple
@@ -17,7 +17,7 @@ _LONGEST_PAUSE = 3_000.0  # Under an hour, so that a server that is back is soon
 _FIRST_PAUSE = 15.0
 _PAUSE_FOR_A_SECOND_WAITED = 900  # So that waiting takes about 4 seconds of an hour.
 _QUICK_SECONDS = 0.5
-_FREE_QUICK_FAILURES = 2  # They cost the host little, and most are over by the next run.
+_FREE_QUICK_FAILURES = 2  # These cause no pause, since they cost the app little time.
 
 
 class Pause(NamedTuple):
@@ -35,7 +35,10 @@ class Pause(NamedTuple):
         return Pause(self.failures + 1, now, jitter(min(seconds, _LONGEST_PAUSE), 0.2))
 
     def holds(self, report: "Queued", now: float) -> bool:
-        """It ends early for a report that is running out of time, and if the clock is set back."""
+        """Whether the report must still wait.
+
+        A pause ends early for a report that is running out of time, and if the clock is set back.
+        """
         patience = max(report.grace_ends - self.since, report.grace) / 4
         return 0 <= now - self.since < min(self.seconds, patience)
 
@@ -85,7 +88,7 @@ def sort_outbox(
     dead = [r for r in outbox if r.is_dead(now, outage.pause if outage else Pause())]
     fates: Fates = dict.fromkeys(dead, (OutcomeStatus.REFUSED, "its grace ended undelivered"))
     alive = [r for r in outbox if r not in fates]
-    # A metric that the app no longer declares is not among those that its owner is shown.
+    # The owner is shown only the declared metrics, so no report of another one may be sent.
     ready = [r for r in alive if r.metric in declared and r.has_begun(now)]
     if outage and outage.route == route and all(outage.pause.holds(r, now) for r in ready):
         cause = outage.cause

@@ -1,6 +1,6 @@
 """What a device records during one turn of a metric of events, until that turn is reported.
 
-A recording is encoded under the version that paid for it, whichever version adds to it.
+A recording stays encoded under the version that opened its turn, even if the app is updated.
 """
 
 from hushgram_client.sealed import Document

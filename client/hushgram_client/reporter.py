@@ -1,4 +1,4 @@
-"""One flush: pay for the reports that are due, then send the outbox. Nothing here raises.
+"""One flush: make the reports that are due, charge the ledger, and send the outbox. Never raises.
 
 Most runs have no events and nothing to send, so the code for those loads on use.
 """
@@ -64,7 +64,7 @@ class Reporter:
         deadline = time.monotonic() + self.timeout
         try:
             outcomes, now, outbox, fates = self._queue(due, deadline)
-        except Exception as error:  # A guest must not crash its host, whatever the disk does.
+        except Exception as error:  # Whatever the disk does, the app must not crash.
             detail = f"cannot use the state in {self._state_dir.path}: {error}"
             return {metric.name: Outcome(OutcomeStatus.FAILED, detail=detail) for metric in due}
         if outbox:
@@ -118,7 +118,7 @@ class Reporter:
             return {m.name: outcomes[m.name] for m in due}, now, *self._sort_outbox(state, now)
 
     def _snapshot(self) -> tuple[float, dict[str, Encoded]]:
-        """Return values that were held in the returned second, and so in its epochs."""
+        """Return the time and the values, both from within one second and so from one epoch."""
         while True:
             before, values, after = self._clock(), self._values.copy(), self._clock()
             if int(before) == int(after):
@@ -140,10 +140,13 @@ class Reporter:
                 from hushgram_client.delivery import deliver, fate, settle
         except Exception as error:
             return dict.fromkeys(outbox, (OutcomeStatus.QUEUED, str(error)))
-        attempt = deliver(outbox, self._route, deadline=deadline, timeout=self.timeout)
+        route = self._route
+        attempt = deliver(
+            outbox, route.server, route.ca, route.token, deadline=deadline, timeout=self.timeout
+        )
         # If this fails, the reports are sent again, and counted once.
         with suppress(Exception), self._state_dir.transaction(deadline) as state:
-            settle(state, attempt, self._route.checksum(), self._clock())
+            settle(state, attempt, route.checksum(), self._clock())
         receipts = attempt.receipts
         return {each: (fate(receipts[each.id]), receipts[each.id].detail) for each in outbox}
 

@@ -48,6 +48,7 @@ class State:
         return bytes.fromhex(self._document["secret"])
 
     def phase(self, stride: int) -> int:
+        """Return the remainder, modulo `stride`, of the epochs in which this device reports."""
         return int(self._document["draw"] % stride)
 
     def ledger(self, name: str) -> DeviceLedger:
@@ -84,8 +85,11 @@ class State:
         self.outbox = [report for report in self.outbox if report.id not in ids]
 
     def spare(self) -> Document:
-        """Return what must outlast damage. A new secret would cost promise 3 another bound, and
-        the tariffs say how long to wait."""
+        """Return what spare.db keeps in case device.db is damaged.
+
+        A new secret would give new decoys, which reveal more of a value that lasts. The tariffs say
+        how long to wait until every window that may have been spent is over.
+        """
         saved, tariffs = self._document, {}
         for name in sorted({*saved["ledgers"], *saved["inherited"], *saved["lost_tariffs"]}):
             known = {run.tariff for run in self.ledger(name).all_runs}

@@ -46,7 +46,10 @@ class StateDir:
 
     @contextmanager
     def transaction_if_intact(self, deadline: float) -> Iterator[State]:
-        """Make and repair nothing: the moment of a repair decides when reports resume."""
+        """Like `transaction`, but raise if the state is missing or damaged.
+
+        The time of a repair decides when reports resume, so adding an event must not cause one.
+        """
         if not self._state.exists():
             raise FileNotFoundError(self._state.path)
         with self._state.edit(deadline, _refuse_repair) as document:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def take_turn(
     state: State, choices: Choices, metric: Metric, now: float, values: Mapping[str, Encoded]
 ) -> Outcome:
-    """No branch reads a value: it decides the report's bits and nothing else."""
+    """No branch reads a value, or whether and when a device reports could reveal it."""
     epoch = metric.epochs.at(now)
     if (status := why_not(state, choices, metric, epoch)) is None:
         status = OutcomeStatus.QUEUED
