@@ -194,7 +194,8 @@ FAULTS = {
         "            self.is_recording = bool(state.recordings)",
         "            from hushgram_client.delivery import deliver\n"
         "            if state.outbox:\n"
-        "                deliver(state.outbox, self._route, deadline=deadline, timeout=60)\n"
+        "                deliver(state.outbox, **vars(self._route), deadline=deadline,"
+        " timeout=60)\n"
         "            self.is_recording = bool(state.recordings)",
         DEVICE,
     ),

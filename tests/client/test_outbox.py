@@ -6,6 +6,7 @@ import pytest
 
 from hushgram_client import Device, delivery, uplink
 from hushgram_client.outbox import MAX_OUTBOX
+from hushgram_common.addresses import Address
 from hushgram_common.clock import ManualClock
 from hushgram_common.fingerprint import fingerprint
 from hushgram_common.v1.collector_pb2 import Receipt
@@ -79,8 +80,8 @@ def test_a_clock_that_is_set_back_ends_a_pause(run, wiretap):
 
 def test_a_timeout_that_loading_used_up_still_leaves_the_network_time(server, tmp_path):
     offline(tmp_path, server.clock).flush()
-    route = server.device()._reporter._route
-    attempt = delivery.deliver(outbox(tmp_path), route, deadline=time.monotonic(), timeout=60)
+    address, spent = Address.parse(server.address), time.monotonic()
+    attempt = delivery.deliver(outbox(tmp_path), address, None, None, deadline=spent, timeout=60)
     assert [receipt.status.name for receipt in attempt.receipts.values()] == ["ACCEPTED"]
 
 
