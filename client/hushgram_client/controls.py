@@ -11,8 +11,7 @@ from hushgram_client.state_dir import StateDir
 from hushgram_client.turns import lifetime_cap, stopped_by
 from hushgram_common.clock import Clock
 from hushgram_common.errors import HushgramError, InputError
-from hushgram_common.metric_table import parse_cap
-from hushgram_common.metrics_file import MetricsSource, find_metric, load_metrics
+from hushgram_common.metrics_file import MetricsSource, find_metric, load_metrics, parse_cap
 
 _TIMEOUT = 10.0
 

@@ -124,7 +124,7 @@ def test_every_key_of_a_kind_is_in_its_fingerprint(name):
 @EACH_KIND
 def test_a_resolved_version_keeps_its_fingerprint_when_a_default_changes(name, monkeypatch):
     metric = parse_metric("m", table(name, window=6))
-    monkeypatch.setattr("hushgram_common.metric_table.DEFAULT_DECOYS", 0.7)
+    monkeypatch.setattr("hushgram_common.metrics_file.DEFAULT_DECOYS", 0.7)
     assert mark(metric.table) != fingerprint(metric)
     assert fingerprint(parse_resolved("m", metric.resolved())) == fingerprint(metric)
 

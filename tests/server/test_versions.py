@@ -149,7 +149,7 @@ def test_another_question_is_refused_in_one_line_and_changes_nothing(serving, be
 def test_a_stored_version_outlives_a_change_of_defaults(serving, monkeypatch):
     shipped = version(table())
     with serving(table()):
-        monkeypatch.setattr("hushgram_common.metric_table.DEFAULT_DECOYS", 0.7)
+        monkeypatch.setattr("hushgram_common.metrics_file.DEFAULT_DECOYS", 0.7)
     with serving(table()) as (server, reader):
         assert send(server.address, upload(shipped, EPOCH)) == ["ACCEPTED"]
         assert [each.decoys for each in reader.metric("browser").versions] == [shipped.decoys, 0.7]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hushgram_common.limits import MAX_DECOYS, MAX_EPSILON, MAX_WINDOW, MIN_EPSILON
-from hushgram_common.metric_table import DEFAULT_DECOYS
+from hushgram_common.metrics_file import DEFAULT_DECOYS
 from hushgram_server.cli.error_sentences import error_sentences
 from hushgram_server.cli.file_options import check_outputs, check_range, spelling_options
 from hushgram_server.cli.options import example, progress

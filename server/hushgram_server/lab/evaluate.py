@@ -15,9 +15,8 @@ from hushgram_common.bins import Bins
 from hushgram_common.clock import to_datetime
 from hushgram_common.keys import Table
 from hushgram_common.kinds.base import Cell
-from hushgram_common.metric_table import DEFAULT_DECOYS
 from hushgram_common.metrics import Metric
-from hushgram_common.metrics_file import parse_metric
+from hushgram_common.metrics_file import DEFAULT_DECOYS, parse_metric
 from hushgram_common.releases import Release, Status
 from hushgram_server.lab.lasting import TURNOVER, LastingFleet
 from hushgram_server.lab.streams import Stream
