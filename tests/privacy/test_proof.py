@@ -1,4 +1,4 @@
-"""docs/privacy.md must stay true to the code."""
+"""docs/privacy.md and docs/proofs.md must stay true to the code."""
 
 import pkgutil
 import re
@@ -15,7 +15,8 @@ def page(pytestconfig):
     return (pytestconfig.rootpath / "docs/privacy.md").read_text(encoding="utf-8")
 
 
-def test_every_function_that_the_proof_names_exists(page):
+def test_every_function_that_the_proof_names_exists(pytestconfig):
+    page = (pytestconfig.rootpath / "docs/proofs.md").read_text(encoding="utf-8")
     names = set(re.findall(r"`((?:common|client|server)\.\w+\.[\w.]+)`", page))
     assert len(names) > 30
     for name in names:

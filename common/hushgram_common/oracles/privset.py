@@ -29,7 +29,7 @@ class PrivSet(MaskOracle):
         self.members = members
         self.meets_by_luck = 1 - Fraction(math.perm(size - k, members), math.perm(size, members))
         # Between two sets, the reports that meet only one can be passed along single swaps to
-        # those that meet only the other. docs/privacy.md has the argument.
+        # those that meet only the other. docs/proofs.md has the argument.
         self.sensitivity, self.mirrored = 2, False
 
     def __repr__(self) -> str:
