@@ -174,8 +174,8 @@ def test_the_client_and_the_whole_install_over_each_other(source, tmp_path, orde
 from hushgram_client import Reader
 from hushgram_server import LocalServer
 with LocalServer({str(ROOT / "examples/metrics.toml")!r}) as server:
-    print(server.device().flush()["unit"].status, Reader(server.address).metric("unit").name)"""
-    assert run(python, "-c", program, cwd=tmp_path) in ("sent unit\n", "not its turn unit\n")
+    print(server.device().flush()["system"].status, Reader(server.address).metric("system").name)"""
+    assert run(python, "-c", program, cwd=tmp_path) in ("sent system\n", "not its turn system\n")
 
 
 def test_the_clients_sdist_builds_the_files_and_version_of_the_whole(source, tmp_path):
