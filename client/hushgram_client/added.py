@@ -19,13 +19,15 @@ Added = dict[str, dict[int, Events]]
 Take = Callable[[Callable[[str, int], bool]], Added]
 """Removes and returns the events of each metric and epoch for which a predicate is true."""
 
-_EPOCHS_KEPT = 2  # More than this pile up only while the state cannot be written.
+# Epochs pile up only while the state cannot be written. They expire by the clock alone, or one
+# turn's report would depend on the events of later epochs.
+_EPOCHS_KEPT = 1_000
 _ADDS_BETWEEN_SUMS = 1_000
 
 
 class EventBuffer:
-    def __init__(self, metrics: Mapping[str, Metric]) -> None:
-        self._metrics = metrics
+    def __init__(self, metrics: Mapping[str, Metric], clock: Callable[[], float]) -> None:
+        self._metrics, self._clock = metrics, clock
         # A fork copies the entries and only the parent may count them, so each has a generation.
         self._entries: deque[tuple[int, str, int, Encoded, int]] = deque()
         self._sum_up_at = _ADDS_BETWEEN_SUMS
@@ -68,13 +70,16 @@ class EventBuffer:
                     epoch = self._metrics[name].epochs.at(second)
                     total = seconds[name, second] = added.setdefault(name, {}).setdefault(epoch, {})
                 total[event] = total.get(event, 0) + count * times
+        for name, epochs in added.items():
+            oldest = self._metrics[name].epochs.at(self._clock()) - _EPOCHS_KEPT
+            added[name] = {epoch: events for epoch, events in epochs.items() if epoch >= oldest}
         return added
 
     def _put_back(self, added: Added) -> None:
         for name, epochs in added.items():
             metric = self._metrics[name]
-            for epoch in list(epochs)[-_EPOCHS_KEPT:]:
+            for epoch, events in epochs.items():
                 start = metric.epochs.start(epoch)
-                for event, count in metric.kind.thin(epochs[epoch]).items():
+                for event, count in metric.kind.thin(events).items():
                     self._entries.append((forks.generation, name, start, event, count))
         self._sum_up_at = 2 * len(self._entries) + _ADDS_BETWEEN_SUMS

@@ -60,7 +60,7 @@ class Device:
         self._clock = clock
         self._closed = False
         self._values: dict[str, Encoded] = {}
-        self._added = EventBuffer(self._metrics)
+        self._added = EventBuffer(self._metrics, clock)
         for name, value in (values or {}).items():
             self.set(name, value)
         route = Route(Address.parse(server), None if ca is None else pin(ca), token)

@@ -37,8 +37,10 @@ class Recording:
         return self._saved["group"]
 
     def takes(self, metric: Metric) -> bool:
-        """Whether `metric` asks the same question, as every later version should."""
-        return _question(metric) == _question(self.version)
+        """Whether `metric` asks the same question, and promises no more than this turn keeps."""
+        own = self.version
+        keeps_promises = own.epsilon <= metric.epsilon and _decoys(own) == _decoys(metric)
+        return keeps_promises and _question(metric) == _question(own)
 
     def add(self, metric: Metric, events: Events) -> None:
         total = dict(self._saved["events"])
@@ -53,6 +55,10 @@ class Recording:
 
 def _question(metric: Metric) -> object:
     return metric.kind.name, metric.epochs, metric.by and (metric.by.name, metric.by.kind.name)
+
+
+def _decoys(metric: Metric) -> object:
+    return metric.decoys, metric.by and metric.by.decoys
 
 
 def _recoded(events: Events, source: Kind, target: Kind) -> Events:

@@ -70,7 +70,8 @@ def _question(metric: Metric) -> Iterator[str]:
         yield f'The same report also answers "{metric.by.name}".'
     if metric.events:
         yield (
-            f"It asks what happened during {_length(metric, 1)}. The folder holds those events, "
+            f"It asks what happened during {_length(metric, 1)}. The folder holds those events"
+            f"{' and that answer' if metric.by else ''}, "
             "not yet randomized, until the program first runs after that, or you opt out."
         )
 
@@ -84,13 +85,16 @@ def _costs(metric: Metric, metrics: Mapping[str, Metric]) -> Iterator[str]:
     yield (
         f"Costs epsilon {float(epsilon):g} in each {format_duration(window)}"
         + (f", with the reports of {names}" if splits else "")
-        + ": what is sent in that time shifts the odds between two possible answers by a factor "
+        + ": its reports shift the odds between two possible answers for that time by a factor "
         f"of at most {odds}."
     )
     promise = lasting_promise(metric)
     if metric.decoys:
         bound = math.ceil(promise.epsilon * 100) / 100
-        yield f"Each answer that stays the same costs at most epsilon {bound:g} for life."
+        yield (
+            f"Each answer that stays the same costs at most epsilon {bound:g} for life, under this "
+            "version of the question."
+        )
     yield promise.words
 
 

@@ -123,7 +123,8 @@ def patient_observer(bins: int, decoys: float) -> str:
 
 
 def map_context(metric: Metric) -> bytes:
-    """All that a map depends on. Labels, budgets and the oracle may change without a new one."""
+    """All that a map depends on. Labels and the oracle may change without a new one, and so may
+    the budget unless it changes a mean's grid."""
     grid = metric.kind.grid
     fields: tuple[str | float, ...] = ("map", metric.name, metric.decoys, len(grid), *grid)
     return b"".join(map(encode_field, fields))

@@ -236,3 +236,22 @@ def test_the_report_command_takes_sets_and_events(wiretap, tmp_path):
     ]
     assert recorded(tmp_path / "state", "seen") == {1: 1, 2: 1}
     assert recorded(tmp_path / "state", "commands") == {2: 2, 0: 1}
+
+
+@pytest.mark.parametrize("stricter", [{"epsilon": 0.5}, {"decoys": 0.2}])
+def test_a_turn_takes_no_events_of_a_version_that_promises_more(wiretap, tmp_path, stricter):
+    run(LAST, wiretap, tmp_path, 0)
+    run(declared(last=LAST["last"].table | stricter), wiretap, tmp_path, 0, ("last", "safari"))
+    assert recorded(tmp_path, "last") == {}
+
+
+def test_later_epochs_events_do_not_decide_what_a_turn_reports(wiretap, tmp_path):
+    clock = ManualClock(START)
+    with Device(LAST, wiretap.address, tmp_path, clock=clock) as device:
+        device.flush()
+        device.add("last", "safari")
+        for _ in range(3):
+            clock.now += HOUR
+            for _ in range(1_100):
+                device.add("last", "chrome")
+    assert heard(wiretap, LAST["last"]) == [(EPOCH + 2, "safari")]
