@@ -42,7 +42,9 @@ class Controls:
             f"Folder: {self._dir.path}",
         ]
         if not any(spending.reports for spending in spendings.values()):
-            lines.append("It records no report of these metrics, so the app may use another one.")
+            lines.append(
+                "It records no report of these metrics, so the app may use another folder."
+            )
         lines.append("What you see and choose here does not reach a program with another folder.")
         for name, spending in spendings.items():
             lines += ["", *describe_metric(self._metrics[name], spending, self._metrics)]

@@ -54,6 +54,10 @@ class Device:
     ) -> None:
         if not 0 < timeout <= 86_400:
             raise InputError(f"timeout must be above 0 and at most 86400 seconds, not {timeout}")
+        if not isinstance(token, str | None):
+            raise InputError("token is the text of the token, and not its file; read the file")
+        if "-----BEGIN" in str(ca):
+            raise InputError("ca is the path of a certificate, and not its text")
         self._metrics = load_metrics(metrics)
         self._state_dir = None if state_dir is None else pin(state_dir)
         self._timeout = timeout

@@ -20,6 +20,9 @@ from tests.support.dashboard import serving
 from tests.support.metrics import EPOCH, HOUR, START, declared, table
 
 CASES = [(10, 24), (10, 8760), (1000, 8760), (10_000, 720)]  # Bins, and hourly releases.
+_NOTE_IF_BUSY = """new MutationObserver(() => {
+    window.wasBusy ||= !!document.querySelector(".busy");
+}).observe(document.body, { subtree: true, attributes: true, childList: true })"""
 
 
 def fill(path, metric, epochs):
@@ -48,9 +51,9 @@ def visit(browser, url):
         page.goto(f"{url}#metric=m", wait_until="commit")
         histogram = painted(page, "document.querySelector('.row')")
         charts = painted(page, "document.querySelector('#budget canvas')")
+        page.evaluate(_NOTE_IF_BUSY)  # On a quick answer, polling would miss it.
         page.get_by_label("Period").select_option(index=page.locator("#period option").count() - 1)
-        page.wait_for_selector(".busy")
-        longest = painted(page, "!document.querySelector('.busy')") - charts
+        longest = painted(page, "window.wasBusy && !document.querySelector('.busy')") - charts
         revised = painted(page, "document.body.innerText.includes('In hindsight')") - charts
         return histogram, charts, longest, revised
 

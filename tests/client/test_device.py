@@ -254,3 +254,10 @@ def test_its_files_are_private(server, tmp_path):
     paths = [tmp_path / "s", *(tmp_path / "s").iterdir()]
     assert len(paths) > 2
     assert {path.stat().st_mode & 0o077 for path in paths} == {0}
+
+
+def test_a_token_and_a_certificate_in_the_wrong_form_are_mistakes_of_the_app(tmp_path):
+    with pytest.raises(InputError, match="token is the text"):
+        Device(declared(), state_dir=tmp_path, token=tmp_path / "device.token")
+    with pytest.raises(InputError, match="ca is the path"):
+        Device(declared(), state_dir=tmp_path, ca="-----BEGIN CERTIFICATE-----")

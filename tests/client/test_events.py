@@ -255,3 +255,9 @@ def test_later_epochs_events_do_not_decide_what_a_turn_reports(wiretap, tmp_path
             for _ in range(1_100):
                 device.add("last", "chrome")
     assert heard(wiretap, LAST["last"]) == [(EPOCH + 2, "safari")]
+
+
+def test_an_exception_is_refused_since_its_message_may_be_private(tmp_path):
+    device = Device(declared(crash=table("text", events=True)), state_dir=tmp_path, enabled=False)
+    with pytest.raises(InputError, match=r"pass type\(error\).__name__$"):
+        device.add("crash", KeyError("a secret"))

@@ -107,7 +107,7 @@ def test_an_opt_out_claims_only_its_own_folder(status, tmp_path, shared):
     command = ["privacy", str(write_toml(tmp_path / "m.toml", declared())), "--opt-out"]
     missed = CliRunner().invoke(main, command).output
     assert str(shared / "apps/test") in missed
-    assert "the app may use another one" in missed
+    assert "the app may use another folder" in missed
     hit = CliRunner().invoke(main, [*command, "--state-dir", str(tmp_path / "own")]).output
     assert "may use another" not in hit
     assert status(declared(), 1, tmp_path / "own") == "disabled"

@@ -57,8 +57,8 @@ def test_each_query_gives_a_table(server, line):
 
 def test_the_answers_are_what_the_apps_lines_recorded(server):
     with Reader(server.address) as reader:
-        assert reader.span("version").devices == DEVICES
-        assert reader.span("version").shares["2.3"] > 0.9
+        assert reader.span("app_version").devices == DEVICES
+        assert reader.span("app_version").shares["2.3"] > 0.9
         assert reader.span("crashed").shares["true"] > 0.9
         assert reader.span("exception", strings=["KeyError"]).estimate[0] > 0.15
         plugins = reader.span("plugins").shares

@@ -12,6 +12,7 @@ from hushgram_server.publish import lane
 from hushgram_server.publish.policy import Offer
 from tests.support.metrics import EPOCH, START, declared, table
 from tests.support.processes import hushgram
+from tests.support.uploads import run_epochs
 
 EXACT = {"epsilon": 20, "publish_epsilon": 500, "decoys": 0}
 BEFORE, AFTER = {"last_epoch": EPOCH}, {"first_epoch": EPOCH + 1}
@@ -48,6 +49,7 @@ def test_a_new_label_is_no_clear_change_but_a_real_one_beside_it_is(deploy):
     assert rollout.clear == ()
     assert "may only be because devices moved to a version with other labels" in rollout.sentence
     assert both.clear == ("a", "b")
+    assert "; 2 more may have moved only because devices moved" in both.sentence
 
 
 def test_a_higher_cap_is_no_clear_change(deploy):
@@ -107,3 +109,10 @@ def test_a_repeat_never_publishes_made_up_shares_for_a_version(deploy, monkeypat
     published = np.array([release.published[:2] for release in releases])
     assert [release.epoch - EPOCH for release in releases if release.status == "fresh"] == [0, 10]
     assert published[[1, 13]].ravel() == pytest.approx([1, 0, 0.8, 0.2], abs=0.01)
+
+
+@pytest.mark.parametrize(("reports", "devices"), [(500, 500), (2, 1)])
+def test_an_empty_epoch_lowers_the_number_of_devices_only_in_a_small_fleet(reports, devices):
+    with LocalServer(declared(), start=START) as server, Reader(server.address) as reader:
+        run_epochs(server, [], [0] * reports, [], [0] * reports)
+        assert reader.span("browser").devices == devices

@@ -33,6 +33,8 @@ def to_label(value: object, expected: str = "a label or None") -> str | None:
         return value
     if is_missing(value):
         return None
+    if isinstance(value, BaseException):
+        raise InputError("an exception's message may be private; pass type(error).__name__")
     spells_itself = isinstance(value, int | float | complex)
     spells_itself |= type(value).__str__ is not object.__str__
     if isinstance(value, Collection) or not spells_itself:

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import click
 
+from hushgram_common.errors import InputError
 from hushgram_server.cli.options import example
 
 
@@ -22,6 +23,9 @@ def command(database: str, metric: str, versions: tuple[int, ...]) -> None:
     that are already counted still reach their releases, and the history stays readable.
     `hushgram query METRIC --versions` lists the versions.
     """
+    if database.endswith(".toml"):
+        raise InputError("name the server's database, such as metrics.db, and not its metrics")
+
     from hushgram_server.store.declare import retire
     from hushgram_server.store.schema import open_existing
 

@@ -32,7 +32,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     "--database",
     metavar="PATH|URL",
     envvar="HUSHGRAM_DATABASE",
-    help="A SQLite file or a postgresql:// URL.  [default: metrics.db beside metrics.toml]",
+    help="A SQLite file or a postgresql:// URL.  [default: METRICS, with .db for .toml]",
 )
 @click.option("--workers", type=click.IntRange(1, 256), default=1, help="Processes to run.")
 @click.option("--tls-cert", type=_FILE, help="The server's certificate chain, in PEM.")

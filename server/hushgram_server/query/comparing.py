@@ -96,7 +96,9 @@ def _epochs(served: Served, name: str, selection: Selection) -> range:
             f"{_time(served, served.first_epoch)} on; start it then or later"
         )
     if not epochs:
-        raise NotFoundError(f"the period {name} is empty: it holds no release; choose another")
+        first, last = (_time(served, n) for n in (served.first_epoch, served.readable + 1))
+        hint = f"choose one between {first} and {last}" if first < last else "wait for releases"
+        raise NotFoundError(f"the period {name} is empty: it holds no release; {hint}")
     return epochs
 
 

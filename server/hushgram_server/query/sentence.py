@@ -12,6 +12,8 @@ from hushgram_common.metrics import Metric
 from hushgram_server.query.significance import standard_errors, z_scores
 from hushgram_server.track.estimate import Z95
 
+_BY_ROLLOUT = "because devices moved to a version with other labels, groups or caps"
+
 
 def sentence_of(
     comparison: Comparison, metric: Metric, widest: Floats, by_rollout: Floats
@@ -44,9 +46,11 @@ def sentence_of(
         text = f"{name} {'rose' if change[top] > 0 else 'fell'} {amount}"
         others = clear.size - 1
         text += f", and {others:,} other{'s' * (others > 1)} clearly changed too" if others else ""
+        if doubtful := np.count_nonzero(scores > critical) - clear.size:
+            text += f"; {doubtful:,} more may have moved only {_BY_ROLLOUT}"
     elif scores[top] > critical:
         text = f"{name} {'rose' if change[top] > 0 else 'fell'} {amount}, but that may only be "
-        text += "because devices moved to a version with other labels, groups or caps"
+        text += _BY_ROLLOUT
     elif scores[top] > Z95:
         verb = "risen" if change[top] > 0 else "fallen"
         text = f"{name} may have {verb} {amount}, but among {tests:,} figures that could be chance"

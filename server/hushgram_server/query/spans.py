@@ -13,6 +13,7 @@ from hushgram_server.query.scheduler import Steps
 from hushgram_server.query.sums import Sums
 from hushgram_server.store import losses, releases
 from hushgram_server.store.catalog import Served
+from hushgram_server.track.devices import epochs_to_average
 
 
 def cut(served: Served, epochs: range, per: str | int) -> Iterator[range]:
@@ -55,6 +56,7 @@ def read_span(
             (newest,) = known_in(session, served, epochs[-1:]).values()
         published, estimate, bins = None, newest.estimate, newest.bins
     readout = served.versions.readout(bins, group)
+    counted = epochs_to_average(sum(reports.values()), stored, counted)
     turnout = Turnout.of(served.versions, reports, counted, group)
     return present(metric, epochs, Status.SPAN, readout, published, estimate, turnout)
 

@@ -22,6 +22,7 @@ from hushgram_server.store import losses, release_parts, releases, sketches
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Database, Session
 from hushgram_server.store.release_parts import Measured, Reports
+from hushgram_server.track.devices import epochs_to_average
 from hushgram_server.track.estimate import Estimate, project
 
 _MOST_FITTED = 2 * limits.MAX_FOUND_STRINGS
@@ -56,6 +57,7 @@ def read_span(
         if len(epochs) > _EPOCHS_IN_ONE_STEP:
             yield
     texts = list(listed)[:_MOST_FITTED]
+    counted = epochs_to_average(reports.total(), len(turnouts), counted)
     turnout = Turnout.of(served.versions, dict(sorted(reports.items())), counted)
     bins, published, estimate = _figures(span, code, texts, named)
     readout = served.versions.readout(bins, "")

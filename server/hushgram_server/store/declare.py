@@ -43,6 +43,10 @@ def declare(database: Database, metrics: Mapping[str, Metric], now: float) -> No
             if restored_at is not None:
                 since = metric.epochs.at(restored_at) - limits.MAX_WINDOW
                 _mark_lost(session, Catalog().one(session, metric_id), since, restored_at)
+    for name in (name for name in known if name in metrics):
+        version = known[name].versions.by_fingerprint.get(fingerprint(metrics[name]))
+        if version is None or version.retired:
+            _log.info("accepting a version", extra={"fields": {"metric": name}})
     for name in (name for name in known if name not in metrics and not known[name].retired):
         message = "a metric that the file lacks is still served; `hushgram retire` stops it"
         _log.warning(message, extra={"fields": {"metric": name}})
@@ -86,8 +90,6 @@ def _redeclare(session: Session, served: Served, metric: Metric) -> None:
     number = next((n for n in versions if versions[n].fingerprint == declared), len(versions) + 1)
     if number not in versions or versions[number].retired:
         _check_limits(served, metric, number)
-        fields = {"metric": metric.name, "version": number}
-        _log.info("accepting a version", extra={"fields": fields})
     if number not in versions:
         _add_version(session, served.id, number, metric)
     catalog.update(session, served.id, current_version=number, settings=_settings(metric))

@@ -29,7 +29,7 @@ def of(session: Session, metric_id: int) -> list[Loss]:
 
 
 def epochs_not_lost(session: Session, metric_id: int, epochs: range) -> int:
-    """Return how many of `epochs` were not lost. Averages divide by it, so it is at least 1."""
+    """Return how many of `epochs` were not lost, but at least 1."""
     lost, end = 0, epochs.start
     for loss in of(session, metric_id):  # A second restore may lose the same epochs again.
         own = range(max(end, loss.epochs.start), min(epochs.stop, loss.epochs.stop))

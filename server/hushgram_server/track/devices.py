@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from hushgram_server.track.estimate import Z95
 
+_BUSY = 10  # With this many reports in an average epoch, chance leaves one in 22,000 empty.
+
 
 class Devices(NamedTuple):
     estimate: float
@@ -38,3 +40,12 @@ def count_devices(turnout: Iterable[tuple[int, int]], epochs: int, usual_stride:
     centre = devices + Z95**2 * each / 2
     margin = Z95 * math.sqrt(each * (devices + Z95**2 * each / 4))
     return Devices(devices, max(centre - margin, reports), centre + margin)
+
+
+def epochs_to_average(reports: int, with_reports: int, epochs: int) -> int:
+    """Return how many of a span's `epochs` its number of devices is averaged over.
+
+    In a small fleet, an epoch is often empty by chance, and counts. Among busy epochs, an empty one
+    is an outage or came before the app shipped, and says nothing of the fleet.
+    """
+    return with_reports if 0 < _BUSY * with_reports <= reports else epochs
