@@ -92,9 +92,10 @@ def traffic(wiretap, tmp_path, monkeypatch):
         clock, wiretap.answer = ManualClock(START), Receipt.ACCEPTED
         device = Device(metrics, wiretap.address, state, values=values, clock=clock, timeout=60)
         background = Background(device._reporter, metrics, clock)
-        background._bell = Patience(background, clock, wiretap, lambda: add(device, events))
+        patience = Patience(background, clock, wiretap, lambda: add(device, events))
+        monkeypatch.setattr(background, "_wakeup", patience)
         background.run()
-        return background._bell.seen
+        return patience.seen
 
     return run
 
