@@ -1,6 +1,6 @@
 """The error of `evaluate` beside the published methods: `python -m tests.bench.accuracy FOLDER`.
 
-docs/accuracy.md has the method and the table.
+docs/benchmarks.md has the method and the table.
 """
 
 import argparse

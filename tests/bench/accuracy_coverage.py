@@ -1,6 +1,6 @@
 """How many truths the 95% intervals hold: `python -m tests.bench.accuracy_coverage --help`.
 
-docs/accuracy.md has the method and the table.
+docs/benchmarks.md has the method and the table.
 """
 
 import argparse

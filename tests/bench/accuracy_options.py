@@ -1,6 +1,6 @@
 """What decoys cost and hindsight gains: `python -m tests.bench.accuracy_options FOLDER REFERENCE`.
 
-docs/accuracy.md has the method and the table.
+docs/benchmarks.md has the method and the table.
 """
 
 import argparse

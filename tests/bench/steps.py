@@ -1,6 +1,6 @@
 """The publisher's error with each step switched off: `python -m tests.bench.steps`.
 
-The product has no switches, so each variant patches one function. docs/publisher.md has the table.
+The product has no switches, so each variant patches one function. docs/benchmarks.md has the table.
 """
 
 from contextlib import ExitStack

@@ -1,7 +1,7 @@
 """The publisher's constants, each with how it was chosen. They decide the error, never the privacy.
 
 A *unit* is what one turn earns, epsilon / w. *Plain noise* is a release of one unit in every turn.
-"Fitted" means picked by trial, for a low error on the tuning streams of docs/accuracy.md and no
+"Fitted" means picked by trial, for a low error on five of the streams in docs/benchmarks.md and no
 harm on made-up streams like those of `python -m tests.bench.steps`. No fitted value is derived.
 """
 
