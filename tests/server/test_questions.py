@@ -20,7 +20,7 @@ from hushgram_server.track.span import Span
 from hushgram_server.track.tracker import Tracker
 from tests.support.metrics import EPOCH, START, declared, table
 from tests.support.processes import hushgram
-from tests.support.stats import fits_binomial
+from tests.support.stats import fits_binomial, fits_normal
 
 EXACT = {"epsilon": 100, "publish_epsilon": 500, "decoys": 0}
 SYSTEMS = table(labels=["linux", "mac", "=bsd"])
@@ -52,9 +52,9 @@ def mixture_of(metric, payload, reports, lanes, epoch=0):
     return Mixture([Part(1, metric.layout.bins, devices, noise, made.measurement)])
 
 
-def span_of(metric, payload, reports):
+def span_of(metric, payload, reports, rng):
     span = Span()
-    span.add(0, mixture_of(metric, payload, reports, SeededLanes(metric, np.random.bytes)))
+    span.add(0, mixture_of(metric, payload, reports, SeededLanes(metric, rng.bytes)))
     return span.estimate()
 
 
@@ -78,13 +78,15 @@ def test_the_figures_are_unbiased_for_a_fleet_and_for_real_devices(kind, decoys,
     )
     cases.append((b"".join(one_by_one), 1_500))
     for payload, reports in cases:
-        signed, estimate = span_of(metric, payload, reports)
+        signed, estimate = span_of(metric, payload, reports, rng)
         for group in ("", "linux", "mac") if by else ("",):
             readout = Readout.of(metric, group)
             expected = truth(metric, values[:reports], by and groups[:reports], group)
-            _, low, high = readout.figures(estimate)
-            assert np.all(np.abs(readout.published(signed) - expected) <= 1.3 * (high - low))
-            assert reports < 2_000 or np.all(high - low < 0.06 * readout.most)
+            published = readout.published(signed)
+            deviations = np.sqrt(readout.variances(estimate.shares, estimate.variance))
+            assert fits_normal(published - expected, deviations)
+            if reports > 2_000 and not group:
+                assert not fits_normal(published - 0.9 * expected, deviations)
 
 
 def single(metric, batch, row):
@@ -190,11 +192,11 @@ def test_every_way_of_reading_takes_a_group(latency):
 @pytest.mark.usefixtures("seeded")
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_group_with_next_to_no_devices_gets_the_whole_range(kind):
-    metric, whole = split(kind), []
-    values, groups = fleet(metric, 5_000, np.random.default_rng(0))
+    metric, rng, whole = split(kind), np.random.default_rng(0), []
+    values, groups = fleet(metric, 5_000, rng)
     groups[:3] = metric.groups.index("other")
     for _ in range(20):
-        _, estimate = span_of(metric, randomize(metric, values, groups=groups), len(values))
+        _, estimate = span_of(metric, randomize(metric, values, groups=groups), len(values), rng)
         for readout in (Readout.of(metric, group) for group in ("other", "none")):
             _, low, high = readout.figures(estimate)
             whole.append(np.all(high - low == readout.most))
