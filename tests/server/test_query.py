@@ -11,11 +11,20 @@ from hushgram_client import Reader
 from hushgram_common import InputError, limits
 from hushgram_common.clock import to_datetime
 from hushgram_common.errors import NotFoundError, UnavailableError
+from hushgram_common.releases import Status
 from hushgram_server import LocalServer
+from hushgram_server.lab.tallies import draw_tally
 from hushgram_server.publish import lane
+from hushgram_server.publish.measurement import Measurement
+from hushgram_server.publish.mixture import Mixture
 from hushgram_server.publish.policy import Offer
+from hushgram_server.publish.terms import Terms
+from hushgram_server.query.present import Turnout, present
+from hushgram_server.query.quantiles import quantiles
+from hushgram_server.track.readout import Readout
 from tests.support.metrics import EPOCH, HOUR, START, declared, every_kind, table
 from tests.support.processes import free_port
+from tests.support.tracking import inside, span_of
 from tests.support.uploads import run_epochs
 
 EXACT = {
@@ -129,6 +138,25 @@ def test_noise_in_an_empty_tail_does_not_drag_quantiles_into_it():
         (median,) = reader.quantiles("startup", [0.5])
     # The tail's sum has a deviation of 0.013, so this is more than seven of them.
     assert median.estimate == pytest.approx(10, abs=1.1)
+
+
+@pytest.mark.parametrize(("buckets", "most_held"), [(4, 1), (200, 0.985)])
+def test_a_quantiles_interval_holds_however_values_lie_in_a_bucket(buckets, most_held):
+    """The median is only just in its bucket, which is the hardest case."""
+    metric = declared(m=table("buckets", edges=list(range(buckets + 1)), oracle="oue"))["m"]
+    counts = np.append(np.full(buckets, 20_000 // buckets), 0)
+    counts[buckets // 2] += 1
+    rng, terms, held = np.random.default_rng(0), Terms.of(metric), []
+    readout, turnout = Readout.of(metric), Turnout.of_one_version(1, 1)
+    for _ in range(400):
+        mapped = rng.binomial(counts, 1 - metric.decoys)
+        mapped += rng.multinomial(20_001 - mapped.sum(), np.full(buckets + 1, 1 / (buckets + 1)))
+        shares = terms.recover(draw_tally(metric.oracle, mapped, rng), 20_001)
+        summed = span_of([Mixture.of(metric, Measurement(20_001, shares, 0 * shares))])
+        span = present(metric, range(1), Status.SPAN, readout, *summed, turnout)
+        (median,) = quantiles(metric.kind.quantile_edges, span, [0.5])
+        held.append(inside(median, buckets // 2 + np.array([0, 0.5, 0.999])))
+    assert 0.92 <= np.mean(held, axis=0).min() <= np.mean(held) <= most_held
 
 
 def test_a_watcher_resumes_across_a_restart_with_no_gap_or_repeat(database):

@@ -7,6 +7,7 @@ import numpy as np
 
 from hushgram_common.arrays import Floats
 from hushgram_server.track.compare import PeriodShares
+from hushgram_server.track.cumulative import Cumulative
 from hushgram_server.track.readout import SURELY_THERE, Readout, before_fixing_the_sum
 
 # A little over the normal law's 1.96. The variances are estimates, and false alarms must stay under
@@ -52,34 +53,13 @@ def quantiles_in(
     """As if values were spread evenly inside each bucket. A shift inside one cannot be seen."""
     moments, buckets = readout.moments(*period), len(edges) - 1
     free = before_fixing_the_sum(np.append(moments.of_sums, moments.of_size))
-    left, of_left = (np.append(0, np.cumsum(each[:buckets])) for each in (moments.sums, free))
-    if left[-1] <= SURELY_THERE * np.sqrt(of_left[-1] * (1 - of_left[-1] / free.sum())):
+    cumulative = Cumulative(moments.sums[:buckets], free)
+    if cumulative.total <= SURELY_THERE * np.sqrt(cumulative.variance_of_total):
         return _unknown(len(fractions))
-    found = []
-    for fraction in fractions:
-        # An edge is under the quantile where this is negative, which is linear in the shares.
-        excess = left - fraction * left[-1]
-        squares = (1 - fraction) ** 2 * of_left + fraction**2 * (of_left[-1] - of_left)
-        variance = squares - (of_left - fraction * of_left[-1]) ** 2 / free.sum()
-        margin = _Z * np.sqrt(np.maximum(variance, 0))
-        least, most = _first_zero(edges, excess + margin), _last_zero(edges, excess - margin)
-        value = (_first_zero(edges, excess) + _last_zero(edges, excess)) / 2
-        found.append((value, value - least, most - value))
-    return PeriodFigures(*np.array(found).T)
+    places = [(cumulative.place(each), *cumulative.reach(each, _Z)) for each in fractions]
+    value, least, most = np.interp(places, np.arange(len(edges)), edges).T
+    return PeriodFigures(value, value - least, most - value)
 
 
 def _unknown(size: int) -> PeriodFigures:
     return PeriodFigures(*np.full((3, size), np.nan))
-
-
-def _first_zero(edges: Sequence[float], curve: Floats) -> float:
-    """Return where a curve over the edges first rises to zero."""
-    reached = np.flatnonzero(curve >= 0)
-    if not reached.size or not reached[0]:
-        return edges[0] if reached.size else edges[-1]
-    pair = slice(reached[0] - 1, reached[0] + 1)
-    return float(np.interp(0, curve[pair], edges[pair]))
-
-
-def _last_zero(edges: Sequence[float], curve: Floats) -> float:
-    return _first_zero(edges[::-1], -curve[::-1])
