@@ -1,15 +1,17 @@
 """Holds in memory the events that an app has added, until they are written to the device's state.
 
-Threads and signal handlers add at any moment, so there is no lock. Each operation on a deque is
-atomic, and an entry belongs to whoever popped it.
+Threads and signal handlers add at any moment, so adding takes no lock: it is one atomic append.
+Entries are taken out only by shielded work, which no handler interrupts.
 """
 
-from collections import Counter, deque
+import time
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import repeat
 
-from hushgram_client import forks
+from hushgram_client import forks, native
+from hushgram_client.shield import shielded
 from hushgram_common.kinds.base import Encoded, Events
 from hushgram_common.metrics import Metric
 
@@ -30,12 +32,17 @@ class EventBuffer:
         self._metrics, self._clock = metrics, clock
         # A fork copies the entries and only the parent may count them, so each has a generation.
         self._entries: deque[tuple[int, str, int, Encoded, int]] = deque()
+        # Held while entries are out to be summed, so that no flush misses them. A fork may copy it
+        # held, so each generation has its own.
+        self._locks: defaultdict[int, AbstractContextManager[object]]
+        self._locks = defaultdict(native.threads.RLock)
         self._sum_up_at = _ADDS_BETWEEN_SUMS
 
     def add(self, name: str, now: float, event: Encoded, count: int) -> None:
         self._entries.append((forks.generation, name, int(now), event, count))
         if len(self._entries) > self._sum_up_at:
-            self._put_back(self._take_all())
+            with suppress(TimeoutError):
+                shielded(self._sum_up, time.monotonic())
 
     def clear(self) -> None:
         self._entries.clear()
@@ -46,10 +53,11 @@ class EventBuffer:
         taken: Added = {}
 
         def take(is_wanted: Callable[[str, int], bool]) -> Added:
-            rest = self._take_all()
-            for name, epochs in rest.items():
-                taken[name] = {e: epochs.pop(e) for e in list(epochs) if is_wanted(name, e)}
-            self._put_back(rest)
+            with self._locks[forks.generation]:
+                rest = self._take_all()
+                for name, epochs in rest.items():
+                    taken[name] = {e: epochs.pop(e) for e in list(epochs) if is_wanted(name, e)}
+                self._put_back(rest)
             return taken
 
         try:
@@ -58,9 +66,13 @@ class EventBuffer:
             self._put_back(taken)
             raise
 
+    def _sum_up(self) -> None:
+        with self._locks[forks.generation]:
+            self._put_back(self._take_all())
+
     def _take_all(self) -> Added:
         entries: Counter[tuple[int, str, int, Encoded, int]] = Counter()
-        with suppress(IndexError):  # Another thread is taking them too.
+        with suppress(IndexError):  # Another thread has cleared them.
             entries.update(map(deque.popleft, repeat(self._entries, len(self._entries))))
         added: Added = {}
         seconds: dict[tuple[str, int], Events] = {}

@@ -10,6 +10,7 @@ from contextlib import suppress
 from hushgram_client.outcome import OutcomeStatus
 from hushgram_client.reporter import Reporter
 from hushgram_client.schedule import Schedule
+from hushgram_client.shield import has_own_thread, take_no_signals
 from hushgram_common.clock import Clock
 from hushgram_common.metrics import Metric
 
@@ -45,14 +46,15 @@ class Background:
     def stop(self) -> None:
         self._stopped = True
         self.wake()
-        atexit.unregister(self._at_exit)
 
     def abandon(self) -> None:
         """Stop after a last flush of the events. A finalizer calls this, and must not wait."""
         self._abandoned = self._stopped = True
         self.wake()
 
-    def join(self, deadline: float) -> None:
+    def finish(self, deadline: float) -> None:
+        """The last flush is over, so the exit has nothing left to do."""
+        atexit.unregister(self._at_exit)
         with suppress(Exception):  # It never started, or gevent cannot wait in a signal handler.
             self._thread.join(max(deadline - time.monotonic(), 0))
 
@@ -88,15 +90,16 @@ class Background:
 
     def _run_quietly(self) -> None:
         with suppress(Exception):  # Python would print it. `flush` and `close` tell what is wrong.
+            if has_own_thread():
+                take_no_signals()
             self.run()
             if self._abandoned and self._reporter.of_events:
                 self._reporter.flush(self._reporter.of_events)
-                self.stop()
+                atexit.unregister(self._at_exit)
 
     def _at_exit(self) -> None:
         """The app never closed its device. Its events would be lost, and its turns never sent."""
         deadline = time.monotonic() + self._reporter.timeout
-        self._stopped = True
-        self.wake()
+        self.stop()
         self._reporter.flush(self._reporter.of_events)
-        self.join(deadline)
+        self.finish(deadline)

@@ -3,15 +3,18 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from typing import TypeVar
 
+from hushgram_client.shield import shielded
 from hushgram_client.spending import Spending, describe_metric, describe_totals
 from hushgram_client.state_dir import StateDir
 from hushgram_client.turns import lifetime_cap, stopped_by
 from hushgram_common.clock import Clock
 from hushgram_common.errors import HushgramError, InputError
 from hushgram_common.metrics_file import MetricsSource, find_metric, load_metrics, parse_cap
+
+T = TypeVar("T")
 
 _TIMEOUT = 10.0
 
@@ -51,7 +54,10 @@ class Controls:
         return "\n".join([*lines, "", *describe_totals(self._metrics, spendings)])
 
     def spending(self) -> dict[str, Spending]:
-        with self._clear_errors(), self._dir.transaction(_deadline()) as state:
+        return self._use_state(self._read_spending)
+
+    def _read_spending(self) -> dict[str, Spending]:
+        with self._dir.transaction(_deadline()) as state:
             choices = self._dir.choices(_deadline())
             ledgers = {name: state.ledger(name) for name in self._metrics}
             return {
@@ -70,17 +76,20 @@ class Controls:
 
     @property
     def opted_out(self) -> bool:
-        with self._clear_errors():
-            return self._dir.choices(_deadline()).opted_out
+        return self._use_state(lambda: self._dir.choices(_deadline()).opted_out)
 
     def opt_out(self) -> None:
         """Stop, and erase the outbox and events. The ledger stays, so opting in refills nothing."""
-        self._choose_opted_out(True)
-        with self._clear_errors(), self._dir.transaction(_deadline()) as state:
-            state.erase_answers()
+
+        def stop_and_erase() -> None:
+            self._choose_opted_out(True)
+            with self._dir.transaction(_deadline()) as state:
+                state.erase_answers()
+
+        self._use_state(stop_and_erase)
 
     def opt_in(self) -> None:
-        self._choose_opted_out(False)
+        self._use_state(lambda: self._choose_opted_out(False))
 
     def set_cap(self, name: str, epsilon: float | None) -> None:
         """Stop a metric before its lifetime's spending passes `epsilon`. `None` lifts the cap."""
@@ -89,17 +98,20 @@ class Controls:
             cap = None if epsilon is None else parse_cap(epsilon)
         except InputError as error:
             raise InputError(f'the cap of metric "{name}" {error}') from None
-        with self._clear_errors(), self._dir.edit_choices(_deadline()) as choices:
-            choices["caps"][name] = cap
+
+        def choose() -> None:
+            with self._dir.edit_choices(_deadline()) as choices:
+                choices["caps"][name] = cap
+
+        self._use_state(choose)
 
     def _choose_opted_out(self, opted_out: bool) -> None:
-        with self._clear_errors(), self._dir.edit_choices(_deadline()) as choices:
+        with self._dir.edit_choices(_deadline()) as choices:
             choices["opted_out"] = opted_out
 
-    @contextmanager
-    def _clear_errors(self) -> Iterator[None]:
+    def _use_state(self, work: Callable[[], T]) -> T:
         try:
-            yield
+            return shielded(work, _deadline())
         except (OSError, sqlite3.Error) as error:
             raise HushgramError(f"cannot use the state in {self._dir.path}: {error}") from None
 

@@ -4,10 +4,10 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hushgram_client.forks import importing
 from hushgram_client.outbox import Outage, Pause, Queued
 from hushgram_client.outcome import OutcomeStatus
 from hushgram_client.state import State
+from hushgram_client.transport import Http2Transport
 from hushgram_client.uplink import DELIVERED, RETRYABLE, send_uploads
 from hushgram_common.addresses import Address
 from hushgram_common.uploads import Receipt, ReceiptStatus, Upload
@@ -39,11 +39,8 @@ def deliver(
     """Never raises: RETRY_LATER stands in for a receipt that did not come, and gives the cause."""
     uploads = [_upload(report) for report in outbox]
     start = time.monotonic()
+    until = max(deadline - _SAVING_SHARE * timeout, start + _LEAST_NETWORK_SHARE * timeout)
     try:
-        with importing(deadline):
-            from hushgram_client.transport import Http2Transport
-        start = time.monotonic()
-        until = max(deadline - _SAVING_SHARE * timeout, start + _LEAST_NETWORK_SHARE * timeout)
         transport = Http2Transport(server, ca, token)
         receipts = send_uploads(transport, uploads, deadline=until, tries=_TRIES)
     except Exception as error:  # What stays in the outbox is sent again, and counted once.

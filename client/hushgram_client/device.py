@@ -12,6 +12,7 @@ from hushgram_client.background import Background
 from hushgram_client.folders import pin
 from hushgram_client.outcome import Outcome
 from hushgram_client.reporter import Reporter, Route, disabled, do_not_track
+from hushgram_client.shield import shielded
 from hushgram_client.state_dir import StateDir
 from hushgram_common.addresses import DEFAULT_SERVER, Address
 from hushgram_common.clock import Clock, ManualClock
@@ -62,7 +63,7 @@ class Device:
         self._state_dir = None if state_dir is None else pin(state_dir)
         self._timeout = timeout
         self._clock = clock
-        self._closed = False
+        self._closing = self._closed = False
         self._values: dict[str, Encoded] = {}
         self._added = EventBuffer(self._metrics, clock)
         for name, value in (values or {}).items():
@@ -108,7 +109,7 @@ class Device:
             raise InputError(f'metric "{name}": {error}') from None
         if self._reporter and count and event is not None:
             self._added.add(name, self._clock(), event, count)
-            if self._closed:  # A crash handler runs after the `with` block has closed the device.
+            if self._closing:  # A crash handler runs after the `with` block has closed the device.
                 self._reporter.save_events()
 
     def flush(self) -> dict[str, Outcome]:
@@ -124,13 +125,15 @@ class Device:
         """Flush for the last time. Closing again does nothing."""
         if self._closed:
             return {}
-        self._closed = True
+        # A signal handler may interrupt this call and never return, so its own `close` flushes too.
+        self._closing = True
         deadline = time.monotonic() + self._timeout
         if self._background:
             self._background.stop()
         outcomes = self.flush()
+        self._closed = True
         if self._background:
-            self._background.join(deadline)
+            self._background.finish(deadline)
         return outcomes
 
     @property
@@ -142,12 +145,17 @@ class Device:
 
     def _erase_ended_turns(self) -> None:
         """A device that is turned off reports no turn, so raw events would stay on disk."""
-        from hushgram_client.event_turns import erase_ended_turns
+        deadline = time.monotonic() + self._timeout
+
+        def erase() -> None:
+            folder = StateDir(self._metrics, self._state_dir, self._clock)
+            with folder.transaction_if_intact(deadline) as state:
+                from hushgram_client.event_turns import erase_ended_turns
+
+                erase_ended_turns(state, self._clock())
 
         with suppress(Exception):  # Most such devices have no state.
-            folder = StateDir(self._metrics, self._state_dir, self._clock)
-            with folder.transaction_if_intact(time.monotonic() + self._timeout) as state:
-                erase_ended_turns(state, self._clock())
+            shielded(erase, deadline)
 
     def __enter__(self) -> Self:
         return self

@@ -6,27 +6,35 @@ locks, and wait for them for ever.
 
 import functools
 import os
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from hushgram_client import native
+
 _LONGEST_WAIT = 5.0  # A disk that hangs must not hang the host's forks.
+_SHORTEST_WAIT = (
+    1.0  # However short its timeout, a crash handler outwaits the write before its own.
+)
 
 generation = 0  # How many forks lie between the first process and this one.
 
-_lock = threading.RLock()  # A signal handler may enter it again.
+_lock = native.threads.RLock()
 
 
 @contextmanager
 def no_fork(deadline: float) -> Iterator[None]:
     lock = _lock
-    if not lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
+    if not lock.acquire(timeout=max(deadline - time.monotonic(), _SHORTEST_WAIT)):
         raise TimeoutError("another thread kept the device busy for too long")
     try:
         yield
     finally:
         lock.release()
+
+
+def held_by_this_thread() -> bool:
+    return bool(_lock._is_owned())
 
 
 @functools.cache
@@ -64,7 +72,7 @@ def _release() -> None:
 def _renew() -> None:
     global _lock, generation
     generation += 1
-    _lock = threading.RLock()
+    _lock = native.threads.RLock()
 
 
 _register()

@@ -13,6 +13,7 @@ from ipaddress import ip_address
 from typing import TypeVar
 
 from hushgram_client.forks import no_fork
+from hushgram_client.shield import shielded
 from hushgram_common.addresses import Address, is_loopback
 from hushgram_common.proxies import Proxy, proxy_for
 
@@ -94,11 +95,15 @@ def _tls_context(ca: bytes | None, deadline: float) -> ssl.SSLContext:
         return context
     context.load_default_certs()
     if not context.cert_store_stats()["x509_ca"]:  # As on macOS, and in small containers.
-        with no_fork(deadline):
-            import certifi
-
-            context.load_verify_locations(cadata=certifi.contents())
+        context.load_verify_locations(cadata=shielded(lambda: _bundled_cas(deadline), deadline))
     return context
+
+
+def _bundled_cas(deadline: float) -> str:
+    with no_fork(deadline):
+        import certifi
+
+        return certifi.contents()
 
 
 def _dial(address: Address, deadline: float) -> socket.socket:

@@ -8,13 +8,15 @@ from __future__ import annotations
 import os
 import time
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from hushgram_client.added import EventBuffer
-from hushgram_client.forks import no_fork
+from hushgram_client.forks import importing
 from hushgram_client.outcome import Outcome, OutcomeStatus
+from hushgram_client.shield import shielded
 from hushgram_client.state_dir import StateDir
 from hushgram_client.turns import take_turn
 from hushgram_common.addresses import Address
@@ -63,7 +65,7 @@ class Reporter:
             return disabled(due, "DO_NOT_TRACK is set")
         deadline = time.monotonic() + self.timeout
         try:
-            outcomes, now, outbox, fates = self._queue(due, deadline)
+            outcomes, now, outbox, fates = shielded(lambda: self._queue(due, deadline), deadline)
         except Exception as error:  # Whatever the disk does, the app must not crash.
             detail = f"cannot use the state in {self._state_dir.path}: {error}"
             return {metric.name: Outcome(OutcomeStatus.FAILED, detail=detail) for metric in due}
@@ -80,15 +82,21 @@ class Reporter:
     def record(self) -> None:
         """End and open the turns of events, as a flush would, but send nothing."""
         if not do_not_track():
-            with suppress(Exception):  # The next flush tells what is wrong.
-                self._queue(self.of_events, time.monotonic() + self.timeout)
+            self._quietly(partial(self._queue, self.of_events))
 
     def save_events(self) -> None:
         """Write events into the turns that are open, and change nothing else."""
-        if do_not_track():
-            return
-        transaction = self._state_dir.transaction_if_intact(time.monotonic() + self.timeout)
-        with suppress(Exception), self._added.lending() as take, transaction as state:
+        if not do_not_track():
+            self._quietly(self._fill_open_turns)
+
+    def _quietly(self, work: Callable[[float], object]) -> None:
+        deadline = time.monotonic() + self.timeout
+        with suppress(Exception):  # The next flush tells what is wrong.
+            shielded(lambda: work(deadline), deadline)
+
+    def _fill_open_turns(self, deadline: float) -> None:
+        transaction = self._state_dir.transaction_if_intact(deadline)
+        with self._added.lending() as take, transaction as state:
             from hushgram_client.event_turns import fill_open_turns
 
             fill_open_turns(state, self.of_events, *self._snapshot(), take)
@@ -136,19 +144,29 @@ class Reporter:
 
     def _send(self, outbox: list[Queued], deadline: float) -> Fates:
         try:
-            with no_fork(deadline):
-                from hushgram_client.delivery import deliver, fate, settle
+            shielded(lambda: _load_delivery(deadline), deadline)
         except Exception as error:
             return dict.fromkeys(outbox, (OutcomeStatus.QUEUED, str(error)))
+        from hushgram_client.delivery import deliver, fate, settle
+
         route = self._route
         attempt = deliver(
             outbox, route.server, route.ca, route.token, deadline=deadline, timeout=self.timeout
         )
-        # If this fails, the reports are sent again, and counted once.
-        with suppress(Exception), self._state_dir.transaction(deadline) as state:
-            settle(state, attempt, route.checksum(), self._clock())
+
+        def save_receipts() -> None:
+            with self._state_dir.transaction(deadline) as state:
+                settle(state, attempt, route.checksum(), self._clock())
+
+        with suppress(Exception):  # The reports are then sent again, and counted once.
+            shielded(save_receipts, deadline)
         receipts = attempt.receipts
         return {each: (fate(receipts[each.id]), receipts[each.id].detail) for each in outbox}
+
+
+def _load_delivery(deadline: float) -> None:
+    with importing(deadline):
+        import hushgram_client.delivery  # noqa: F401
 
 
 def do_not_track() -> bool:

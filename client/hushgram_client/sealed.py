@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
+from hushgram_client import native
 from hushgram_client.forks import no_fork
 from hushgram_client.schedule import backoff
 from hushgram_common.errors import HushgramError
@@ -124,12 +125,12 @@ class SealedFile:
 
 @contextmanager
 def _locked(path: str, deadline: float) -> Iterator[sqlite3.Connection]:
-    """Begin a transaction. SQLite's own waiting would hold up forks, and all of a gevent host."""
+    """Begin a transaction. SQLite's own waiting would hold up forks."""
     failures = 0
     while True:
         with no_fork(deadline):
             if path in _held:
-                raise OSError("it is in use by the call that this signal handler interrupted")
+                raise OSError("it is in use by the call that this one interrupted")
             with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as connection:
                 if _begin(connection):
                     try:
@@ -140,7 +141,7 @@ def _locked(path: str, deadline: float) -> Iterator[sqlite3.Connection]:
                     return
         if (left := deadline - time.monotonic()) <= 0:
             raise TimeoutError("another process kept it locked for too long")
-        time.sleep(min(backoff(failures, 0.001, 0.02), left))
+        native.sleep(min(backoff(failures, 0.001, 0.02), left))
         failures += 1
 
 

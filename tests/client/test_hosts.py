@@ -33,9 +33,10 @@ HOSTS = {
         threading.Thread(target=lambda: (threading.main_thread().join(), report())).start()""",
     "no thread can start": """
         import threading
-        def refuse(_):
+        def refuse(*_):
             raise RuntimeError("can't start new thread")
-        threading.Thread.start = refuse
+        from hushgram_client import native
+        threading.Thread.start = native.threads.start_new_thread = refuse
         report()""",
     "gevent": """
         from gevent import monkey
@@ -73,18 +74,6 @@ HOSTS = {
         opened = device()
         signal.signal(signal.SIGTERM, lambda *_: (report(opened), sys.exit()))
         signal.raise_signal(signal.SIGTERM)""",
-    "a signal handler that interrupts a flush": """
-        import signal, threading
-        found = []
-        def clock():
-            if not found and threading.current_thread() is threading.main_thread():
-                found.append(None)
-                signal.raise_signal(signal.SIGTERM)
-            return int(sys.argv[3])
-        opened = device(clock=clock, timeout=3600)
-        signal.signal(signal.SIGTERM, lambda *_: found.append(opened.flush()["browser"].status))
-        report(opened)
-        assert found == [None, "failed"]""",
     "children with preexec_fn": """
         import subprocess
         report()
@@ -99,11 +88,37 @@ HOSTS = {
 
 COMMANDS = declared(commands=table("counts"))
 
+GEVENT = """
+        from gevent import monkey
+        monkey.patch_all()"""
+SIGNALLED = """
+        import signal
+        from hushgram_client import native
+        def send_signal(event, arguments):
+            kind, name = "MOMENT".split()
+            if event == kind and arguments[0].endswith(name) and not sent:
+                sent.append(os.kill(os.getpid(), signal.SIGTERM))
+                native.sleep(0.1)  # So that the handler starts meanwhile. It need not.
+        def handle(*_):
+            opened.add("commands", "sync"), opened.close(), os._exit(0)
+        opened, sent = device(), []
+        signal.signal(signal.SIGTERM, handle)
+        sys.addaudithook(send_signal)
+        opened.add("commands", "sync")
+        CLOSE"""
+
 # Each adds "sync" twice.
 HOSTS_THAT_ADD = {
     "never closed": """
         opened = device()
         opened.add("commands", "sync", 2)""",
+    "flushed while Python finalizes": """
+        class Owner:
+            def __del__(self):
+                self.device.flush()
+        owner = Owner()
+        with device(timeout=3600) as owner.device:
+            owner.device.add("commands", "sync", 2)""",
     "dropped": """
         device().add("commands", "sync", 2)""",
     "never closed, under gevent": """
@@ -124,6 +139,16 @@ HOSTS_THAT_ADD = {
             opened.add("commands", "sync", 2), opened.close(), os._exit(0)
         signal.signal(signal.SIGTERM, handle)
         signal.raise_signal(signal.SIGTERM)""",
+    **{
+        f"a signal handler that interrupts {what}{under}": patch
+        + SIGNALLED.replace("MOMENT", moment).replace("CLOSE", close)
+        for what, moment, close in [
+            ("an import", "import hushgram_client.recording", "opened.close()"),
+            ("a commit", "sqlite3.connect spare.db.new", "opened.flush()"),
+            ("a commit at exit", "sqlite3.connect spare.db.new", "sys.exit()"),
+        ]
+        for under, patch in [("", ""), (", under gevent", GEVENT)]
+    },
     "a fork, whose child counts only its own": """
         opened = device()
         opened.add("commands", "sync")
