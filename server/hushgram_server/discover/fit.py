@@ -10,6 +10,8 @@ from hushgram_common.text.code import CELLS, Code
 
 _LEAST_VARIANCE = 1e-24  # Keeps divisions finite where a table has no noise at all.
 _RIDGE = 1e-9  # Two strings may share all their cells.
+_SOLVED = 1e-12  # A residual, as a part of the first.
+_MOST_STEPS = 200  # About twenty reach that.
 
 
 class Fit:
@@ -26,6 +28,12 @@ class Fit:
     def __init__(self, code: Code, table: Floats, texts: Sequence[bytes]) -> None:
         self._cells = cells_of(code, texts)
         self._rows = np.arange(code.rows)[:, None]
+        self._places = (self._rows * CELLS + self._cells).ravel()
+        # Strings of one length and checksum share their first cells, and may share most others.
+        _, roots, alike = np.unique(
+            self._cells[0] * CELLS + self._cells[1], return_inverse=True, return_counts=True
+        )
+        self._twins = np.flatnonzero(alike[roots] > 1)
         free = np.ones(table.shape, np.bool_)
         free[self._rows, self._cells] = False
         left = table - table.mean(axis=1, where=free, keepdims=True)
@@ -33,13 +41,13 @@ class Fit:
         seen = left[self._rows, self._cells]
 
         # A frequent string's devices fall unevenly on the rows, which makes its cells noisier.
-        heights, _ = self._solve(seen, np.ones(seen.shape))
+        heights = self._solve(seen, np.ones(seen.shape))
         excess = np.sum((seen - self._stacked(heights)) ** 2 - noise)
         positive = np.maximum(heights, 0)
         stacked = self._stacked(positive)
         unevenness = max(excess, 0) / stacked.sum() if positive.any() else 0.0
         variance = noise + unevenness * stacked
-        heights, overlap = self._solve(seen, noise / variance)
+        heights, overlap = self._solve(seen, noise / variance), self._overlap(noise / variance)
 
         of_others = noise + unevenness * np.maximum(stacked - positive, 0)
         self.totals = code.rows * heights
@@ -47,17 +55,46 @@ class Fit:
         self.scores = left / np.sqrt(noise)
         self.scores[self._rows, self._cells] = (seen - self._stacked(heights)) / np.sqrt(variance)
 
-    def _solve(self, seen: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        """Return each string's height in a row, and how far shared cells inflate its variance."""
-        gram = np.zeros((weights.shape[1],) * 2)
-        for cells, weight in zip(self._cells, weights, strict=True):
-            sharing = np.flatnonzero(np.bincount(cells)[cells] > 1)  # Most have a cell alone.
-            one, other = sharing[np.argwhere(cells[sharing, None] == cells[sharing]).T]
-            gram[one, other] += weight[one]
-        np.fill_diagonal(gram, (1 + _RIDGE) * weights.sum(axis=0))
-        inverse = np.linalg.inv(gram)
-        return inverse @ np.sum(weights * seen, axis=0), inverse.diagonal() * gram.diagonal()
+    def _solve(self, seen: Floats, weights: Floats) -> Floats:
+        """Return each string's height in a row, by conjugate gradients on the normal equations.
+
+        Most strings share a cell only by chance. So the preconditioner takes each string alone,
+        but for the twins.
+        """
+        own, of_twins = weights.sum(axis=0), self._inverse_for_twins(weights)
+        heights, direction = np.zeros((2, own.size))
+        residual, first, last = np.sum(weights * seen, axis=0), 0.0, 1.0
+        for _ in range(_MOST_STEPS):
+            guess = residual / own
+            guess[self._twins] = of_twins @ residual[self._twins]
+            size = residual @ guess
+            first = first or size
+            if size <= _SOLVED**2 * first:
+                break
+            direction, last = guess + size / last * direction, size
+            effect = np.sum(weights * self._stacked(direction), axis=0) + _RIDGE * own * direction
+            step = size / (direction @ effect)
+            heights += step * direction
+            residual -= step * effect
+        return np.asarray(heights)
+
+    def _overlap(self, weights: Floats) -> Floats:
+        """Return how far shared cells inflate each string's variance.
+
+        It is exact among twins. Cells shared by chance add a few percent, taken to second order.
+        """
+        own = weights.sum(axis=0)
+        overlap = 1 + np.sum(weights**2 * (self._stacked(1 / own) - 1 / own), axis=0) / own
+        overlap[self._twins] *= self._inverse_for_twins(weights).diagonal() * own[self._twins]
+        return np.asarray(overlap)
+
+    def _inverse_for_twins(self, weights: Floats) -> Floats:
+        gram = np.diag(_RIDGE * weights.sum(axis=0)[self._twins])
+        for cells, weight in zip(self._cells[:, self._twins], weights[:, self._twins], strict=True):
+            gram += weight * (cells[:, None] == cells)
+        return np.asarray(np.linalg.inv(gram), np.float64)
 
     def _stacked(self, heights: Floats) -> Floats:
         """Return, for each string's cell, the heights of all the strings in it."""
-        return np.array([np.bincount(cells, heights, CELLS)[cells] for cells in self._cells])
+        sums = np.bincount(self._places, np.tile(heights, self._rows.size))
+        return np.asarray(sums[self._places].reshape(self._cells.shape), np.float64)
