@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hushgram_server.cli.options import Server, example, server_options
-from hushgram_server.cli.query import fractions_option, layout_option
+from hushgram_server.cli.query import chosen_groups, fractions_option, group_options, layout_option
 
 if TYPE_CHECKING:
     from hushgram_client.reader import Range
@@ -28,8 +28,7 @@ def _period(_: object, __: object, text: str) -> "Range":
 @click.argument("metric")
 @click.option("--before", metavar="FROM..TO", required=True, callback=_period, help="In UTC.")
 @click.option("--after", metavar="FROM..TO", required=True, callback=_period, help="In UTC.")
-@click.option("--group", metavar="LABEL", help="One group of a split metric.  [default: the total]")
-@click.option("--each-group", is_flag=True, help="The total, and then every group.")
+@group_options
 @fractions_option
 @layout_option
 @server_options
@@ -55,6 +54,6 @@ def command(
         info = reader.metric(metric)
         found = [
             reader.compare(metric, before, after, group=each, quantiles=quantiles)
-            for each in (("", *info.groups) if each_group and not group else (group,))
+            for each in chosen_groups(info, group, each_group)
         ]
     Printer(layout, follow=False).comparisons(found, info)

@@ -12,7 +12,7 @@ from wcwidth import wcswidth
 
 from hushgram_common import comparisons
 from hushgram_common.clock import Epochs, format_duration, format_time, to_datetime
-from hushgram_common.comparisons import Comparison
+from hushgram_common.comparisons import Comparison, decimals
 from hushgram_common.releases import (
     LIMITS_OF_A_MERGE,
     CsvWriter,
@@ -50,6 +50,10 @@ class Printer:
     def quantiles(
         self, fractions: Sequence[float], unit: str, found: Iterable[tuple[Release, list[Quantile]]]
     ) -> None:
+        if self._layout == "table":
+            for release, quantiles in found:
+                _print_quantiles(release, quantiles, unit)
+            return
         unknown = [{"fraction": f} | dict.fromkeys(("estimate", "low", "high")) for f in fractions]
         rows: Iterable[dict[str, Any]] = (
             {"epoch": release.epoch, "start": format_time(release.start)}
@@ -57,17 +61,7 @@ class Printer:
             for release, quantiles in found
             for cells in [*map(asdict, quantiles)] or unknown
         )
-        if self._layout != "table":
-            self._data(_QUANTILE_COLUMNS, rows)
-            return
-        for row in rows:
-            value = "{estimate:>10.4g}{unit}   95% interval {low:.4g} to {high:.4g}{unit}"
-            value = "no device seems to have a value" if row["estimate"] is None else value
-            click.echo(
-                ("{start}  quantile {fraction:<5g} " + value).format(
-                    **row, unit=unit and f" {unit}"
-                )
-            )
+        self._data(_QUANTILE_COLUMNS, rows)
 
     def versions(
         self, info: MetricInfo, releases: Iterable[Release], look_again: Callable[[], MetricInfo]
@@ -136,6 +130,26 @@ class _Terminal:
 
     def write(self, rows: str) -> None:
         click.echo("\n".join(map(safe_text, rows.split("\n"))), nl=False)
+
+
+def _print_quantiles(span: Release, quantiles: Sequence[Quantile], unit: str) -> None:
+    name = span.metric + (f", group {span.group}" if span.group else "")
+    times = f"{format_time(span.start)} to {format_time(span.end)}"
+    click.echo(f"{safe_text(name)}  {times}, {span.reports:,} report{'s' * (span.reports != 1)}")
+    if quantiles:
+        _print_aligned([_quantile_row(each, unit and f" {unit}") for each in quantiles])
+    else:
+        click.echo("No device seems to have a value.")
+    click.echo()
+
+
+def _quantile_row(quantile: Quantile, suffix: str) -> dict[str, str]:
+    digits = decimals(quantile.high - quantile.low)
+    return {
+        "quantile": f"p{100 * quantile.fraction:.6g}",
+        "estimate": f"{quantile.estimate:z,.{digits}f}{suffix}",
+        "95% interval": f"{quantile.low:z,.{digits}f} to {quantile.high:z,.{digits}f}{suffix}",
+    }
 
 
 def _print_aligned(rows: Sequence[dict[str, Any]]) -> None:

@@ -1,10 +1,9 @@
 """`hushgram query`"""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 import click
 
@@ -16,6 +15,9 @@ from hushgram_server.cli.options import Server, example, server_options
 if TYPE_CHECKING:
     from hushgram_client.reader import Range, Reader
     from hushgram_common.releases import MetricInfo, Quantile, Release
+
+F = TypeVar("F", bound=Callable[..., None])
+_Found = Iterator[tuple["Release", list["Quantile"]]]
 
 
 class _Scope(TypedDict):
@@ -42,6 +44,21 @@ def _fractions(_: object, __: object, text: str | None) -> list[float]:
 fractions_option = click.option(
     "--quantiles", metavar="F,..", callback=_fractions, help="Show these of a buckets metric."
 )
+
+
+def group_options(function: F) -> F:
+    one = "One group of a split metric.  [default: the total]"
+    each = click.option("--each-group", is_flag=True, help="The total, and then every group.")
+    return click.option("--group", metavar="LABEL", help=one)(each(function))
+
+
+def chosen_groups(info: "MetricInfo", group: str | None, each_group: bool) -> Sequence[str | None]:
+    """`None` stands for the total."""
+    if each_group and group:
+        raise InputError("--group and --each-group both choose groups; use one of them")
+    return (None, *info.groups) if each_group else (group,)
+
+
 layout_option = click.option(
     "--format",
     "layout",
@@ -56,6 +73,7 @@ layout_option = click.option(
         "hushgram query browser --span 24 --follow",
         "hushgram query browser --from 2027-01-01 --to 2027-02-01 > january.csv",
         "hushgram query startup_ms --span all --quantiles 0.5,0.9",
+        "hushgram query startup_ms --span 7 --quantiles 0.9 --each-group",
         "hushgram query crash --span 28 --string KeyError",
         "hushgram query browser --versions --span 7",
     )
@@ -72,7 +90,7 @@ layout_option = click.option(
 )
 @click.option("--per", type=click.Choice(PERIODS), help="Sum up each calendar period, in UTC.")
 @fractions_option
-@click.option("--group", metavar="LABEL", help="One group of a split metric.  [default: the total]")
+@group_options
 @click.option(
     "--string", "strings", metavar="TEXT", multiple=True, help="Show its share in a text metric."
 )
@@ -90,6 +108,7 @@ def command(
     per: str | None,
     quantiles: list[float],
     group: str | None,
+    each_group: bool,
     strings: tuple[str, ...],
     versions: bool,
     hindsight: bool,
@@ -113,12 +132,13 @@ def command(
         raise InputError(
             "--hindsight revises single epochs; spans and quantiles rest on measurements alone"
         )
-    if metric is None and any(
-        (last, start, end, span, per, quantiles, group, strings, versions, hindsight, follow)
-    ):
+    choices = last, start, end, span, per, quantiles, group, each_group, strings, versions
+    if metric is None and any((*choices, hindsight, follow)):
         raise InputError("name a metric; `hushgram query` alone lists them")
     if quantiles and versions:
         raise InputError("--quantiles and --versions are two different tables; ask for one")
+    if each_group and versions:
+        raise InputError("--versions is the same for every group; leave out --each-group")
     printer = Printer(layout, follow)
     with Reader(**server) as reader:
         if metric is None:
@@ -130,11 +150,23 @@ def command(
         chosen: Range = {"last": last, "start": start, "end": end}
         if not (last or start or end or per or span == "all"):
             chosen["last"] = 1
-        scope: _Scope = {"group": group, "strings": strings}
-        if cut := per or span or (1 if quantiles else None):
-            found = _spans(reader, info, chosen, follow, scope, cut, quantiles)
-        else:
-            found = ((r, []) for r in _releases(reader, info, chosen, follow, scope, hindsight))
+        cut = per or span or (1 if quantiles else None)
+
+        def read(scope: _Scope, epochs: "Range") -> _Found:
+            if cut:
+                return reader.stream_spans(metric, cut, quantiles=quantiles, **scope, **epochs)
+            return ((r, []) for r in reader.stream(metric, **scope, **epochs, hindsight=hindsight))
+
+        groups = chosen_groups(info, group, each_group)
+        scopes: list[_Scope] = [{"group": each, "strings": strings} for each in groups]
+        found: _Found = iter(())
+        if cut != "all" or info.last_epoch >= info.first_epoch:
+            # Pinned, so that a release that arrives meanwhile is neither missed nor shown twice.
+            known: Range = chosen | {"last_epoch": info.last_epoch}
+            found = chain.from_iterable(read(scope, known) for scope in scopes)
+        if follow:
+            grown: Range = chosen if cut == "all" else {"last": 1}
+            found = chain(found, _followed(reader, info, scopes, read, grown, is_span=bool(cut)))
         # A refusal should come before any output, such as a header.
         found = chain([] if follow else list(islice(found, 1)), found)
         releases = (release for release, _ in found)
@@ -148,37 +180,17 @@ def command(
             printer.releases(releases, info)
 
 
-def _releases(
+def _followed(
     reader: "Reader",
     info: "MetricInfo",
-    chosen: "Range",
-    follow: bool,
-    scope: _Scope,
-    hindsight: bool,
-) -> Iterator["Release"]:
-    yield from reader.stream(info.name, **scope, **_known(info, chosen), hindsight=hindsight)
-    if follow:
-        yield from reader.watch(info.name, info.last_epoch + 1, **scope)
-
-
-def _spans(
-    reader: "Reader",
-    info: "MetricInfo",
-    chosen: "Range",
-    follow: bool,
-    scope: _Scope,
-    cut: int | str,
-    fractions: list[float],
-) -> Iterator[tuple["Release", list["Quantile"]]]:
-    spans = partial(reader.stream_spans, info.name, cut, quantiles=fractions, **scope)
-    if cut != "all" or info.last_epoch >= info.first_epoch:
-        yield from spans(**_known(info, chosen))
-    if follow:
-        grown: Range = chosen if cut == "all" else {"last": 1}
-        for release in reader.watch(info.name, info.last_epoch + 1, **scope):
-            yield from spans(**(grown | {"last_epoch": release.epoch}))
-
-
-def _known(info: "MetricInfo", chosen: "Range") -> "Range":
-    """Pinned, so that a release that arrives meanwhile is neither missed nor shown twice."""
-    return chosen | {"last_epoch": info.last_epoch}
+    scopes: list[_Scope],
+    read: Callable[[_Scope, "Range"], _Found],
+    epochs: "Range",
+    is_span: bool,
+) -> _Found:
+    """One watch serves all the groups. What it does not bring is read as each release comes."""
+    for release in reader.watch(info.name, info.last_epoch + 1, **scopes[0]):
+        if not is_span:
+            yield release, []
+        for scope in scopes if is_span else scopes[1:]:
+            yield from read(scope, epochs | {"last_epoch": release.epoch})
