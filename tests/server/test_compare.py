@@ -2,10 +2,14 @@
 
 import csv
 import io
+import json
+import re
+import subprocess
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 from hushgram_client import Reader
 from hushgram_client.fleet import Gateway
@@ -13,12 +17,15 @@ from hushgram_common import InputError
 from hushgram_common.clock import Epochs, to_datetime
 from hushgram_common.periods import cut
 from hushgram_server import LocalServer
+from hushgram_server.cli import main
 from hushgram_server.query import histograms
 from hushgram_server.store import release_parts
 from hushgram_server.track import compare
-from tests.support.comparing import alarms, changes_of, contrast_of
-from tests.support.metrics import START, declared, table
-from tests.support.processes import hushgram
+from hushgram_server.track.survival import Posterior
+from tests.support.comparing import alarms, changes_of, contrast_of, measured
+from tests.support.kinds_fleet import metric_of_kind, readouts, uneven_fleet
+from tests.support.metrics import EPOCH, START, declared, table
+from tests.support.processes import HUSHGRAM, hushgram
 from tests.support.releases import assert_same_but_for_rounding
 from tests.support.uploads import run_epochs
 
@@ -27,10 +34,12 @@ FIRST, SECOND = {"start": "2026-01-05", "end": "2026-01-08"}, {"last": 3}
 FLEET = np.repeat(np.arange(5), [500, 300, 150, 50, 0])
 
 
-def false_alarms(metric, epochs, turnover, runs, after=FLEET):
-    rng = np.random.default_rng(0)
-    contrasts = (contrast_of(metric, (FLEET, after), epochs, turnover, rng) for _ in range(runs))
-    return alarms([changes_of(metric, contrast) for contrast in contrasts])
+def compared(metric, epochs, turnover, runs, after=FLEET, history=0):
+    """Each run has a fleet that changes to `after` between the last two periods."""
+    rng, values = np.random.default_rng(0), np.arange(5)
+    holdings = [FLEET] * (history + epochs) + [after] * epochs
+    found = (measured(metric, values, None, holdings, turnover, rng) for _ in range(runs))
+    return [changes_of(metric, contrast_of(mixtures, epochs)) for mixtures in found]
 
 
 @pytest.fixture
@@ -41,19 +50,51 @@ def seeded(monkeypatch):
 @pytest.mark.usefixtures("seeded")
 def test_a_fresh_fleet_gives_few_false_alarms_and_shows_a_real_change():
     metric, moved = declared(m=table(window=2))["m"], FLEET.copy()
-    assert 0.02 <= false_alarms(metric, 2, turnover=1, runs=200).mean() <= 0.055
+    assert 0.02 <= alarms(compared(metric, 2, turnover=1, runs=200)).mean() <= 0.06
     moved[:170] = 1  # About four standard deviations.
-    assert false_alarms(metric, 2, turnover=1, runs=60, after=moved)[1] >= 0.95
+    assert alarms(compared(metric, 2, turnover=1, runs=60, after=moved))[1] >= 0.95
 
 
 @pytest.mark.usefixtures("seeded")
 def test_a_fleet_that_turns_over_slowly_gives_no_more_false_alarms(monkeypatch):
     metric = declared(m=table(epsilon=8))["m"]
-    assert false_alarms(metric, 10, turnover=0.1, runs=40).mean() <= 0.06
-    monkeypatch.setattr(
-        compare._TurnoverEvidence, "possible", lambda _: [0]
-    )  # As if no error repeated.
-    assert false_alarms(metric, 10, turnover=0.1, runs=40).mean() > 0.15
+    assert alarms(compared(metric, 10, turnover=0.1, runs=40)).mean() <= 0.07
+    monkeypatch.setattr(Posterior, "cautious", lambda _, variances: variances[0])
+    assert alarms(compared(metric, 10, turnover=0.1, runs=40)).mean() > 0.15
+
+
+@pytest.mark.usefixtures("seeded")
+def test_the_new_decoys_of_devices_that_changed_are_in_the_interval(monkeypatch):
+    metric, moved = declared(m=table(epsilon=8))["m"], FLEET.copy()
+    moved[:400], truth = 1, np.array([-0.4, 0.4, 0, 0, 0])
+    assert alarms(compared(metric, 12, 0, runs=30, after=moved), truth).mean() <= 0.08
+    monkeypatch.setattr(compare, "_REAL_CHANGE", 1e9)
+    assert alarms(compared(metric, 12, 0, runs=30, after=moved), truth).mean() > 0.15
+
+
+@pytest.mark.usefixtures("seeded")
+@pytest.mark.parametrize("kind", ["mean", "flag by", "set by"])
+def test_history_shows_that_a_fresh_fleet_needs_no_wider_interval(kind):
+    """A margin under 2.35 deviations sees a change of four 95 times in 100."""
+    metric, rng = metric_of_kind(kind, 4, 1, 0.2), np.random.default_rng(0)
+    fleet = uneven_fleet(metric, 1_000, rng)
+    mixtures = measured(metric, *fleet, [np.arange(1_000)] * 700, 1, rng)
+    contrasts = [contrast_of(mixtures[:end], 14) for end in range(280, 701, 140)]
+    for readout in readouts(metric)[:2]:
+        figures = [readout.published(each.shares) for each in mixtures]
+        deviation = np.std(figures, axis=0) * np.sqrt(2 / 14)
+        found = [changes_of(metric, each, readout.group) for each in contrasts]
+        margins = np.median([(each.high - each.low) / 2 for each in found], axis=0)
+        assert 1.85 < np.mean(margins / deviation) < 2.35
+
+
+def test_the_server_reads_earlier_periods_for_the_turnover(monkeypatch):
+    added = []
+    monkeypatch.setattr(compare.Contrast, "add_history", lambda _, *a: added.append(a[1] - EPOCH))
+    with LocalServer(declared(), start=START) as server, Reader(server.address) as reader:
+        run_epochs(server, *[[0]] * 7)
+        reader.compare("browser", {"last": 2}, {"last": 2, "last_epoch": EPOCH + 4})
+    assert added == [0, 1, 2]
 
 
 @pytest.fixture(scope="module")
@@ -150,6 +191,40 @@ def test_the_command_gives_a_table_and_the_sentence(week):
     assert printed.count("95% interval  ") + printed.count("95% interval\n") == 5
 
 
+def test_query_gives_the_quantiles_of_each_group_under_a_heading(week):
+    query = "query", "startup", "--each-group", "--server", week.address
+    printed = hushgram(*query, "--span=3", "--quantiles=0.5", "--format=table").stdout
+    total, _, mac, *_ = tables = printed.strip().split("\n\n")
+    assert len(tables) == 5
+    assert total.startswith("startup  2026-01-09T00:00:00Z to 2026-01-12T00:00:00Z, 120,000 rep")
+    assert re.fullmatch(
+        r"startup, group mac .*\nquantile +estimate +95% interval\np50 +5\d\d ms +100 to 1,000 ms",
+        mac,
+    )
+    rows = csv.DictReader(io.StringIO(hushgram(*query).stdout))
+    assert [row["group"] for row in rows][::4] == ["", "linux", "mac", "other", "none"]
+    assert "use one of them" in CliRunner().invoke(main, [*query, "--group=mac"]).output
+
+
+def test_query_follows_each_group():
+    metrics = declared(os=table(labels=["mac"]), dark=table("flag", by="os"))
+    with LocalServer(metrics, start=START) as server, Gateway(server.address) as gateway:
+        options = ["--each-group", "--follow", "--format=json", "--server", server.address]
+        command, rows = [*HUSHGRAM, "query", "dark", *options], []
+        gateway.send(metrics["dark"], EPOCH, [1], groups=[0])
+        server.advance()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as following:
+            try:
+                rows += [json.loads(following.stdout.readline()) for _ in range(8)]
+                gateway.send(metrics["dark"], EPOCH + 1, [1], groups=[0])
+                server.advance()
+                rows += [json.loads(following.stdout.readline()) for _ in range(8)]
+            finally:
+                following.kill()
+    expected = [(epoch, group) for epoch in (0, 1) for group in ("", "mac", "other", "none")]
+    assert [(row["epoch"] - EPOCH, row["group"]) for row in rows[::2]] == expected
+
+
 def test_query_sums_up_each_week(week):
     printed = hushgram("query", "browser", "--per", "week", "--server", week.address).stdout
     rows = list(csv.DictReader(io.StringIO(printed)))
@@ -181,8 +256,8 @@ def test_a_period_shorter_than_an_epoch_is_refused():
 
 
 def test_the_groups_of_a_span_or_a_comparison_share_one_reading_of_the_store(week, monkeypatch):
-    measured, reads = release_parts.measured, []
-    monkeypatch.setattr(release_parts, "measured", lambda *a: reads.append(a) or measured(*a))
+    read, reads = release_parts.measured, []
+    monkeypatch.setattr(release_parts, "measured", lambda *a: reads.append(a) or read(*a))
     before, after = {"end": "2026-01-07"}, {"last": 2}
     with Reader(week.address) as reader:
         groups = ("linux", "mac")

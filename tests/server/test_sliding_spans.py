@@ -5,7 +5,7 @@ import pytest
 from hushgram_client import Reader
 from hushgram_client.fleet import Gateway
 from hushgram_server import LocalServer
-from hushgram_server.store import release_parts
+from hushgram_server.store import release_parts, sketches
 from tests.support.metrics import EPOCH, START, declared, table
 from tests.support.releases import assert_same_but_for_rounding
 from tests.support.uploads import run_epochs
@@ -37,6 +37,25 @@ def test_it_equals_a_new_sum_as_versions_come_and_go(tmp_path, reads, length):
         assert len(reads) <= 2 * len(spans) == 2 * len(turnouts)
         for epoch, span in enumerate(spans, EPOCH):
             assert_same_but_for_rounding(span, reader.span("m", last=length, last_epoch=epoch))
+
+
+@pytest.mark.parametrize("strings", [(), ("KeyError", "unheard of")])
+def test_a_text_slides_too(monkeypatch, strings):
+    metrics = declared(m=table("text", epsilon=12.0, publish_epsilon=8.0, max_bytes=8, window=2))
+    held = [["KeyError"] * 1_500, [None] * 40, [], [], [], [], ["x"] * 9, *[[None] * 30] * 3]
+    local = LocalServer(metrics, start=START)
+    with local as server, Gateway(server.address) as gateway, Reader(server.address) as reader:
+        for epoch, texts in enumerate(held, EPOCH):
+            gateway.send(metrics["m"], epoch, texts)
+            server.advance()
+        read, epochs = sketches.of, []
+        monkeypatch.setattr(sketches, "of", lambda *a: epochs.append(a[2]) or read(*a))
+        spans = reader.spans("m", 4, first_epoch=EPOCH, strings=strings)
+        assert max(map(epochs.count, epochs)) == 2
+        for epoch, span in enumerate(spans, EPOCH):
+            alone = reader.span("m", last=4, last_epoch=epoch, strings=strings)
+            assert_same_but_for_rounding(span, alone)
+    assert len(spans) == len(held)
 
 
 def test_a_release_that_retention_deletes_leaves_the_sum(monkeypatch):

@@ -3,39 +3,67 @@
 import numpy as np
 
 from hushgram_common.reports import randomize
-from hushgram_server.publish.measurement import Measurement, NoiseModel
+from hushgram_server.publish.laplace import laplace_variance
+from hushgram_server.publish.measurement import Measurement
 from hushgram_server.publish.mixture import Mixture, Part
 from hushgram_server.publish.terms import Terms
 from hushgram_server.track import changes
-from hushgram_server.track.compare import Contrast
+from hushgram_server.track.compare import Contrast, history_of
 from hushgram_server.track.readout import Readout
 
 
-def contrast_of(metric, fleets, epochs, turnover, rng):
-    """`fleets` has every seat's value before and after. New devices take seats at random, and the
-    seats that they take swap values, so the fleet's own shares stay as they are."""
-    terms, noise, contrast = Terms.of(metric), NoiseModel.of(metric), Contrast()
-    seats = np.arange(len(fleets[0]))
-    ids, held, secret = seats.copy(), rng.permutation(seats), rng.bytes(32)
-    for epoch in range(2 * epochs):
-        new = np.flatnonzero(rng.random(seats.size) < turnover)
-        ids[new], held[new] = (epoch + 1) * seats.size + new, rng.permutation(held[new])
-        lane, period = seats[epoch % metric.stride :: metric.stride], epoch // epochs
-        payload = randomize(metric, fleets[period][held[lane]], ids[lane], secret)
-        tally = metric.oracle.tally(payload, lane.size)
-        exact = Measurement(lane.size, terms.recover(tally, lane.size), np.zeros(tally.size))
-        part = Part(1, metric.layout.bins, lane.size * metric.stride, noise, exact)
-        contrast.add(period, epoch, Mixture([part]))
+def measured(metric, values, groups, holdings, turnover, rng):
+    """Return a mixture for each epoch, through the real maps and oracle, with plain noise.
+
+    `holdings` says, for each epoch, which of the `values` and `groups` each seat holds. New devices
+    take seats at random, and those seats swap values, so the fleet's own shares stay as they are.
+    """
+    seats = np.arange(len(holdings[0]))
+    ids, swapped, turns = seats.copy(), rng.permutation(seats), []
+    for epoch, holding in enumerate(holdings):
+        new = np.flatnonzero(rng.random(seats.size) < turnover) if turnover else seats[:0]
+        ids[new], swapped[new] = (epoch + 1) * seats.size + new, rng.permutation(swapped[new])
+        lane = seats[epoch % metric.stride :: metric.stride]
+        turns.append((ids[lane], holding[swapped[lane]]))
+    ids, held = map(np.concatenate, zip(*turns, strict=True))
+    groups = None if groups is None else groups[held]
+    payload = memoryview(randomize(metric, values[held], ids, rng.bytes(32), groups))
+    terms, mixtures = Terms.of(metric), []
+    deviation = np.sqrt(laplace_variance(float(terms.epsilon / terms.window / terms.sensitivity)))
+    for lane, _ in turns:
+        size = lane.size * metric.report_bytes
+        tally, payload = metric.oracle.tally(payload[:size], lane.size), payload[size:]
+        counted = tally[list(metric.layout.slots)]
+        noise = rng.laplace(0, deviation / np.sqrt(2), counted.size)
+        noise[1] = -noise[0] if terms.noise.mirrored else noise[1]
+        shares = terms.recover(counted + noise, lane.size)
+        added = np.full(shares.size, terms.plain_variance(lane.size))
+        measurement, devices = Measurement(lane.size, shares, added), lane.size * metric.stride
+        mixtures.append(Mixture([Part(1, metric.layout.bins, devices, terms.noise, measurement)]))
+    return mixtures
+
+
+def contrast_of(mixtures, epochs):
+    """Compare the last two periods of so many `epochs`. Any earlier ones are history."""
+    contrast, first = Contrast(), range(len(mixtures) - 2 * epochs, len(mixtures) - epochs)
+    for epoch in range(first.start, len(mixtures)):
+        contrast.add(int(epoch not in first), epoch, mixtures[epoch])
+    history = history_of(first, mixtures[0].parts[0].noise.stride, len(contrast.bins))
+    for epoch in range(max(history.start, 0), history.stop):
+        contrast.add_history(first, epoch, mixtures[epoch])
     return contrast
 
 
-def changes_of(metric, contrast):
-    readout = Readout.of(metric)
-    return changes.between(
-        *(changes.figures_in(p, readout) for p in contrast.periods()), readout.most
-    )
+def changes_of(metric, contrast, group="", fractions=()):
+    readout, edges = Readout.of(metric, group), metric.kind.quantile_edges
+    periods = contrast.periods(of_total=not group)
+    if fractions:
+        both = (changes.quantiles_in(p, readout, edges, fractions) for p in periods)
+        return changes.between(*both, np.full(len(fractions), edges[-1] - edges[0]))
+    both = (changes.figures_in(period, readout) for period in periods)
+    return changes.between(*both, readout.most)
 
 
-def alarms(found):
-    """Return how often each bin's interval missed zero."""
-    return np.mean([(each.low > 0) | (each.high < 0) for each in found], axis=0)
+def alarms(found, truth=0):
+    """Return how often each figure's interval missed the true change."""
+    return np.mean([(each.low > truth) | (each.high < truth) for each in found], axis=0)

@@ -1,5 +1,6 @@
 """`hushgram plan`: the error that a fleet will give, or the fleet that an error needs."""
 
+import math
 import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -113,6 +114,8 @@ def _rows(plan: "Plan", span: int, solved: bool) -> Iterator[tuple[str, str]]:
 
 def _figure(plan: "Plan", value: float) -> str:
     kind, unit = plan.metric.kind, plan.metric.unit
+    if math.isinf(value):
+        return "too few devices to tell"
     if kind.reading is Reading.RATES:
         return f"{value:.3g} {unit or 'events'} for each device"
     if kind.reading is Reading.NUMBER:

@@ -10,7 +10,7 @@ from hushgram_common.text.spelling import NO_TEXT
 from hushgram_server.discover.fit import Fit
 from hushgram_server.discover.listing import bins_of
 from hushgram_server.discover.sketch import Sketched
-from hushgram_server.publish.measurement import Measurement, NoiseModel
+from hushgram_server.publish.measurement import Measurement
 from hushgram_server.publish.mixture import Mixture, Part
 from hushgram_server.track.span import Span
 
@@ -58,28 +58,29 @@ class SketchSpan:
 
     def __init__(self, code: Code) -> None:
         self._code, self._sum = code, np.zeros((code.rows, CELLS))
-        self._parts: list[tuple[int, int, NoiseModel, int]] = []
+        self._turnout = Span()  # It has no bins, and keeps only who reported in which lane.
         self.devices = 0
 
     def add(self, epoch: int, part: Sketched) -> None:
         self._sum += part.sketch.steps * (part.sketch.unit * part.devices)
         self.devices += part.devices
-        self._parts.append((epoch, part.version, part.noise, part.reports))
+        self._turnout.add(epoch, _without_bins(part))
+
+    def remove(self, epoch: int, part: Sketched) -> None:
+        self._sum -= part.sketch.steps * (part.sketch.unit * part.devices)
+        self.devices -= part.devices
+        self._turnout.remove(epoch, _without_bins(part))
 
     def shares(self, texts: Sequence[bytes]) -> tuple[Floats, Floats]:
         """Return the unbiased signed shares of these different strings, and their variances."""
         fit = Fit(self._code, self._sum / self.devices, texts)
-        modelled = self._as_labels(np.append(fit.totals, 0.0))
+        modelled = self._turnout.variance_at(np.append(fit.totals, 0.0))
         of_own_devices, of_an_empty_bin = modelled[:-1] - modelled[-1], modelled[-1]
         return fit.totals, np.maximum(fit.variances, of_an_empty_bin) + np.maximum(
             of_own_devices, 0
         )
 
-    def _as_labels(self, shares: Floats) -> Floats:
-        """Return the variances that declared labels with these shares would have."""
-        span, bins, none = Span(), tuple(map(str, range(shares.size))), np.zeros(shares.size)
-        for epoch, version, noise, reports in self._parts:
-            measured = Measurement(reports, shares, none)
-            span.add(epoch, Mixture([Part(version, bins, reports * noise.stride, noise, measured)]))
-        _, estimate = span.estimate() or (None, None)
-        return none if estimate is None or estimate.variance is None else estimate.variance
+
+def _without_bins(part: Sketched) -> Mixture:
+    nothing = Measurement(part.reports, np.zeros(0), np.zeros(0))
+    return Mixture([Part(part.version, (), part.devices, part.noise, nothing)])

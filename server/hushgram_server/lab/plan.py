@@ -6,7 +6,7 @@ equally common, and shares that move too fast for the publisher to save its budg
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,8 @@ from hushgram_common.metrics import Metric
 from hushgram_server.discover.listing import caution
 from hushgram_server.publish.terms import Terms
 from hushgram_server.track.estimate import Z95
-from hushgram_server.track.readout import Readout
+from hushgram_server.track.readout import SURELY_THERE, Readout
+from hushgram_server.track.report_errors import after_undoing_groups, report_errors
 
 # How often two reports of a device's counts are of the same bin, which is mostly the blank. A third
 # by theory for the blank alone; simulation puts the whole near this.
@@ -49,8 +50,13 @@ class Plan:
         return self.devices / self.metric.stride
 
     def error(self, span: int = 1, in_group: bool = False) -> float:
-        """Return the RMSE of a figure over `span` epochs. For a mean, as a part of its range."""
-        return self._variances(even_shares(self.metric), span, in_group).deviation(self.reports)
+        """Return the RMSE of a figure over `span` epochs. For a mean, as a part of its range.
+
+        It is infinite for a group that is lost in the noise, of which readers are told nothing.
+        """
+        shares = even_shares(self.metric)
+        error = self._variances(shares, span, in_group).deviation(self.reports)
+        return error * self._for_a_noisy_size(shares, span) if in_group else error
 
     @property
     def typical_bytes(self) -> int:
@@ -80,6 +86,16 @@ class Plan:
             )
         return figure if figure <= first.most else None
 
+    def _for_a_noisy_size(self, shares: Floats, span: int) -> float:
+        """A group's figures are divided by its size. Return the RMS of the true over that size."""
+        readout = Readout.of(self.metric, self.metric.groups[0])
+        devices, publisher = self._of_bins(shares, span, readout)
+        moments = readout.moments(shares, devices / self.reports + publisher / self.reports**2)
+        relative = moments.of_size / moments.size**2
+        if relative * SURELY_THERE**2 >= 1:
+            return math.inf
+        return math.sqrt(1 + 3 * relative + 15 * relative**2)  # Its series, for a normal error.
+
     def _variances(
         self, shares: Floats, span: int, in_group: bool = False, figures: slice = slice(None)
     ) -> _Variances:
@@ -93,21 +109,21 @@ class Plan:
     def _of_bins(self, shares: Floats, span: int, readout: Readout) -> tuple[Floats, Floats]:
         """Return what the devices and the publisher add to the variance of each bin's share."""
         metric, terms = self.metric, Terms.of(self.metric)
-        if not readout.group:  # A total does not mind which group a device is sent to.
-            maps = replace(terms.noise.maps, own_group=1.0, stray_group=0.0)
-            terms = replace(terms, noise=replace(terms.noise, maps=maps))
-        lane, lasting = terms.noise.lane(shares, 1), terms.noise.lasting(shares, 1)
+        noise, stride, of_total = terms.noise, metric.stride, not readout.group
+        fresh, decoys, values = report_errors(noise, shares, of_total)
         if metric.events:  # A device has other events in each turn. Only its map lasts.
-            lasting *= _SAME_PLACE if metric.kind.reading is Reading.RATES else 1
-            lane = lasting * (metric.stride - 1)
-        fresh = np.maximum(terms.noise.variance(shares, 1) - lane - lasting, 0)
-        if metric.by and not readout.group:
-            # The readout spreads each error over all bins, but a decoy stays in its own group.
-            within = (1 - 1 / shares.size) / (1 - 1 / len(metric.kind.bins))
-            lane, lasting = lane + (within - 1) * lasting * (metric.stride - 1), within * lasting
-        of_lane, of_fleet = _mean_correlations(metric.stride, span, self.turnover)
+            same = _SAME_PLACE if metric.kind.reading is Reading.RATES else 1
+            fresh = fresh + (1 - same) * decoys + values * (1 - 1 / stride)
+            decoys, values = same * decoys, 0 * values
+        if metric.kind.reading is Reading.RATES:
+            # A device's events differ from the fleet's as one place in all of its own does. That
+            # part of the draw is no error if every device reports.
+            fresh = fresh - shares * (1 - shares) / metric.layout.cells[0].weight / stride
+        of_lane, of_fleet = _mean_correlations(stride, span, self.turnover)
+        lane, lasting = (decoys + values) * (1 - 1 / stride), decoys / stride
         devices = fresh / span + lane * of_lane + lasting * of_fleet
-        publisher = np.full(shares.size, terms.plain_variance(1) / span)
+        plain = np.full(shares.size, terms.plain_variance(1) / span)
+        publisher = after_undoing_groups(noise, plain, of_total)
         if code := metric.kind.code:  # A string has a noised cell in each row.
             publisher *= code.rows
         if not (readout.is_direct or terms.noise.mirrored):

@@ -48,7 +48,7 @@ def read_comparison(
         check_fractions(fractions)
     with sums.database.read() as session:
         check_range(served, sum(releases.count(session, served.id, each) for each in periods))
-    turnouts, devices, counted_bins, measured = yield from sums.of_periods(served, periods)
+    turnouts, devices, counted_bins, measured = yield from sums.of_periods(served, periods, group)
     reports = [turnout.total() for turnout in turnouts]
     if measured is None:
         lacking = int(devices.argmin())

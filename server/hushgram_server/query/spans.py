@@ -6,7 +6,6 @@ from hushgram_common import periods
 from hushgram_common.errors import InputError, NotFoundError
 from hushgram_common.limits import MAX_RANGE_CELLS, MAX_RANGE_EPOCHS
 from hushgram_common.releases import Release, Status
-from hushgram_server.query import strings
 from hushgram_server.query.history import known_in
 from hushgram_server.query.present import Turnout, present
 from hushgram_server.query.scheduler import Steps
@@ -41,14 +40,16 @@ def read_span(
     metric = served.metric
     _check_not_empty(served, epochs)
     if code := metric.kind.code:
-        return (yield from strings.read_span(sums.database, served, code, epochs, named))
+        return (yield from sums.of_strings(served, code, epochs, sliding, named))
     with sums.database.read() as session:
         check_range(served, stored := releases.count(session, served.id, epochs))
         counted = losses.epochs_not_lost(session, served.id, epochs)
     if sliding:
-        reports, bins, measured = yield from sums.of_sliding_span(served, epochs, sliding, stored)
+        reports, bins, measured = yield from sums.of_sliding_span(
+            served, epochs, sliding, stored, group
+        )
     else:
-        reports, bins, measured = yield from sums.of_span(served, epochs)
+        reports, bins, measured = yield from sums.of_span(served, epochs, group)
     if measured:
         published, estimate = measured
     else:  # All its epochs are repeats or empty, so it falls back on the tracker's last estimate.

@@ -21,7 +21,7 @@ from hushgram_server.query.scheduler import Steps
 from hushgram_server.store import losses, release_parts, releases, sketches
 from hushgram_server.store.catalog import Served
 from hushgram_server.store.database import Database, Session
-from hushgram_server.store.release_parts import Measured, Reports
+from hushgram_server.store.release_parts import Measured
 from hushgram_server.track.devices import epochs_to_average
 from hushgram_server.track.estimate import Estimate, project
 
@@ -41,28 +41,49 @@ def check_strings(served: Served, strings: Sequence[str]) -> None:
         raise InputError(f"name at most {limits.MAX_NAMED_STRINGS:,} strings in one query")
 
 
-def read_span(
-    database: Database, served: Served, code: Code, epochs: range, named: Sequence[str]
-) -> Steps[Release]:
-    """Measure the `named` strings over a span, or else all that it or the newest release lists."""
-    with database.read() as session:
-        turnouts = _turnouts(session, served, epochs)
-        counted = losses.epochs_not_lost(session, served.id, epochs)
-        listed = dict.fromkeys(sketches.listing_at(session, served.id, served.readable).texts)
-    span, reports = SketchSpan(code), Counter[int]()
-    for epoch, own in reversed(turnouts.items()):
-        reports.update(own)
-        with database.read() as session:  # A long transaction would let SQLite's log grow.
-            listed |= dict.fromkeys(_add(span, session, served, epoch))
-        if len(epochs) > _EPOCHS_IN_ONE_STEP:
-            yield
-    texts = list(listed)[:_MOST_FITTED]
-    counted = epochs_to_average(reports.total(), len(turnouts), counted)
-    turnout = Turnout.of(served.versions, dict(sorted(reports.items())), counted)
-    bins, published, estimate = _figures(span, code, texts, named)
-    readout = served.versions.readout(bins, "")
-    release = present(served.metric, epochs, Status.SPAN, readout, published, estimate, turnout)
-    return replace(release, bins=tuple(named) or release.bins)
+class SpanOfSketches:
+    """A `RunningSum` of sketches, with the strings that its releases list."""
+
+    def __init__(self, database: Database, code: Code, start: int) -> None:
+        self.epochs, self.releases = range(start, start), 0
+        self._database, self._code = database, code
+        self._span, self._reports = SketchSpan(code), Counter[int]()
+        self._listed: dict[bytes, tuple[int, int]] = {}  # Its newest epoch, and its place there.
+
+    def move(self, served: Served, to: range) -> Steps[None]:
+        with self._database.read() as session:
+            arriving = release_parts.turnouts(session, served.id, range(self.epochs.stop, to.stop))
+            leaving = release_parts.turnouts(session, served.id, range(self.epochs.start, to.start))
+            for epoch, reports in leaving.items():
+                self.releases -= 1
+                self._reports -= Counter(reports)
+                for part in sketches.of(session, served, epoch):
+                    self._span.remove(epoch, part)
+        self._listed = {text: seen for text, seen in self._listed.items() if seen[0] in to}
+        for epoch, reports in arriving.items():
+            self.releases += 1
+            self._reports.update(reports)
+            with self._database.read() as session:  # A long transaction lets SQLite's log grow.
+                texts = _add(self._span, session, served, epoch)
+            self._listed |= {text: (epoch, place) for place, text in enumerate(texts)}
+            if len(arriving) > _EPOCHS_IN_ONE_STEP:
+                yield
+        self.epochs = to
+
+    def release(self, served: Served, named: Sequence[str]) -> Release:
+        """Measure the `named` strings, or else all that the span or the newest release lists."""
+        epochs, listed = self.epochs, self._listed
+        with self._database.read() as session:
+            counted = losses.epochs_not_lost(session, served.id, epochs)
+            newest = sketches.listing_at(session, served.id, served.readable).texts
+        own = sorted(listed, key=lambda text: (-listed[text][0], listed[text][1]))
+        texts = list(dict.fromkeys([*newest, *own]))[:_MOST_FITTED]
+        counted = epochs_to_average(self._reports.total(), self.releases, counted)
+        turnout = Turnout.of(served.versions, dict(sorted(self._reports.items())), counted)
+        bins, published, estimate = _figures(self._span, self._code, texts, named)
+        readout = served.versions.readout(bins, "")
+        release = present(served.metric, epochs, Status.SPAN, readout, published, estimate, turnout)
+        return replace(release, bins=tuple(named) or release.bins)
 
 
 def restate(session: Session, served: Served, release: Release, named: Sequence[str]) -> Release:
@@ -88,7 +109,8 @@ def measured_alike(
 ) -> Iterator[Measured]:
     """Measure each epoch for the strings that are listed now, so that any two can be compared."""
     with database.read() as session:
-        turnouts = _turnouts(session, served, epochs)
+        count_releases(session, served, epochs)
+        turnouts = release_parts.turnouts(session, served.id, epochs)
         listing = sketches.listing_at(session, served.id, served.readable)
     bins = listing.bins
     for epoch, turnout in turnouts.items():
@@ -98,13 +120,14 @@ def measured_alike(
         yield Measured(epoch, turnout, bins, Mixture(parts) if parts else None)
 
 
-def _turnouts(session: Session, served: Served, epochs: range) -> dict[int, Reports]:
-    if releases.count(session, served.id, epochs) > limits.MAX_TEXT_SPAN_EPOCHS:
+def count_releases(session: Session, served: Served, epochs: range) -> int:
+    """Refuse a range whose sketches would take too long to read."""
+    if (count := releases.count(session, served.id, epochs)) > limits.MAX_TEXT_SPAN_EPOCHS:
         raise InputError(
             f'metric "{served.metric.name}": that range has too many epochs; '
             f"ask for {limits.MAX_TEXT_SPAN_EPOCHS:,} at most"
         )
-    return release_parts.turnouts(session, served.id, epochs)
+    return count
 
 
 def _add(span: SketchSpan, session: Session, served: Served, epoch: int) -> list[bytes]:

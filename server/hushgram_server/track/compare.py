@@ -2,37 +2,42 @@
 
 A device's decoys and values repeat for as long as it stays. If all devices stay, those errors
 cancel between the periods. If none does, they average out within each. In between they do neither.
-So the error is the largest that any turnover gives, of those that the measurements leave possible.
+So the error depends on the turnover, which is estimated from the periods and from those before.
 """
 
 import math
 from collections import defaultdict
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from hushgram_common.arrays import Floats, Ints
+from hushgram_common.arrays import Floats
 from hushgram_common.bins import Bins, union
 from hushgram_server.publish.mixture import Mixture, Part, sum_by_name
 from hushgram_server.track.estimate import LEAST_VARIANCE, hedge
+from hushgram_server.track.report_errors import after_undoing_groups, report_errors
+from hushgram_server.track.survival import SURVIVALS, Evidence, Posterior
 
 BEFORE, AFTER = 0, 1
+_ALL, _ACROSS = 0, 1
 
-# The part of the devices that is still there one stride later. The first is a fleet drawn afresh.
-_SURVIVALS = np.append(0.0, 1 - np.geomspace(0.8, 1e-4, 17))
-_TELLING_BINS = 32  # The largest ones. They show the turnover best, and bound the memory.
-# Neighbouring differences share a measurement, and bins share their sum, so they say less than
-# independent ones would.
-_WORTH_OF_A_DIFFERENCE = 0.6
-# In log-likelihood under the best. It is chosen by simulation: at 2, short strides saw too few real
-# changes.
-_RULED_OUT = 0.8
-_MOVING = 3.0  # Standard deviations by which differences exceed all noise if the shares move.
+# Enough history to tell the turnover well: differences between a bin's turns, and at most epochs.
+_ENOUGH_DIFFERENCES, _MOST_HISTORY = 1_000, 256
+_REAL_CHANGE = 3.0  # In standard deviations.
 
 
 class PeriodShares(NamedTuple):
     signed: Floats
     variance: Floats  # Its part of the difference's, as if the periods were independent.
+
+
+def history_of(first: range, stride: int, bins: int) -> range:
+    """Return the epochs before the `first` period that are worth reading for the turnover."""
+    differences = (len(first) - stride) * (bins - 1)
+    wanted = _ENOUGH_DIFFERENCES // differences - 1 if differences > 0 else 0
+    periods = min(max(wanted, 0), _MOST_HISTORY // len(first))
+    return range(first.start - periods * len(first), first.start)
 
 
 class Contrast:
@@ -49,13 +54,24 @@ class Contrast:
                 self.bins = union(self.bins, part.bins)
             self._versions[part.version].add(period, epoch, part)
 
+    def add_history(self, first: range, epoch: int, mixture: Mixture) -> None:
+        """Add an epoch from before the `first` period, once both periods are in.
+
+        It shows only the turnover. History is cut into periods as long as that one, since shares
+        are taken to stand still for no longer.
+        """
+        for part in mixture.parts:
+            if version := self._versions.get(part.version):
+                version.evidence.add((epoch - first.start) // len(first), epoch, part)
+
     def devices(self) -> Floats:
         return sum((version.devices for version in self._versions.values()), np.zeros(2))
 
-    def periods(self) -> tuple[PeriodShares, PeriodShares]:
-        return self._period(BEFORE), self._period(AFTER)
+    def periods(self, of_total: bool = False) -> tuple[PeriodShares, PeriodShares]:
+        """A split's variances are those for reading its groups, or else its total."""
+        return self._period(BEFORE, of_total), self._period(AFTER, of_total)
 
-    def _period(self, period: int) -> PeriodShares:
+    def _period(self, period: int, of_total: bool) -> PeriodShares:
         devices = self.devices()
         versions = [each for each in self._versions.values() if each.devices[period]]
         counts = ((each.bins, each.counts[period]) for each in versions)
@@ -64,7 +80,7 @@ class Contrast:
             np.zeros(len(self.bins)),
         )
         for version in versions:
-            own, sampling = version.variance(period, devices)
+            own, sampling = version.variance(period, devices, of_total)
             # Each version's share of the fleet is estimated too, which adds variance.
             shares = sum_by_name(self.bins, [(version.bins, version.shares(period))])
             variance += (np.clip(shares, 0, 1) - np.clip(signed, 0, 1)) ** 2 * sampling
@@ -83,7 +99,7 @@ class _VersionInPeriods:
         self.devices, self._reports, self._squared_weights = np.zeros((3, 2))
         self.counts, self._added_variance = np.zeros((2, 2, len(part.bins)))
         self._in_lanes, self._in_fleet = _Overlap(part.noise.stride), _Overlap(part.noise.stride)
-        self._evidence = _TurnoverEvidence(part)
+        self.evidence = Evidence(part)
 
     def add(self, period: int, epoch: int, part: Part) -> None:
         devices, measured = float(part.devices), part.measurement
@@ -95,28 +111,61 @@ class _VersionInPeriods:
         self._added_variance[period] += devices**2 * measured.added_variance
         self._in_lanes.add(period, epoch, lane, weight)
         self._in_fleet.add(period, epoch, 0, weight)
-        self._evidence.add(period, epoch, part)
+        self.evidence.add(period, epoch, part)
 
     def shares(self, period: int) -> Floats:
         return np.asarray(self.counts[period] / self.devices[period])
 
-    def variance(self, period: int, devices: Floats) -> tuple[Floats, float]:
+    def variance(self, period: int, devices: Floats, of_total: bool) -> tuple[Floats, float]:
         """Return the variance of the counts, and what sampling adds for each unit among devices."""
-        noise, stride, signs = self._noise, self._noise.stride, np.array([-1, 1]) / devices
-        possible = self._evidence.possible()
-        alone = self._squared_weights @ signs**2
-        of_decoys = self._in_lanes.of(signs)[possible] / alone
+        noise, signs = self._noise, np.array([-1, 1]) / devices
+        squared, shares = self._squared_weights[period], self._hedged(period)
+        scale = squared / (self._squared_weights @ signs**2)
+        of_decoys = scale * self._in_lanes.of(signs)
         # The lanes' values add up to the fleet's, so their errors oppose one another.
-        of_values = of_decoys - self._in_fleet.of(signs)[possible] / alone / stride
+        of_values = of_decoys - scale * self._in_fleet.of(signs) / noise.stride
 
-        shares, squared = (
-            hedge(self.shares(period), self._reports[period]),
-            self._squared_weights[period],
+        def repeated(terms: int, decoys: Floats, values: Floats) -> Floats:
+            return np.asarray(
+                np.outer(of_decoys[terms], decoys) + np.outer(of_values[terms], values)
+            )
+
+        fresh, decoys, values = report_errors(noise, shares, of_total)
+        variances = repeated(_ALL, decoys, values)
+        # A device that changed its value has another decoy too, so its errors do not cancel.
+        variances -= repeated(_ACROSS, *self._of_movers(period))
+        # Changes that balance out cannot be seen, so the least is that of a fleet drawn afresh.
+        variance = self._posterior.cautious(np.maximum(variances, variances[0]))
+        variance += fresh * squared + after_undoing_groups(
+            noise, self._added_variance[period], of_total
         )
-        decoys, values = noise.decoys_and_values(shares)
-        repeated = np.max(np.outer(of_decoys, decoys) + np.outer(of_values, values), axis=0)
-        variance = (noise.fresh(shares, 1) + repeated) * squared + self._added_variance[period]
-        return variance, float(of_values.max() * squared)
+        sampling = np.maximum(of_values[_ALL], of_values[_ALL][0])
+        return variance, self._posterior.cautious(sampling[:, None]).item()
+
+    @cached_property
+    def _posterior(self) -> Posterior:
+        return self.evidence.posterior()
+
+    def _hedged(self, period: int) -> Floats:
+        return hedge(self.shares(period), self._reports[period])
+
+    def _of_movers(self, period: int) -> tuple[Floats, Floats]:
+        """Return `decoys_and_values` for the devices that must have changed their value."""
+        nothing = np.zeros(len(self.bins))
+        if not self.devices.all():
+            return nothing, nothing
+        variance = sum(
+            self._noise.variance(self._hedged(each), self._reports[each])
+            + self._added_variance[each] / self.devices[each] ** 2
+            for each in (BEFORE, AFTER)
+        )
+        excess = self.shares(period) - self.shares(1 - period)
+        excess[excess**2 < _REAL_CHANGE**2 * variance] = 0
+        moved = min(max(excess[excess > 0].sum(), -excess[excess < 0].sum()), 1)
+        if not moved:
+            return nothing, nothing
+        decoys, _ = self._noise.decoys_and_values(np.maximum(excess, 0) / moved)
+        return moved * decoys, np.maximum(excess, 0) / self._noise.maps.members
 
 
 class _Overlap:
@@ -124,63 +173,20 @@ class _Overlap:
 
     def __init__(self, stride: int) -> None:
         self._stride = stride
-        self._sums = np.zeros((2, 2, _SURVIVALS.size))  # By the periods of the two.
+        self._sums = np.zeros((2, 2, SURVIVALS.size))  # By the periods of the two.
         self._carried: dict[int, tuple[int, Floats]] = defaultdict(
-            lambda: (0, np.zeros((2, _SURVIVALS.size)))
+            lambda: (0, np.zeros((2, SURVIVALS.size)))
         )
 
     def add(self, period: int, epoch: int, lane: int, weight: float) -> None:
         last, carried = self._carried[lane]
-        carried *= _SURVIVALS ** (abs(epoch - last) / self._stride)
+        carried *= SURVIVALS ** (abs(epoch - last) / self._stride)
         self._sums[period] += 2 * weight * carried
         self._sums[period, period] += weight**2
         carried[period] += weight
         self._carried[lane] = epoch, carried
 
     def of(self, signs: Floats) -> Floats:
-        return np.asarray(np.einsum("a,b,abs->s", signs, signs, self._sums))
-
-
-class _TurnoverEvidence:
-    """The likelihood of each rate in `_SURVIVALS`.
-
-    A lane's shares differ from those of its last turn by fresh noise, and by more if devices left.
-    """
-
-    def __init__(self, first: Part) -> None:
-        measured, noise = first.measurement, first.noise
-        self._stride = noise.stride
-        self._telling = np.argsort(-measured.shares)[
-            : max(min(_TELLING_BINS, len(first.bins) - 1), 1)
-        ]
-        shares = hedge(measured.shares, measured.reports)
-        self._fresh = noise.fresh(shares, 1)[self._telling]
-        self._repeated = (noise.lane(shares, 1) + noise.lasting(shares, 1))[self._telling]
-        self._last: dict[int, tuple[tuple[int, int], Floats, Floats, float]] = {}
-        self._log_likelihoods = np.zeros(_SURVIVALS.size)
-        self._differences, self._scores = 0, 0.0  # The squared scores, for a fleet drawn afresh.
-
-    def add(self, period: int, epoch: int, part: Part) -> None:
-        measured, lane = part.measurement, epoch % self._stride
-        shares, each = measured.shares[self._telling], 1 / measured.reports
-        fresh = self._fresh * each + measured.added_variance[self._telling]
-        last = self._last.get(lane)
-        self._last[lane] = (period, epoch), shares, fresh, each
-        if last is None or last[0] != (period, epoch - self._stride):
-            return
-        _, last_shares, last_fresh, last_each = last
-        renewed = each + last_each - 2 * _SURVIVALS * math.sqrt(each * last_each)
-        variances = fresh + last_fresh + np.outer(renewed, self._repeated) + LEAST_VARIANCE
-        scores = (shares - last_shares) ** 2 / variances
-        self._log_likelihoods -= _WORTH_OF_A_DIFFERENCE * (scores + np.log(variances)).sum(1) / 2
-        self._differences += shares.size
-        self._scores += scores[0].sum()
-
-    def possible(self) -> Ints:
-        """Return the places in `_SURVIVALS` that the measurements do not rule out."""
-        worth = _WORTH_OF_A_DIFFERENCE * self._differences
-        moves = worth > 0 and self._scores / self._differences > 1 + _MOVING * math.sqrt(2 / worth)
-        # Shares that really move look like turnover, so then they rule nothing out.
-        possible = moves | (self._log_likelihoods >= self._log_likelihoods.max() - _RULED_OUT)
-        possible[0] = True  # A device that changes its value is as good as a new one.
-        return np.flatnonzero(possible)
+        """Return the signed sums of `_ALL` pairs, and of those `_ACROSS` the two periods."""
+        signed = np.outer(signs, signs)[:, :, None] * self._sums
+        return np.array([signed.sum(axis=(0, 1)), signed[BEFORE, AFTER] + signed[AFTER, BEFORE]])

@@ -7,15 +7,20 @@ import numpy as np
 
 from hushgram_common.arrays import Floats
 
+_STEPS = np.arange(4) / 4  # The places in each bucket at which the noise is worked out.
+
 
 class Cumulative:
     def __init__(self, shares: Floats, free: Floats) -> None:
         """`shares` are the buckets', and signed. `free` has their variances, and then those of all
         other bins, from `before_fixing_the_sum`."""
-        self._left, self._of_left = _running_sum(shares), _running_sum(free[: shares.size])
-        self._of_all = free.sum()
+        own = free[: shares.size]
+        self._left, self._of_all = _running_sum(shares), free.sum()
+        self._of_left = _between_edges(_running_sum(own))
+        # A bucket that a place cuts in two adds less variance than two separate parts would.
+        self._of_cut = np.append(np.outer(own, _STEPS * (1 - _STEPS)), 0)
         self.total = float(self._left[-1])
-        self.variance_of_total = float(self._of_left[-1] * (1 - self._of_left[-1] / self._of_all))
+        self.variance_of_total = float(own.sum() * (1 - own.sum() / self._of_all))
 
     def place(self, fraction: float) -> float:
         """Return the quantile, as if values were spread evenly inside each bucket."""
@@ -27,15 +32,20 @@ class Cumulative:
     def reach(self, fraction: float, deviations: float) -> tuple[float, float]:
         """Return the first and the last place that the noise leaves possible, by Fieller's method.
 
-        With sums L and R of the shares on its two sides, an edge is under the quantile if
+        With sums L and R of the shares on its two sides, a place is under the quantile if
         (1 - fraction) L - fraction R is negative. That is linear, however uncertain L + R is.
         """
         fraction, of_left = _off_the_ends(fraction), self._of_left
-        excess = self._left - fraction * self.total
+        excess = _between_edges(self._left) - fraction * self.total
         squares = (1 - fraction) ** 2 * of_left + fraction**2 * (of_left[-1] - of_left)
-        variance = squares - (of_left - fraction * of_left[-1]) ** 2 / self._of_all
+        variance = squares - self._of_cut - (of_left - fraction * of_left[-1]) ** 2 / self._of_all
         margin = deviations * np.sqrt(np.maximum(variance, 0))
-        return _first_zero(excess + margin), excess.size - 1 - _first_zero((margin - excess)[::-1])
+        last = excess.size - 1 - _first_zero((margin - excess)[::-1])
+        return _first_zero(excess + margin) / _STEPS.size, last / _STEPS.size
+
+
+def _between_edges(curve: Floats) -> Floats:
+    return np.append(curve[:-1, None] + np.outer(np.diff(curve), _STEPS), curve[-1])
 
 
 def _running_sum(values: Floats) -> Floats:
@@ -48,6 +58,6 @@ def _off_the_ends(fraction: float) -> float:
 
 
 def _first_zero(curve: Floats) -> float:
-    """Return the place where a curve over the edges first rises to zero. Its end is above zero."""
-    edge = int(np.argmax(curve >= 0))
-    return edge - float(curve[edge] / (curve[edge] - curve[edge - 1])) if edge else 0.0
+    """Return the fractional index at which a curve that ends above zero first reaches it."""
+    index = int(np.argmax(curve >= 0))
+    return index - float(curve[index] / (curve[index] - curve[index - 1])) if index else 0.0

@@ -13,6 +13,7 @@ from hushgram_common.arrays import Floats
 from hushgram_common.bins import Bins, union
 from hushgram_server.publish.mixture import Mixture, Part, sum_by_name
 from hushgram_server.track.estimate import LEAST_VARIANCE, Estimate, hedge, project
+from hushgram_server.track.report_errors import after_undoing_groups, report_errors
 
 
 class Span:
@@ -39,8 +40,11 @@ class Span:
                 del self._versions[key]
                 self.bins = union(*(each.bins for each in self._versions.values()))
 
-    def estimate(self) -> tuple[Floats, Estimate] | None:
-        """Return the unbiased signed shares, and the nearest histogram with its intervals."""
+    def estimate(self, of_total: bool = False) -> tuple[Floats, Estimate] | None:
+        """Return the unbiased signed shares, and the nearest histogram with its intervals.
+
+        A split's variances are those for reading its groups, or else its total.
+        """
         versions = self._versions.values()
         if not versions:
             return None
@@ -48,7 +52,8 @@ class Span:
         signed = sum_by_name(self.bins, ((each.bins, each.counts) for each in versions)) / devices
         variance, decoy_deviation = np.zeros((2, len(self.bins)))
         for version in versions:
-            unrelated, decoys = version.variances()
+            unrelated, decoys = version.variances(version.counts / version.devices, of_total)
+            unrelated += version.added_variance(of_total)
             variance += sum_by_name(self.bins, [(version.bins, unrelated)])
             # A device takes its map along to its next version, so these errors can add up.
             decoy_deviation += sum_by_name(self.bins, [(version.bins, np.sqrt(decoys))])
@@ -58,6 +63,13 @@ class Span:
         variance = (variance + decoy_deviation**2) / devices**2 + LEAST_VARIANCE
         shares = project(signed, variance)
         return signed, Estimate.of(shares, signed, variance, drift=np.zeros_like(signed))
+
+    def variance_at(self, shares: Floats) -> Floats:
+        """Return what the devices would add to any bins that had these shares in every version."""
+        versions = self._versions.values()
+        unrelated, decoys = np.stack([each.variances(shares, False) for each in versions], axis=1)
+        variance = unrelated.sum(axis=0) + np.sqrt(decoys).sum(axis=0) ** 2
+        return np.asarray(variance / sum(each.devices for each in versions) ** 2 + LEAST_VARIANCE)
 
 
 class _VersionInSpan:
@@ -78,13 +90,15 @@ class _VersionInSpan:
         self._squared_weights += sign * weight**2
         self._lane_weights[epoch % self._noise.stride] += sign * weight
 
-    def variances(self) -> tuple[Floats, Floats]:
-        """Return the variance of the counts but for the decoys, and that of the decoys."""
+    def variances(self, shares: Floats, of_total: bool) -> tuple[Floats, Floats]:
+        """Return what devices add to the counts' variance: all but the decoys, and the decoys."""
         noise, by_lane = self._noise, self._squared_by_lane()
-        shares = hedge(self.counts / self.devices, reports=self.devices**2 / by_lane)
-        decoys, values = noise.decoys_and_values(shares)
-        fresh = noise.fresh(shares, 1) * self._squared_weights + self._added_variance
-        return fresh + values * self.sampling(), decoys * by_lane
+        shares = hedge(shares, reports=self.devices**2 / by_lane)
+        fresh, decoys, values = report_errors(noise, shares, of_total)
+        return fresh * self._squared_weights + values * self.sampling(), decoys * by_lane
+
+    def added_variance(self, of_total: bool) -> Floats:
+        return after_undoing_groups(self._noise, self._added_variance, of_total)
 
     def sampling(self) -> float:
         """Return the variance from sampling by lane, per unit of variance among devices."""
