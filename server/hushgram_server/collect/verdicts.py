@@ -41,10 +41,7 @@ def retired(name: str, version: int) -> Verdict:
 
 
 def unknown_version(name: str) -> Verdict:
-    detail = (
-        f'the server defines metric "{name}" differently; start it with this metrics.toml (for an '
-        "app on hushgram 0.1, add decoys = 0, and levels = 2 to a mean)"
-    )
+    detail = f'the server defines metric "{name}" differently; start it with this metrics.toml'
     return Verdict(ReceiptStatus.WRONG_FINGERPRINT, detail)
 
 

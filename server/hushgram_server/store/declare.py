@@ -6,16 +6,17 @@ newer than this one. Only `retire` does.
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 
 from hushgram_common import limits
 from hushgram_common.errors import InputError
 from hushgram_common.fingerprint import fingerprint
 from hushgram_common.metrics import Metric
-from hushgram_common.metrics_file import find_metric
 from hushgram_server.store import catalog, losses
 from hushgram_server.store.catalog import SETTINGS, Catalog, Served, newest_open
 from hushgram_server.store.database import Database, Session
+from hushgram_server.store.first_release import with_fewer_labels
 from hushgram_server.store.schema import lock_all
 
 _log = logging.getLogger(__name__)
@@ -52,21 +53,33 @@ def declare(database: Database, metrics: Mapping[str, Metric], now: float) -> No
         _log.warning(message, extra={"fields": {"metric": name}})
 
 
-def retire(database: Database, name: str, numbers: Sequence[int]) -> list[int]:
-    """Refuse further uploads under these versions, or with none given, under all of them."""
+def adopt(database: Database, catalog: Catalog, metric_id: int, sent: bytes) -> Served:
+    """Add the version that an app built on the first release has sent, and read the metric again.
+
+    The file declares that version too. It waits for its first upload, so that readers of a fleet
+    without such apps never see it.
+    """
     with database.write() as session:
-        lock_all(session)
-        served = find_metric(Catalog().all(session), name)
-        known = served.versions.by_number
-        for number in (number for number in numbers if number not in known):
-            raise InputError(
-                f'metric "{name}" has no version {number}; '
-                f"`hushgram query {name} --versions` lists them"
-            )
-        chosen = sorted(set(numbers or known))
-        for number in chosen:
-            _set_retired(session, served.id, number, True)
-    return chosen
+        served = catalog.locked(session, metric_id)
+        versions = served.versions
+        if sent not in versions.by_fingerprint and (old := versions.first_release().get(sent)):
+            with suppress(InputError):  # Past a limit, the version stays unknown.
+                _adopt(session, served, old)
+    with database.read() as session:
+        return catalog.one(session, metric_id)
+
+
+def _adopt(session: Session, served: Served, old: Metric) -> None:
+    known = served.versions.by_fingerprint
+    if (version := known.get(fingerprint(old))) is None:
+        _check_limits(served, old, number := len(served.versions.by_number) + 1)
+        _add_version(session, served.id, number, old)
+        _log.info("accepting a first-release version", extra={"fields": {"metric": old.name}})
+    else:
+        number = version.number
+    for alias in (mark for _, mark in with_fewer_labels(old) if mark not in known):
+        session.execute("INSERT INTO aliases VALUES (?, ?, ?)", served.id, alias, number)
+    _revise(session, served.id)
 
 
 def _add(session: Session, metric_id: int, metric: Metric, now: float, open_since: float) -> None:
@@ -93,7 +106,7 @@ def _redeclare(session: Session, served: Served, metric: Metric) -> None:
     if number not in versions:
         _add_version(session, served.id, number, metric)
     catalog.update(session, served.id, current_version=number, settings=_settings(metric))
-    _set_retired(session, served.id, number, False)
+    set_retired(session, served.id, number, False)
 
 
 def _check_same_question(old: Metric, new: Metric) -> None:
@@ -129,9 +142,14 @@ def _add_version(session: Session, metric_id: int, number: int, metric: Metric) 
     )
 
 
-def _set_retired(session: Session, metric_id: int, number: int, retired: bool) -> None:
+def set_retired(session: Session, metric_id: int, number: int, retired: bool) -> None:
     sql = "UPDATE versions SET retired = ? WHERE metric = ? AND version = ?"
     session.execute(sql, int(retired), metric_id, number)
+    _revise(session, metric_id)
+
+
+def _revise(session: Session, metric_id: int) -> None:
+    """Make every process read the metric's versions again."""
     session.execute("UPDATE metrics SET revision = revision + 1 WHERE id = ?", metric_id)
 
 

@@ -12,6 +12,7 @@ from hushgram_common.limits import MAX_FOUND_STRINGS
 from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import parse_resolved
 from hushgram_server.store.database import Session
+from hushgram_server.store.first_release import readings
 from hushgram_server.track.readout import Readout, shown_bins
 
 _READOUTS_KEPT = 16
@@ -40,6 +41,7 @@ class Versions:
     groups: Bins
     most_bins: int  # An upper bound on the bins of one release.
     readout: Callable[[Bins, str], Readout]  # Takes a release's bins and a group, and is cached.
+    first_release: Callable[[], Mapping[bytes, Metric]]  # Its readings of the live ones, cached.
 
     @property
     def live(self) -> list[Version]:
@@ -96,6 +98,9 @@ def _versions(
         groups=union(*(metric.groups for metric in metrics.values())),
         most_bins=len(cells) + (MAX_FOUND_STRINGS if kind.code else 0),
         readout=_cached_readouts(kind, cells, order=union(*shown.values())),
+        first_release=functools.cache(
+            lambda: readings(each.metric for each in by_number.values() if not each.retired)
+        ),
     )
 
 

@@ -4,17 +4,17 @@ Format 1 let labels be appended within a `capacity`. Each length of the list tha
 for becomes a version. Apps with any other length go on counting in the next longer one.
 """
 
-import hashlib
 import json
 from bisect import bisect_left
 
 import numpy as np
 
-from hushgram_common.fingerprint import FINGERPRINT_BYTES, encode_field, fields, fingerprint
+from hushgram_common.fingerprint import fingerprint
 from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import parse_metric
 from hushgram_server.publish.packing import pack
 from hushgram_server.store.database import Session
+from hushgram_server.store.first_release import with_fewer_labels
 
 BEFORE = {
     "metrics": """(
@@ -125,14 +125,9 @@ def _fill_version(
 
 
 def _fill_aliases(session: Session, metric_id: int, metric: Metric, sizes: list[int]) -> None:
-    """The labels come last in a fingerprint, so one pass gives that of each shorter list."""
-    labels = metric.table.get("labels", ())
-    hashed = list(map(encode_field, fields(metric)))
-    digest = hashlib.sha256(b"".join(hashed[: len(hashed) - len(labels)]))
-    for size, label in enumerate(labels, start=len(metric.kind.bins) - len(labels) + 1):
-        digest.update(encode_field(label))
+    for size, alias in with_fewer_labels(metric):
         if size not in sizes:
-            alias, version = digest.digest()[:FINGERPRINT_BYTES], bisect_left(sizes, size) + 1
+            version = bisect_left(sizes, size) + 1
             session.execute("INSERT INTO aliases VALUES (?, ?, ?)", metric_id, alias, version)
 
 

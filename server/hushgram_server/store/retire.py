@@ -1,0 +1,70 @@
+"""Stops accepting versions of a metric, and says how much of the fleet that cuts off."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hushgram_common.clock import format_time, to_datetime
+from hushgram_common.errors import InputError
+from hushgram_common.metrics_file import find_metric
+from hushgram_server.store.catalog import Catalog, Served
+from hushgram_server.store.database import Database, Session
+from hushgram_server.store.declare import set_retired
+from hushgram_server.store.schema import lock_all
+
+LARGE_SHARE = 0.1  # Users of old apps differ from the rest, so losing more would move the figures.
+
+_REPORTS = """(SELECT epoch, version, reports FROM parts WHERE metric = ?
+    UNION ALL SELECT epoch, version, reports FROM tallies WHERE metric = ?) AS counted"""
+
+
+class Retirement(NamedTuple):
+    numbers: list[int]
+    share: float  # Of the devices that reported under any accepted version,
+    since: int | None  # from this Unix time on. None if there is no report.
+
+    @property
+    def versions(self) -> str:
+        return f"version{'s' * (len(self.numbers) > 1)} {', '.join(map(str, self.numbers))}"
+
+    @property
+    def cost(self) -> str:
+        if self.since is None:
+            return "no device, as far as the store knows"
+        since = format_time(to_datetime(self.since))
+        return f"{self.share:.1%} of the devices that reported since {since}"
+
+
+def retire(database: Database, name: str, numbers: Sequence[int], *, force: bool) -> Retirement:
+    """Refuse further uploads under these versions, or with none given, under all of them."""
+    with database.write() as session:
+        lock_all(session)
+        served = find_metric(Catalog().all(session), name)
+        known = served.versions.by_number
+        for number in (number for number in numbers if number not in known):
+            raise InputError(
+                f'metric "{name}" has no version {number}; '
+                f"`hushgram query {name} --versions` lists them"
+            )
+        retirement = _weigh(session, served, sorted(set(numbers or known)))
+        if retirement.share > LARGE_SHARE and not force:
+            raise InputError(
+                f'retiring {retirement.versions} of "{name}" would cut off {retirement.cost}; '
+                f"wait until that is {LARGE_SHARE:.0%} or less, or add --force"
+            )
+        for number in retirement.numbers:
+            set_retired(session, served.id, number, True)
+    return retirement
+
+
+def _weigh(session: Session, served: Served, numbers: list[int]) -> Retirement:
+    """Look back from the newest report for one stride, in which every device has had a turn."""
+    live = {version.number: version.metric.stride for version in served.versions.live}
+    ((newest,),) = session.execute(f"SELECT MAX(epoch) FROM {_REPORTS}", served.id, served.id)
+    first = (newest or 0) - max(live.values(), default=0)
+    rows = session.execute(
+        f"SELECT version, SUM(reports) FROM {_REPORTS} WHERE epoch >= ? GROUP BY version",
+        *(served.id, served.id, first),
+    )
+    shares = served.versions.fleet_shares({n: int(reports) for n, reports in rows if n in live})
+    since = served.metric.epochs.start(first) if shares else None
+    return Retirement(numbers, sum(shares.get(number, 0.0) for number in numbers), since)
