@@ -6,9 +6,10 @@ Both transports use it: a device's own, and grpcio for readers and gateways.
 import os
 import re
 
-from hushgram_common.errors import InputError
+from hushgram_common.errors import AccessError, InputError, argument
 
 NO_ANSWER = "no answer in time; check the address and the network"
+GIVE_CA = f"if it uses TLS, give its CA {argument('ca')}"
 
 
 def bearer(token: str) -> str:
@@ -38,10 +39,14 @@ def diagnose(error: str, host: str) -> str:
     if re.search("hostname verification|peer name|(hostname|address) mismatch", text):
         return f"its certificate does not name {host}; use a name that it lists"
     if "certificate_verify_failed" in text:
-        return "its certificate is expired or not trusted; give the CA that signed it (--ca)"
+        return f"its certificate is expired or not trusted; give the signing CA {argument('ca')}"
     if re.search("wrong_version_number|record_layer_failure", text):
         return "it does not speak TLS; leave out the CA, or give the server a certificate"
     return one_line(error)
+
+
+def denied(reason: str) -> AccessError:
+    return AccessError(f"{one_line(reason)} {argument('token')}")
 
 
 def one_line(text: str) -> str:

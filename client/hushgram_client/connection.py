@@ -2,16 +2,15 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 import grpc
 
-from hushgram_client.access import NO_ANSWER, bearer, diagnose, read_ca
+from hushgram_client.access import GIVE_CA, NO_ANSWER, bearer, denied, diagnose, read_ca
 from hushgram_common.addresses import Address, is_loopback
 from hushgram_common.channels import open_channel
 from hushgram_common.errors import (
-    AccessError,
     HushgramError,
     InputError,
     NotFoundError,
@@ -20,11 +19,11 @@ from hushgram_common.errors import (
 from hushgram_common.upload_codec import UPLOAD_METHOD, decode_receipt, encode_upload
 from hushgram_common.uploads import Receipt, Upload
 
-_FINAL_ERRORS: dict[grpc.StatusCode, type[HushgramError]] = {
+_FINAL_ERRORS: dict[grpc.StatusCode, Callable[[str], HushgramError]] = {
     grpc.StatusCode.INVALID_ARGUMENT: InputError,
     grpc.StatusCode.NOT_FOUND: NotFoundError,
-    grpc.StatusCode.UNAUTHENTICATED: AccessError,
-    grpc.StatusCode.PERMISSION_DENIED: AccessError,
+    grpc.StatusCode.UNAUTHENTICATED: denied,
+    grpc.StatusCode.PERMISSION_DENIED: denied,
 }
 
 
@@ -63,7 +62,7 @@ class Connection:
             return NO_ANSWER
         text = details.lower()
         if "failed to connect" in text and "refused" not in text and not self._uses_tls:
-            return "it hung up on a plaintext call; if it uses TLS, give its CA (--ca)"
+            return f"it hung up on a plaintext call; {GIVE_CA}"
         return diagnose(details, self.address.host) or code.name
 
     def close(self) -> None:

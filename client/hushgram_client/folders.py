@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
-from hushgram_common.errors import InputError
+from hushgram_common.errors import InputError, argument
 from hushgram_common.metrics import Metric
 
 
@@ -23,7 +23,7 @@ def find_folders(
     if len(apps) != 1 or (app := apps.pop()) is None:
         raise InputError(
             'the device has no folder for its state; put app = "NAME" at the top of metrics.toml, '
-            "or give state_dir (--state-dir)"
+            f"or give one {argument('state_dir')}"
         )
     shared = os.path.join(_users_state(), "hushgram")
     return os.path.join(shared, "apps", app), shared

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from urllib.parse import unquote
 
-from hushgram_client.access import NO_ANSWER, bearer, diagnose, one_line, read_ca
+from hushgram_client.access import GIVE_CA, NO_ANSWER, bearer, denied, diagnose, one_line, read_ca
 from hushgram_client.http2 import Headers, Request
 from hushgram_client.link import Link, TlsLink, connect
 from hushgram_common.addresses import Address
-from hushgram_common.errors import AccessError, HushgramError, UnavailableError
+from hushgram_common.errors import HushgramError, UnavailableError
 from hushgram_common.upload_codec import UPLOAD_METHOD, decode_receipt, encode_upload
 from hushgram_common.uploads import Receipt, Upload
 
@@ -42,7 +42,7 @@ class Http2Transport:
                     _body(Request(link, self._headers(link), body).reply()), uploads
                 )
             except ConnectionError:
-                hint = "; if it uses TLS, give its CA (--ca)" if isinstance(link, Link) else ""
+                hint = f"; {GIVE_CA}" if isinstance(link, Link) else ""
                 raise UnavailableError(f"server {self._server}: {_CUT_SHORT}{hint}") from None
             except (OSError, ValueError) as error:
                 raise UnavailableError(self._explain(error)) from None
@@ -83,7 +83,7 @@ def _check(headers: Headers) -> None:
     code, status = headers.get(b"grpc-status", b"0"), headers.get(b":status")
     message = unquote(headers.get(b"grpc-message", b"")) or f"gRPC status {int(code)}"
     if code in _DENIED:
-        raise AccessError(one_line(message))
+        raise denied(message)
     if code != b"0":
         raise OSError(message)
     if status and status != b"200":

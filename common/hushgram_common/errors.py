@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 _NAMES_LISTED = 20
+_OPTIONS = {"ca": "--ca", "token": "--token-file", "state_dir": "--state-dir"}
 
 
 class HushgramError(Exception):
@@ -23,6 +24,18 @@ class AccessError(HushgramError):
 
 class UnavailableError(HushgramError):
     """The server or its database cannot answer now. Trying again later may work."""
+
+
+def argument(name: str) -> str:
+    """Say in a message which argument of the library takes the fix."""
+    return f"({name}=...)"
+
+
+def for_commands(message: str) -> str:
+    """Name each such argument as the command line does."""
+    for name, option in _OPTIONS.items():
+        message = message.replace(argument(name), f"({option})")
+    return message
 
 
 def first_names(names: Sequence[str]) -> str:

@@ -78,7 +78,7 @@ def test_two_apps_share_no_ledger_outbox_or_opt_out(status):
 
 def test_without_app_or_state_dir_the_error_names_both():
     for needs_a_state in (Device, Controls):
-        with pytest.raises(InputError, match=r'app = "NAME" .* state_dir'):
+        with pytest.raises(InputError, match=r'app = "NAME" .*state_dir='):
             needs_a_state(declared())
 
 

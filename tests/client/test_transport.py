@@ -32,7 +32,7 @@ from tests.support.devices import outbox
 from tests.support.listeners import ConnectProxy, Listener, silence
 from tests.support.metrics import declared, table
 from tests.support.nginx import Nginx
-from tests.support.processes import free_port
+from tests.support.processes import free_port, hushgram
 from tests.support.secured import Secured
 
 QUICK = settings(derandomize=True, deadline=None, database=None)
@@ -104,7 +104,7 @@ def test_a_status_from_a_later_server_keeps_the_report():
 
 def test_a_certificate_from_another_authority(fails, tmp_path):
     (tmp_path / "other.pem").write_text(new_ca()[0])
-    fails("not trusted", ca=tmp_path / "other.pem")
+    fails("not trusted; give the signing CA (ca=...)", ca=tmp_path / "other.pem")
 
 
 def test_a_certificate_for_another_name(fails, secured, monkeypatch):
@@ -125,12 +125,20 @@ def test_a_refused_token(fails, secured, token):
     fails("token", token=secured.reader_token if token == "the reader's" else token)
 
 
+def test_a_hint_names_the_argument_and_in_a_command_the_option(fails, secured, tmp_path):
+    fails("give a device or gateway token (token=...)", token=None)
+    options = ["--server", secured.address, "--ca", secured.ca, "--state-dir", tmp_path / "other"]
+    assert (
+        "token (--token-file)" in hushgram("report", secured.metrics, "browser=", *options).stdout
+    )
+
+
 def test_a_server_without_tls(fails, server):
     fails("does not speak TLS", server.address)
 
 
 def test_plaintext_to_a_server_with_tls(fails):
-    fails("give its CA", ca=None)
+    fails("give its CA (ca=...)", ca=None)
 
 
 def test_nothing_listens(fails):

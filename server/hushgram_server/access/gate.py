@@ -44,6 +44,6 @@ class Gate(grpc.aio.ServerInterceptor):
         code = codes.PERMISSION_DENIED if denial.is_known else codes.UNAUTHENTICATED
 
         async def refuse(_: object, call: grpc.aio.ServicerContext[Any, Any]) -> None:
-            await call.abort(code, f"{denial.reason} (--token-file)")
+            await call.abort(code, denial.reason)
 
         return grpc.stream_stream_rpc_method_handler(refuse)

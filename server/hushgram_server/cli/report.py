@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import click
 
-from hushgram_common.errors import HushgramError, InputError
+from hushgram_common.errors import HushgramError, InputError, for_commands
 from hushgram_common.metrics import Metric
 from hushgram_common.metrics_file import find_metric, load_metrics
 from hushgram_server.cli.options import Server, example, server_options, state_dir_option
@@ -33,7 +33,7 @@ def command(metrics: str, values: tuple[str, ...], server: Server, state_dir: st
         device.add(name, event)
     outcomes = device.close()
     for name, outcome in outcomes.items():
-        click.echo(safe_text(f"{name}: {outcome}"))
+        click.echo(safe_text(for_commands(f"{name}: {outcome}")))
     if failed := [
         o for o in outcomes.values() if o.undelivered or o.status is OutcomeStatus.FAILED
     ]:
