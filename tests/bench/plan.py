@@ -1,7 +1,7 @@
 """`plan` against simulation, on fleets that last: `python -m tests.bench.plan --help`.
 
 Each cell is the planned error over the simulated one, for one epoch and for the span. A split has
-those of its total, and then those of a group.
+those of its total, and then those of a group, which is `inf` if it has too few devices to tell.
 """
 
 import argparse

@@ -135,8 +135,9 @@ def test_the_command_describes_each_metric(run):
     assert re.search(r"error of 10 epochs +0\.\d+%\n +smallest share told from zero", browser)
     assert re.search(r"lasts +3.04, with decoys 0.2\n +Whoever .* which of 5 ", browser)
     assert re.search(r"lasts +unbounded\n +Without decoys", battery)
-    # Randomized response at epsilon 1 has a deviation of 0.5 / tanh(0.5) for each report.
-    assert re.search(r"error of one epoch +0\.967\d \(0\.484% of the range\)", battery)
+    # Randomized response at epsilon 1 has a deviation of 0.5 / tanh(0.5) for each report. That
+    # includes the variance of the values, 1 / 12, which is no error as every device reports.
+    assert re.search(r"error of one epoch +0\.93\d\d \(0\.466% of the range\)", battery)
 
 
 def test_the_command_finds_the_fleet_for_one_epoch_or_for_a_span(run):

@@ -15,14 +15,16 @@ from hushgram_common.arrays import Floats
 from hushgram_common.kinds import Reading
 from hushgram_common.metrics import Metric
 from hushgram_server.discover.listing import caution
+from hushgram_server.publish.measurement import NoiseModel
 from hushgram_server.publish.terms import Terms
 from hushgram_server.track.estimate import Z95
 from hushgram_server.track.readout import SURELY_THERE, Readout
-from hushgram_server.track.report_errors import after_undoing_groups, report_errors
+from hushgram_server.track.report_errors import ReportErrors, after_undoing_groups, report_errors, unrounded
 
 # How often two reports of a device's counts are of the same bin, which is mostly the blank. A third
 # by theory for the blank alone; simulation puts the whole near this.
 _SAME_PLACE = 0.4
+_ROUNDING_OF_EVEN_VALUES = 2 / 3  # Of that of a value halfway between two levels.
 # What the decoder needs for the name of a class or a module, before it has found any like it.
 _NATS_FOR_A_BYTE = 5.75
 _TYPICAL_BYTES, _LEAST_BYTES = 16, 4
@@ -110,15 +112,7 @@ class Plan:
         """Return what the devices and the publisher add to the variance of each bin's share."""
         metric, terms = self.metric, Terms.of(self.metric)
         noise, stride, of_total = terms.noise, metric.stride, not readout.group
-        fresh, decoys, values = report_errors(noise, shares, of_total)
-        if metric.events:  # A device has other events in each turn. Only its map lasts.
-            same = _SAME_PLACE if metric.kind.reading is Reading.RATES else 1
-            fresh = fresh + (1 - same) * decoys + values * (1 - 1 / stride)
-            decoys, values = same * decoys, 0 * values
-        if metric.kind.reading is Reading.RATES:
-            # A device's events differ from the fleet's as one place in all of its own does. That
-            # part of the draw is no error if every device reports.
-            fresh = fresh - shares * (1 - shares) / metric.layout.cells[0].weight / stride
+        fresh, decoys, values = _errors(metric, noise, shares, of_total)
         of_lane, of_fleet = _mean_correlations(stride, span, self.turnover)
         lane, lasting = (decoys + values) * (1 - 1 / stride), decoys / stride
         devices = fresh / span + lane * of_lane + lasting * of_fleet
@@ -129,6 +123,24 @@ class Plan:
         if not (readout.is_direct or terms.noise.mirrored):
             publisher *= 1 - 1 / shares.size  # The readout takes off what the sum has too much.
         return devices, publisher
+
+
+def _errors(metric: Metric, noise: NoiseModel, shares: Floats, of_total: bool) -> ReportErrors:
+    """Readers are told of the most that rounding can add. The fleet here has a known part of it."""
+    most = report_errors(noise, shares, of_total)
+    fresh, decoys, values = report_errors(unrounded(noise), shares, of_total)
+    rounding = (most.fresh - fresh) * metric.stride + most.decoys - decoys
+    is_counts = metric.kind.reading is Reading.RATES
+    # Counts report one of their places. The rest of the spread is how devices differ.
+    rounding *= 1 - 1 / metric.kind.cells[0].weight if is_counts else _ROUNDING_OF_EVEN_VALUES
+    values = np.maximum(values - rounding, 0)
+    fresh, decoys = (fresh, decoys + rounding) if noise.dithers else (fresh + rounding, decoys)
+    if not metric.events:
+        return ReportErrors(fresh, decoys, values)
+    # A device has other events in each turn. Only its map lasts.
+    same = _SAME_PLACE if is_counts else 1
+    fresh = fresh + (1 - same) * decoys + values * (1 - 1 / metric.stride)
+    return ReportErrors(fresh, same * decoys, 0 * values)
 
 
 def plan_for_error(metric: Metric, error: float, span: int = 1, turnover: float = 0.0) -> Plan:

@@ -47,18 +47,18 @@ def _of_total(noise: NoiseModel, shares: Floats) -> ReportErrors:
     groups, whole = noise.maps.groups, _unsplit(noise)
     total = shares.reshape(groups, -1).sum(axis=0)
     fresh, decoys, values = _of_each_bin(whole, total / total.sum())
-    rounding = np.maximum(fresh - _unrounded(whole).fresh(total / total.sum(), 1), 0)
+    rounding = np.maximum(fresh - unrounded(whole).fresh(total / total.sum(), 1), 0)
 
     def among_groups(variance: Floats) -> Floats:
         return _with_a_fixed_sum(np.tile(before_fixing_the_sum(variance) / groups, groups))
 
-    oracle = after_undoing_groups(noise, _unrounded(noise).fresh(shares, 1), of_total=True)
+    oracle = after_undoing_groups(noise, unrounded(noise).fresh(shares, 1), of_total=True)
     return ReportErrors(oracle + among_groups(rounding), among_groups(decoys), among_groups(values))
 
 
 def _of_groups(noise: NoiseModel, shares: Floats) -> ReportErrors:
     fresh, decoys, values = _of_each_bin(noise, shares)
-    oracle, maps, _ = _of_each_bin(_unrounded(noise), shares)
+    oracle, maps, _ = _of_each_bin(unrounded(noise), shares)
     fresh += after_undoing_groups(noise, oracle, of_total=False) - oracle
     return ReportErrors(fresh, decoys + _of_both_maps(noise, shares) - maps, values)
 
@@ -74,7 +74,7 @@ def _of_both_maps(noise: NoiseModel, shares: Floats) -> Floats:
     # The several bins of a set vary less than as many separate draws would.
     spread = np.maximum(1 - maps.members * within, 0) / np.maximum(1 - within, LEAST_VARIANCE)
     of_group_map = (squared - table) * spread / maps.members
-    decoys, _ = _unrounded(_unsplit(noise)).decoys_and_values(within)
+    decoys, _ = unrounded(_unsplit(noise)).decoys_and_values(within)
     # Within a group, the decoys' errors sum to zero.
     return _with_a_fixed_sum(np.ravel(of_group_map + sizes * decoys / (1 - 1 / maps.bins)))
 
@@ -83,7 +83,7 @@ def _unsplit(noise: NoiseModel) -> NoiseModel:
     return replace(noise, maps=replace(noise.maps, groups=1, own_group=1.0, stray_group=0.0))
 
 
-def _unrounded(noise: NoiseModel) -> NoiseModel:
+def unrounded(noise: NoiseModel) -> NoiseModel:
     return replace(noise, rounds=False, dithers=False, on_grid=False)
 
 
