@@ -14,6 +14,8 @@ from hushgram_server.lab.plan import Plan, plan_for_error
 from hushgram_server.publish.mixture import Mixture
 from hushgram_server.publish.seeded import SeededLanes
 from hushgram_server.track.span import Span
+from tests.support.comparing import measured
+from tests.support.metrics import declared, table, write_toml
 from tests.support.publishing import metric_of
 from tests.support.tracking import mixtures, span_of
 
@@ -99,10 +101,29 @@ def test_the_fleet_for_an_error_gives_that_error_over_a_span():
 def test_the_error_of_a_span_is_within_a_tenth_of_a_fleet_that_lasts(turnover, span):
     rows, errors = np.full((span, 60), 1 / 60), []
     for seed in range(12):
-        metric, measured = mixtures(rows, Setting(12_000, 6, 4, turnover=turnover), seed)
-        errors.append(span_of(measured)[0] - 1 / 60)
+        metric, epochs = mixtures(rows, Setting(12_000, 6, 4, turnover=turnover), seed)
+        errors.append(span_of(epochs)[0] - 1 / 60)
     assert Plan(metric, 12_000, turnover).error(span) == pytest.approx(rmse(errors), rel=0.1)
     assert Plan(metric, 12_000, turnover=1).error(span) != pytest.approx(rmse(errors), rel=0.15)
+
+
+def test_a_means_rounding_does_not_cancel_over_a_stride():
+    metric = metric_of(**MEAN, epsilon=6.0, window=3, stride=3, decoys=0)
+    rng, values = np.random.default_rng(0), np.linspace(10, 30, 3_000)
+    epochs = measured(metric, values, None, [np.arange(3_000)] * 1_500, 0, rng)
+    means = np.reshape([each.shares[1] for each in epochs], (-1, 3)).mean(axis=1)
+    assert Plan(metric, 3_000).error(3) == pytest.approx(rmse(means - 0.5), rel=0.1)
+
+
+def test_a_group_that_is_lost_in_the_noise_has_no_error(tmp_path):
+    metrics = declared(os=table(), startup=table("buckets", by="os"))
+    path = write_toml(tmp_path / "m.toml", metrics)
+    few, many = (
+        CliRunner().invoke(main, ["plan", str(path), "--devices", n]).output
+        for n in ("200", "20000")
+    )
+    assert re.search(r"in one of 5 equal groups +too few devices to tell", few)
+    assert "too few" not in many
 
 
 def test_the_smallest_share_is_two_deviations_of_its_own_noise():

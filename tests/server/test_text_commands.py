@@ -126,6 +126,6 @@ def test_plan_says_how_small_a_share_is_found(epsilon, devices, tmp_path):
         np.sqrt(fleet.sketched().variance), rel=0.1
     )
     path = write_toml(tmp_path / "m.toml", {"crash": metric})
-    assert f"smallest share found, 16 bytes    {100 * least:.3g}%" in run(
-        "plan", path, "--devices", devices
-    )
+    printed = run("plan", path, "--devices", devices)
+    assert f"smallest share found, 16 bytes    {100 * least:.3g}%" in printed
+    assert "found is listed about half of the time" in printed

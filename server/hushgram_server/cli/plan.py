@@ -25,6 +25,10 @@ _EVENTS = (
     "A device sends its events when it next runs, and they count for the epoch before that. "
     "So choose an epoch in which most devices return."
 )
+_FOUND = (
+    "A name with the smallest share found is listed about half of the time, and one with twice "
+    "that share nearly always. A longer or more random string needs more devices."
+)
 _LEAST_ERROR = 1e-6
 _SPAN_WITHOUT_WINDOW = 10
 
@@ -67,8 +71,9 @@ def command(
             plan = plan_for_error(metric, error, span or 1, turnover)
         shown_span = span or (metric.window if metric.window > 1 else _SPAN_WITHOUT_WINDOW)
         lines = [f"  {name:<36}{value}" for name, value in _rows(plan, shown_span, bool(error))]
-        promise = " ".join([lasting_promise(metric).words, *[_EVENTS] * metric.events])
-        lines += textwrap.wrap(promise, _WIDTH, initial_indent="  ", subsequent_indent="  ")
+        notes = [*[_FOUND] * metric.kind.finds_bins, lasting_promise(metric).words]
+        notes += [_EVENTS] * metric.events
+        lines += textwrap.wrap(" ".join(notes), _WIDTH, initial_indent="  ", subsequent_indent="  ")
         blocks.append("\n".join([f"{metric.name} ({metric.kind.name})", *lines]))
     click.echo("\n\n".join(blocks))
 

@@ -19,7 +19,12 @@ from hushgram_server.publish.measurement import NoiseModel
 from hushgram_server.publish.terms import Terms
 from hushgram_server.track.estimate import Z95
 from hushgram_server.track.readout import SURELY_THERE, Readout
-from hushgram_server.track.report_errors import ReportErrors, after_undoing_groups, report_errors, unrounded
+from hushgram_server.track.report_errors import (
+    ReportErrors,
+    after_undoing_groups,
+    report_errors,
+    unrounded,
+)
 
 # How often two reports of a device's counts are of the same bin, which is mostly the blank. A third
 # by theory for the blank alone; simulation puts the whole near this.

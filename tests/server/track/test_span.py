@@ -7,6 +7,8 @@ from hushgram_server.lab.tallies import draw_tally
 from hushgram_server.publish.measurement import Measurement, NoiseModel
 from hushgram_server.track.estimate import project
 from hushgram_server.track.span import Span
+from tests.support.comparing import measured
+from tests.support.kinds_fleet import metric_of_kind, readouts, uneven_fleet
 from tests.support.stats import fits_binomial
 from tests.support.tracking import alone
 
@@ -32,12 +34,30 @@ def test_the_intervals_of_a_span_hold_the_truth_95_times_in_100():
             tally = draw_tally(oue, rng.multinomial(reports, truth), rng) + rng.normal(0, 20, 5)
             gain = reports * (oue.p - oue.q)
             shares = (tally - reports * oue.q) / gain
-            measured = Measurement(reports, shares, np.full(5, (20 / gain) ** 2))
-            span.add(reports, alone(measured, NoiseModel(oue.p, oue.q, stride=10**6)))
+            seen = Measurement(reports, shares, np.full(5, (20 / gain) ** 2))
+            span.add(reports, alone(seen, NoiseModel(oue.p, oue.q, stride=10**6)))
         _, estimate = span.estimate()
         held += np.sum((estimate.low <= truth) & (truth <= estimate.high))
     assert fits_binomial(held, 5_000, 0.95)
     assert not fits_binomial(held, 5_000, 0.9)
+
+
+def test_a_splits_total_is_not_given_the_errors_that_cancel_in_it(monkeypatch):
+    monkeypatch.setattr("os.urandom", np.random.default_rng(1).bytes)
+    metric, rng = metric_of_kind("buckets by", 3, 1, 0.2), np.random.default_rng(0)
+    epochs = measured(metric, *uneven_fleet(metric, 2_000, rng), [np.arange(2_000)] * 300, 1, rng)
+    span = Span()
+    span.add(0, epochs[0])
+
+    def stated_over_real(readout, of_total):
+        signed, estimate = span.estimate(of_total)
+        real = np.var([readout.published(each.shares) for each in epochs], axis=0)
+        return np.sqrt(np.mean(readout.variances(signed, estimate.variance) / real))
+
+    total, group, *_ = readouts(metric)
+    assert stated_over_real(total, of_total=True) == pytest.approx(1, abs=0.08)
+    assert stated_over_real(group, of_total=False) == pytest.approx(1, abs=0.12)
+    assert stated_over_real(total, of_total=False) > 1.12
 
 
 def test_one_nearly_exact_report_proves_little_about_a_fleet():
