@@ -3,10 +3,13 @@
 import functools
 import json
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hushgram_common.bins import Bins
 from hushgram_common.kinds.base import Cell, Kind
+
+if TYPE_CHECKING:
+    from hushgram_common.arrays import Floats
 
 
 class Layout(NamedTuple):
@@ -16,9 +19,16 @@ class Layout(NamedTuple):
     cells: Sequence[Cell]  # How each bin adds to the figures that readers get.
     slots: Sequence[int]  # Where each bin is in the oracle's tally.
 
+    def gather(self, of_kinds_bins: "Floats") -> "Floats":
+        """Take a number for each of the kind's bins in each group, and add up merged pads."""
+        import numpy as np
+
+        return np.add.reduceat(of_kinds_bins, np.arange(len(self.bins)))
+
 
 @functools.lru_cache(maxsize=4096)
-def lay_out(kind: Kind, groups: Bins) -> Layout:
+def lay_out(kind: Kind, groups: Bins, one_pad: bool) -> Layout:
+    """With `one_pad`, a set's first pad stands for all of them."""
     if kind.code:  # The strings that the server finds come before these.
         return Layout(tuple(cell.shown or "" for cell in kind.cells), kind.cells, slots=())
     if not groups and all(map(_is_plain, kind.bins, kind.cells)):
@@ -30,7 +40,8 @@ def lay_out(kind: Kind, groups: Bins) -> Layout:
         for cell, name in zip(cells, kind.bins * len(groups), strict=True)
     )
     slots = [place * kind.size + slot for place in range(len(groups)) for slot in kind.slots]
-    return Layout(tuple(names), cells, slots)
+    end = len(cells) - one_pad * (kind.members - 1)
+    return Layout(tuple(names)[:end], cells[:end], slots[:end])
 
 
 def _is_plain(name: str, cell: Cell) -> bool:

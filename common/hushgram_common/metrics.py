@@ -54,8 +54,12 @@ class Metric(NamedTuple):
 
     @property
     def oracle(self) -> "Oracle":
-        members = self.kind.members
-        return _oracle(self.oracle_name, self.size, self.epsilon, self.turns, self.k, members)
+        kind, name, of_set = self.kind, self.oracle_name, None
+        if "privset" in kind.oracles:
+            # `ask` does not measure the pads, which a group's size is read from.
+            name = "privset" if self.by else name
+            of_set = kind.members, len(kind.bins) - kind.members - 2  # Less `other` and `over`.
+        return _oracle(name, self.size, self.epsilon, self.turns, self.k, of_set)
 
     @property
     def report_bytes(self) -> int:
@@ -80,7 +84,7 @@ class Metric(NamedTuple):
     def layout(self) -> "Layout":
         from hushgram_common.layout import lay_out
 
-        return lay_out(self.kind, self.groups)
+        return lay_out(self.kind, self.groups, one_pad=self.oracle.name == "ask")
 
     def resolved(self) -> Table:
         """Return all that makes this version what it is, with no key left to a default."""
@@ -101,15 +105,16 @@ class Metric(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def _oracle(
-    name: str, size: int, budget: float, turns: int, k: int | None, members: int
+    name: str, size: int, budget: float, turns: int, k: int | None, of_set: tuple[int, int] | None
 ) -> "Oracle":
+    """`of_set` has a set's cap, and its number of labels."""
     from hushgram_common.oracles import oracle, set_oracle
 
     cost = exact(budget) / turns
     # Rounding down adds noise, so a window's reports never exceed the budget.
     epsilon = float(cost) if float(cost) <= cost else math.nextafter(float(cost), 0)
-    if name == "privset":
-        return set_oracle(size, epsilon, members, k)
+    if of_set:
+        return set_oracle(name, size, epsilon, *of_set, k)
     return oracle(name, size=size, epsilon=epsilon, k=k)
 
 

@@ -22,10 +22,12 @@ from hushgram_common.decoys import lasting_epsilon
 from hushgram_common.oracles import set_oracle
 from hushgram_server import Publisher
 from tests.bench import audit_text
+from tests.bench.questions import shares_without_noise
 from tests.privacy.bounds import Audit, both_tails, each_value
 from tests.privacy.wiretap import Wiretap
 from tests.support.metrics import HOUR, START, declared, table
 from tests.support.publishing import publish_tally
+from tests.support.report_laws import packed
 
 POWER = 0.8
 
@@ -47,12 +49,28 @@ VALUES = {
     "counts": (("sync", "push"), (0, 1)),
 }
 ONE_BIN = [kind for kind in VALUES if kind not in ("set", "counts")]
+# For the publisher: a metric, its k, and two reports of one device, by their place among all.
+LANES = {
+    **{kind: (table(kind, oracle="grr"), 1, (0, 1)) for kind in ("category", "flag", "counts")},
+    "mean": (table("mean", levels=5), 1, (0, 4)),
+    "split": (table(by="os", oracle="grr"), 1, (0, 9)),
+    "set by privset": (table("set", oracle="privset"), 1, (0, 1)),
+    "set by asking about one": (table("set"), 1, (0, 1)),
+    "set by asking about two": (table("set"), 2, (1, 2)),
+}
 
 
 def supports(of, payload, slot):
     """Read reports as docs/wire.md lays them out."""
     if of.name == "grr":
         return (np.frombuffer(payload, f"<u{of.report_bytes}") == slot).astype(np.int64)
+    if of.name == "ask":
+        table = [
+            slot in of.question(number) and bits >> of.question(number).index(slot) & 1
+            for number in range(len(of.ring))
+            for bits in of.answers
+        ]
+        return np.array(table, np.int64)[np.frombuffer(payload, f"<u{of.report_bytes}")]
     column = np.frombuffer(payload, np.uint8)[slot // 8 :: of.report_bytes]
     return (column >> slot % 8 & 1).astype(np.int64)
 
@@ -80,9 +98,11 @@ def oracle_audit(name, size, epsilon, path, trials, perturb=None):
     return Audit(f"oracle {name}, {size} bins, {path}", epsilon, trials, observe)
 
 
-def set_audit(size, members, epsilon, path, trials):
-    """The device holds the first bins or the last."""
-    of, sets = set_oracle(size, epsilon, members), (range(members), range(size - members, size))
+def set_audit(name, labels, members, epsilon, path, trials):
+    """The device holds the first labels, or the last bins that a report can support."""
+    size = labels + 2 + members
+    of, end = set_oracle(name, size, epsilon, members, labels), labels if name == "ask" else size
+    sets = range(members), range(end - members, end)
 
     def observe(world, trials):
         if path == "single":
@@ -94,7 +114,8 @@ def set_audit(size, members, epsilon, path, trials):
         pair, counts = (first > 0) + 2 * (last > 0), first + (members + 1) * last
         return each_value(pair, 4), each_value(counts, (members + 1) ** 2)
 
-    return Audit(f"oracle privset, {members} of {size} bins, {path}", epsilon, trials, observe)
+    title = f"oracle {name}, {members} of {labels} labels, k {of.k}, {path}"
+    return Audit(title, epsilon, trials, observe)
 
 
 def run_once(metrics, wiretap, state, now, value):
@@ -106,13 +127,13 @@ def run_once(metrics, wiretap, state, now, value):
             device.add(name, value, count=6)
 
 
-def device_audit(kind, epsilon, window, stride, trials, copies=500):
+def device_audit(kind, epsilon, window, stride, trials, copies=500, **keys):
     """All that a device sends in one window, though its program starts twice in each epoch.
 
     One device holds many copies of the metric, and each copy is a trial.
     """
     # Decoys would only lower the bound, and hide a report that spends too much.
-    keys = {"epsilon": epsilon, "window": window, "stride": stride, "decoys": 0}
+    keys |= {"epsilon": epsilon, "window": window, "stride": stride, "decoys": 0}
     metrics = declared(**{f"m{copy:03}": table(kind, **keys) for copy in range(copies)})
     of, (values, slots) = metrics["m000"].oracle, VALUES[kind]
 
@@ -136,7 +157,9 @@ def device_audit(kind, epsilon, window, stride, trials, copies=500):
             votes, sizes = np.array([trial for run in runs for trial in run]).T
         return each_value(votes, 16), each_value(sizes, 64)
 
-    return Audit(f"device {kind}, window {window}, stride {stride}", epsilon, trials, observe)
+    return Audit(
+        f"device {kind}, {of.name}, window {window}, stride {stride}", epsilon, trials, observe
+    )
 
 
 def lasting_audit(kind, epsilon, windows, trials, decoys=0.2, values=None, copies=500):
@@ -162,7 +185,8 @@ def lasting_audit(kind, epsilon, windows, trials, decoys=0.2, values=None, copie
             if heard := sorted(wiretap.take(), key=lambda upload: upload.metric):
                 payload = b"".join(upload.payload for upload in heard)
                 votes += supports(of, payload, other) - supports(of, payload, one)
-        return np.digitize(votes / (windows // 2) / (of.p - of.q), [-0.5, 0.5])
+        asked = of.chances_to_ask[0] if of.name == "ask" else 1
+        return np.digitize(votes / (windows // 2) / (of.p - of.q) / asked, [-0.5, 0.5])
 
     def one_life(wiretap, value):
         with tempfile.TemporaryDirectory() as state:
@@ -222,21 +246,26 @@ def trusted_audit(epsilon, window, trials):
     return publisher_audit(f"trusted, window {window}", epsilon, trials, releases)
 
 
-def lane_audit(kind, epsilon, window, stride, trials, at_the_edge=False):
+def lane_audit(case, epsilon, window, stride, trials, at_the_edge=False):
     """One device moves for a window, in a lane that has run before and is saved after each epoch.
 
     Devices hardly lie here, so its report moves the tally as far as any report can. `at_the_edge`
     puts the two worlds on both sides of the point where a repeat turns into a fresh release.
     """
-    keys = {"publish_epsilon": epsilon, "window": window, "stride": stride, "oracle": "grr"}
-    metric = declared(m=table(kind, epsilon=500.0, decoys=0, **keys))["m"]
-    each = 100_000
-    reports = each * metric.kind.size
+    declaration, k, pair = LANES[case]
+    keys = {"publish_epsilon": epsilon, "window": window, "stride": stride, "epsilon": 500.0}
+    tables = {"m": declaration | keys | {"decoys": 0}, "os": table("flag", decoys=0)}
+    metric = declared(**tables)["m"]._replace(k=k)
+    of, each = metric.oracle, 100_000
+    possible = range(of.reports) if of.name == "ask" else [{slot} for slot in range(of.size)]
+    tallies = np.array([of.tally(packed(of, report), 1) for report in possible])
+    reports, move = each * len(tallies), tallies[pair[1]] - tallies[pair[0]]
+
+    def tally(moved):
+        return each * tallies.sum(axis=0) + moved * move
 
     def publish(epoch, moved, lane):
-        tally = np.full(metric.kind.size, each)
-        tally[:2] += -moved, moved
-        return publish_tally(metric, epoch, tally, reports, lane)
+        return publish_tally(metric, epoch, tally(moved), reports, lane)
 
     @cache
     def past():
@@ -252,15 +281,20 @@ def lane_audit(kind, epsilon, window, stride, trials, at_the_edge=False):
         edge = bisect(range(each), 0, key=lambda n: bool(publish(start, n, lane)[0].measurement))
         return start, max(edge - 1, 0) if at_the_edge else 0, lane
 
+    @cache
+    def between_the_worlds():
+        one, other = (shares_without_noise(metric, tally(past()[1] + n), reports) for n in (0, 1))
+        bins = [np.argmin(other - one), np.argmax(other - one)]
+        return bins, (one + other)[bins] / 2
+
     def releases(world):
-        start, moved, lane = past()
-        halfway = each + np.array([-1, 1]) * (moved + 0.5)
+        (start, moved, lane), (bins, halfway) = past(), between_the_worlds()
         for epoch in range(start, start + window, stride):
             release, lane = publish(epoch, moved + world, lane)
-            measured = release.measurement and release.measurement.shares[:2] * reports - halfway
-            yield release.epsilon_spent, measured, release.shares[:2] * reports - halfway
+            measured = release.measurement and release.measurement.shares[bins] - halfway
+            yield release.epsilon_spent, measured, release.shares[bins] - halfway
 
-    name = f"{kind}, window {window}, stride {stride}{', at the edge' * at_the_edge}"
+    name = f"{case}, window {window}, stride {stride}{', at the edge' * at_the_edge}"
     return publisher_audit(name, epsilon, trials, releases)
 
 
@@ -273,13 +307,15 @@ def long_audits():
             yield oracle_audit(name, size, high, "few", 400_000)
             yield oracle_audit(name, size, low, "bulk", 2_000_000)
             yield oracle_audit(name, size, low, "lazy", 2_000_000)
-    for size, members in ((9, 3), (200, 4)):
-        yield set_audit(size, members, 2.0, "single", 150_000)
-        yield set_audit(size, members, 0.5, "bulk", 2_000_000)
+    for case in (("privset", 4, 3), ("privset", 194, 4), ("ask", 5, 3), ("ask", 4, 1)):
+        yield set_audit(*case, 2.0, "single", 150_000)
+        yield set_audit(*case, 0.5, "bulk", 2_000_000)
+    yield set_audit("ask", 30, 20, 4.0, "bulk", 2_000_000)
     for kind in VALUES:
         yield device_audit(kind, 2.0, window=2, stride=2, trials=10_000)
         if kind != "counts":  # Events take only the default stride.
             yield device_audit(kind, 2.0, window=2, stride=1, trials=10_000)
+    yield device_audit("set", 2.0, window=2, stride=2, trials=10_000, oracle="privset")
     for kind in VALUES:
         yield lasting_audit(kind, 2.0, windows=200, trials=1_000)
     # Reports of one bin that never lie show at once all that endless patience could.
@@ -288,9 +324,9 @@ def long_audits():
     yield lasting_audit("mean", 2.0, windows=200, trials=500, values=(0, 50))
     for window in (1, 2, 4):
         yield trusted_audit(2.0, window, 10_000)
-    for kind in ("category", "flag"):
-        for stride in (4, 2, 1):
-            yield lane_audit(kind, 2.0, window=4, stride=stride, trials=10_000)
+    for case in LANES:
+        for stride in {"category": (4, 2, 1), "flag": (4, 2, 1), "counts": (4,)}.get(case, (4, 2)):
+            yield lane_audit(case, 2.0, window=4, stride=stride, trials=10_000)
     yield lane_audit("category", 2.0, window=4, stride=1, trials=10_000, at_the_edge=True)
     yield from audit_text.long_audits()
 

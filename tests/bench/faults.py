@@ -171,6 +171,18 @@ FAULTS = {
         "weighted_choice([1] * self.members)",
         ["tests/common/test_privset.py"],
     ),
+    "a question that starts at a label that the device holds": (
+        f"{COMMON}/oracles/ask.py",
+        "below(len(self.ring)), set(own)",
+        "min(own) if min(own) < self.shown else below(len(self.ring)), set(own)",
+        ["tests/common/test_ask.py"],
+    ),
+    "a question about several labels noised like one about one": (
+        f"{COMMON}/oracles/ask.py",
+        "min(k, 2 * members)",
+        "1",
+        ["tests/common/test_ask.py"],
+    ),
     "a map drawn anew for each call, in bulk": (
         f"{COMMON}/bulk/decoys.py",
         "_PROCESS_SECRET if given",

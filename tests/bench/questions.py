@@ -11,19 +11,36 @@ import numpy as np
 from hushgram_common import oracle
 from hushgram_common.bulk.bags import Bags
 from hushgram_common.reports import randomize
-from hushgram_server.publish.terms import Terms
+from hushgram_server.publish.measurement import NoiseModel
+from hushgram_server.publish.versions import Counted, tally_to_noise
 from hushgram_server.track.readout import Readout
 from tests.bench.timing import best_rate
 from tests.support.metrics import declared, table
 
 SETS = ((4, 30), (4, 100), (8, 1_000), (8, 30), (4, 10), (1, 5), (4, 5), (8, 8))
+PARTS = (0.25, 0.5, 1)
+_ALL = [
+    (m, d) for d in (*range(1, 21), 30, 60, 100, 300) for m in (*range(1, 21), 60, 100) if m <= d
+]
+SIZES = {
+    "cap of 2 or more": [(m, d) for m, d in _ALL if m > 1],
+    "1 of 5 or more": [(m, d) for m, d in _ALL if m == 1 and d >= 5],
+    **{f"1 of {d}": [(1, d)] for d in (4, 3, 2, 1)},
+}
 RNG = np.random.default_rng(0)
 
 
 def main():
     print_table(
         ["a set, at epsilon 2", "holds a quarter of its cap", "half", "all"],
-        ([f"{m} of {d:,}", *(set_gain(m, d, part) for part in (0.25, 0.5, 1))] for m, d in SETS),
+        ([f"{m} of {d:,}", *(set_gain(m, d, part) for part in PARTS)] for m, d in SETS),
+    )
+    print_table(
+        ["the least of those by formula, at epsilon", *SIZES],
+        (
+            [epsilon, *(least_gain(sizes, epsilon) for sizes in SIZES.values())]
+            for epsilon in (0.5, 1, 1.5, 2, 2.5, 3, 4, 5, 6)
+        ),
     )
     print_table(
         ["a mean, at epsilon", "levels", "error over Piecewise's", "over one bit's"],
@@ -31,7 +48,10 @@ def main():
     )
     print_table(
         ["with decoys", "worst error over the value"],
-        ([kind, worst_bias(kind)] for kind in ("set", "counts", "mean")),
+        [
+            *([kind, worst_bias(kind)] for kind in ("set", "counts", "mean")),
+            ["set under privset", worst_bias("set", oracle="privset")],
+        ],
     )
     print_table(
         ["time over subset's", "randomizing", "with decoys and ids", "tallying"],
@@ -57,8 +77,14 @@ def labels(count):
 
 
 def figures(metric, payload, count):
-    cells = metric.oracle.tally(payload, count)[np.asarray(metric.layout.slots)]
-    return Readout.of(metric).published(Terms.of(metric).recover(cells, count))
+    tally = metric.oracle.tally(payload, count)
+    return Readout.of(metric).published(shares_without_noise(metric, tally, count))
+
+
+def shares_without_noise(metric, tally, count):
+    counted = tally_to_noise(Counted(metric, tally, count))
+    shares = counted.terms.recover(counted.cells, count)
+    return np.append(1 - shares, shares) if metric.oracle.mirrored else shares
 
 
 def errors(metric, values, runs):
@@ -81,6 +107,27 @@ def set_gain(cap, label_count, part, epsilon=2.0):
     metric = metric_of("set", labels=labels(label_count), max_labels=cap, epsilon=epsilon)
     values = random_sets(2_000, label_count, cap * part)
     ours = np.mean(errors(metric, values, runs=max(8_000 // label_count, 8))[:, :label_count] ** 2)
+    return f"{math.sqrt(simple_ways(cap, label_count, part, epsilon) / ours):.2f}"
+
+
+def gain_by_formula(cap, label_count, part, epsilon, **keys):
+    metric = metric_of("set", labels=labels(label_count), max_labels=cap, epsilon=epsilon, **keys)
+    shares = np.full(len(metric.layout.bins), float(part / label_count))
+    ours = cap**2 * NoiseModel.of(metric).variance(shares, 1)[0]
+    return math.sqrt(simple_ways(cap, label_count, part, epsilon) / ours)
+
+
+def least_gain(sizes, epsilon):
+    gain, cap, count = min(
+        (gain_by_formula(cap, count, part, epsilon), cap, count)
+        for cap, count in sizes
+        for part in PARTS
+    )
+    return f"{gain:.2f} ({cap} of {count})"
+
+
+def simple_ways(cap, label_count, part, epsilon):
+    """Return the lower of their variances. Neither measures `other` or `over`."""
     share, odds = cap * part / label_count, math.exp(epsilon)
     # Ask about one random label, and estimate each from the devices that were asked about it.
     asking = label_count * odds / (odds - 1) ** 2 + (label_count - 1) * share * (1 - share)
@@ -88,8 +135,7 @@ def set_gain(cap, label_count, part, epsilon=2.0):
     one = oracle("auto", label_count + cap, epsilon)
     holder = one.q + (one.p - one.q) / cap
     spread = share * holder * (1 - holder) + (1 - share) * one.q * (1 - one.q)
-    padding = spread / (holder - one.q) ** 2
-    return f"{math.sqrt(min(asking, padding) / ours):.2f}"
+    return min(asking, spread / (holder - one.q) ** 2)
 
 
 def mean_errors(epsilon, count=1_000_000):
@@ -104,9 +150,9 @@ def mean_errors(epsilon, count=1_000_000):
     return size, *(f"{math.sqrt(ours / theirs):.2f}" for theirs in (piecewise, one_bit))
 
 
-def worst_bias(kind, count=200_000, runs=25):
+def worst_bias(kind, count=200_000, runs=25, **keys):
     """This includes what noise is left after so many devices, so the bias is at most about that."""
-    metric = metric_of(kind, epsilon=8.0, decoys=0.2)
+    metric = metric_of(kind, epsilon=8.0, decoys=0.2, **keys)
     if kind == "mean":
         values = metric.kind.made_up(RNG.random(count))
     else:
@@ -117,7 +163,7 @@ def worst_bias(kind, count=200_000, runs=25):
 
 
 def speed_cases():
-    for cap, count in ((4, 30), (4, 100), (8, 1_000)):
+    for cap, count in ((1, 5), (4, 5), (8, 8), (20, 30), (4, 30), (4, 100), (8, 1_000)):
         yield f"set, {cap} of {count:,}", "set", {"labels": labels(count), "max_labels": cap}
     yield "counts, 20 of 30", "counts", {"labels": labels(30), "max_events": 20}
     yield "mean", "mean", {}
@@ -129,7 +175,7 @@ def slowness(kind, keys):
     if kind == "mean":
         values = RNG.uniform(0, 100, count)
     else:
-        values = random_sets(count, len(keys["labels"]), 3)
+        values = random_sets(count, len(keys["labels"]), min(keys.get("max_labels", 3), 3))
 
     def rates(metric, values, ids):
         payload = randomize(metric, values, ids)

@@ -28,8 +28,8 @@ def figures(reader, name, **options):
 def test_the_events_of_all_runs_in_an_epoch_reach_the_reader(tmp_path):
     metrics = declared(
         crashed=table("flag", events=True, **EXACT),
-        seen=table("set", events=True, max_labels=2, **EXACT),
-        plugins=table("set", max_labels=2, **EXACT),
+        seen=table("set", events=True, max_labels=2, oracle="privset", **EXACT),
+        plugins=table("set", max_labels=2, oracle="privset", **EXACT),
         startup=table("buckets", events=True, by="browser", **EXACT),
         browser=table(**EXACT),
     )

@@ -23,6 +23,10 @@ from tests.support.stats import fits_binomial
 SMALL = [(4, 1, 2), (5, 2, 1), (6, 2, 2), (6, 3, 2), (7, 3, 3), (7, 2, 4)]
 
 
+def privset(size, epsilon, members, k=None):
+    return set_oracle("privset", size, epsilon, members, size - members, k)
+
+
 def in_bulk(each, sets):
     return each.bulk.perturb_lazily(len(sets), np.asarray(sets, np.uint16).__getitem__)
 
@@ -34,7 +38,7 @@ def one_by_one(each, sets):
 @pytest.mark.parametrize("epsilon", [1e-4, 1.0, 4.0, 37.0, 1000.0])
 @pytest.mark.parametrize(("size", "members", "k"), SMALL)
 def test_no_report_is_over_e_to_the_epsilon_times_likelier_from_one_set(size, members, k, epsilon):
-    each = set_oracle(size, epsilon, members, k)
+    each = privset(size, epsilon, members, k)
     laws = [set_report_law(each, held) for held in itertools.combinations(range(size), members)]
     chances = [[law[report] for law in laws] for report in laws[0]]
     worst = max(max(row) / min(row) for row in chances)
@@ -47,7 +51,7 @@ def test_no_report_is_over_e_to_the_epsilon_times_likelier_from_one_set(size, me
 @pytest.mark.parametrize(("size", "members", "k"), SMALL)
 def test_its_sensitivity_is_two_however_many_members_differ(size, members, k):
     for epsilon, moved in itertools.product((0.5, 6.0), range(1, members + 1)):
-        each = set_oracle(size, epsilon, members, k)
+        each = privset(size, epsilon, members, k)
         sets = range(members), range(moved, members + moved)
         assert can_be_paired_within(each, *sets, each.sensitivity)
         assert not can_be_paired_within(each, *sets, each.sensitivity - 1)
@@ -57,7 +61,7 @@ def test_its_sensitivity_is_two_however_many_members_differ(size, members, k):
 @pytest.mark.parametrize(("draw", "reports"), [(one_by_one, 6_000), (in_bulk, 200_000)])
 @pytest.mark.parametrize(("size", "members", "k"), SMALL)
 def test_both_paths_draw_whole_reports_from_the_law(size, members, k, draw, reports):
-    each, held = set_oracle(size, 0.5, members, k), [size - 1, 1, 2][:members]
+    each, held = privset(size, 0.5, members, k), [size - 1, 1, 2][:members]
     seen = np.bincount(np.frombuffer(draw(each, [held] * reports), np.uint8), minlength=256)
 
     def chances(claimed):
@@ -67,13 +71,13 @@ def test_both_paths_draw_whole_reports_from_the_law(size, members, k, draw, repo
         return table
 
     assert fits_binomial(seen, reports, chances(each))
-    assert not fits_binomial(seen, reports, chances(set_oracle(size, 3.0, members, k)))
+    assert not fits_binomial(seen, reports, chances(privset(size, 3.0, members, k)))
 
 
 @pytest.mark.parametrize(("draw", "reports"), [(one_by_one, 3_000), (in_bulk, 20_000)])
 @pytest.mark.parametrize("size", [40, 200])
 def test_among_many_bins_each_is_supported_with_p_or_q(size, draw, reports):
-    each, held = set_oracle(size, 2.0, 4), [size - 1, 0, 33, 32]
+    each, held = privset(size, 2.0, 4), [size - 1, 0, 33, 32]
     payload = draw(each, [held] * reports)
     each.check(payload, reports)
     chances = np.where(np.isin(np.arange(size), held), each.p, each.q)
@@ -82,7 +86,7 @@ def test_among_many_bins_each_is_supported_with_p_or_q(size, draw, reports):
 
 
 def test_each_report_stays_with_its_own_set_across_chunks():
-    each, rng = set_oracle(70, 1000.0, 3), np.random.default_rng(0)
+    each, rng = privset(70, 1000.0, 3), np.random.default_rng(0)
     sets = (rng.integers(70, size=(70_000, 1)) + np.array([0, 30, 9])) % 70
     bits = unpacked(each, in_bulk(each, sets))
     assert np.take_along_axis(bits, sets, axis=1).any(axis=1).all()
@@ -90,7 +94,7 @@ def test_each_report_stays_with_its_own_set_across_chunks():
 
 def test_for_one_member_it_is_subset():
     for size, epsilon in itertools.product((3, 16, 300), (0.5, 2.0, 4.0)):
-        ours, subset = set_oracle(size, epsilon, 1), oracle("subset", size, epsilon)
+        ours, subset = privset(size, epsilon, 1), oracle("subset", size, epsilon)
         assert (ours.k, ours.exact_p, ours.exact_q) == (subset.k, subset.exact_p, subset.exact_q)
 
 
@@ -100,12 +104,12 @@ def test_its_k_has_the_lowest_variance_of_all():
         return (members * p * (1 - p) + (each.size - members) * q * (1 - q)) / (p - q) ** 2
 
     for size, members, epsilon in itertools.product((12, 60), (2, 4), (0.5, 2.0)):
-        every = (set_oracle(size, epsilon, members, k) for k in range(1, size - members + 1))
-        assert set_oracle(size, epsilon, members).k == min(every, key=variance).k
+        every = (privset(size, epsilon, members, k) for k in range(1, size - members + 1))
+        assert privset(size, epsilon, members).k == min(every, key=variance).k
 
 
 def test_neither_the_set_nor_a_miss_changes_a_devices_instructions(monkeypatch):
-    each, runs = set_oracle(40, 0.5, 3), set()
+    each, runs = privset(40, 0.5, 3), set()
     each.perturb_set([0, 1, 2])
     for held, draw in itertools.product(([0, 1, 2], [39, 1, 20]), (0.0, 1 - 2**-53)):
         monkeypatch.setattr("os.urandom", random.Random(0).randbytes)
@@ -119,5 +123,5 @@ def test_neither_the_set_nor_a_miss_changes_a_devices_instructions(monkeypatch):
 @pytest.mark.parametrize("held", [[1], [1, 1], [1, 2, 3], [1, 7777], [-1, 2]])
 def test_a_set_of_another_size_or_beyond_the_bins_is_refused(held):
     with pytest.raises(InputError, match="bin") as caught:
-        set_oracle(6, 1.0, 2).perturb_set(held)
+        privset(6, 1.0, 2).perturb_set(held)
     assert "7777" not in str(caught.value)

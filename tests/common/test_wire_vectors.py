@@ -109,7 +109,7 @@ def test_the_vectors_cover_every_kind(lists):
 @pytest.mark.parametrize("case", VECTORS["parameters"])
 def test_an_oracle_has_its_published_parameters(case):
     if "members" in case:
-        found = set_oracle(case["size"], case["epsilon"], case["members"])
+        found = set_oracle(*map(case.get, ("oracle", "size", "epsilon", "members", "labels")))
     else:
         found = oracle(case["oracle"], case["size"], case["epsilon"])
     assert (found.name, found.k) == (case["resolved"], case["k"])
@@ -128,3 +128,20 @@ def test_published_reports_are_tallied_or_refused_as_published(case):
     for refused in case["refused"]:
         with pytest.raises(InputError):
             found.check(bytes.fromhex(refused["report"]), 1)
+
+
+@pytest.mark.parametrize("case", VECTORS["questions"])
+def test_published_answers_follow_the_manuals_recipe_and_are_tallied_as_published(case):
+    found = set_oracle("ask", *map(case.get, ("size", "epsilon", "members", "labels", "k")))
+    labels, k, payload = case["labels"], case["k"], b""
+    ring = [*range(labels)] * -(-16 // labels) + [labels, labels + 1]
+    answers = [bits for bits in range(2**k) if bits.bit_count() <= case["members"]]
+    for report in case["reports"]:
+        assert report["asks"] == (2 * ring)[report["question"] :][:k]
+        bits = sum(2 ** report["asks"].index(each) for each in report["holds"])
+        number = report["question"] * len(answers) + answers.index(bits)
+        payload += number.to_bytes(1 if len(ring) * len(answers) <= 256 else 2, "little")
+    assert payload.hex() == case["payload"]
+    assert found.tally(payload, len(case["reports"])).tolist() == case["held"] + case["asked"]
+    with pytest.raises(InputError):
+        found.check(bytes.fromhex(case["refused"]), 1)

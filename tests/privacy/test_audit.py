@@ -27,8 +27,10 @@ def oracle_audits():
     for name, size in [("grr", 2), ("grr", 8), ("sue", 5), ("oue", 5), ("subset", 13)]:
         yield oracle_audit(name, size, 2.0, "single", 32_000)
         yield oracle_audit(name, size, 2.0, "few", 40_000)
-    yield set_audit(9, 3, 2.0, "single", 32_000)
-    yield set_audit(200, 4, 1.0, "bulk", 200_000)
+    yield set_audit("privset", 4, 3, 2.0, "single", 32_000)
+    yield set_audit("privset", 194, 4, 1.0, "bulk", 200_000)
+    yield set_audit("ask", 6, 3, 2.0, "single", 32_000)
+    yield set_audit("ask", 4, 1, 1.0, "bulk", 200_000)
     for name, sizes in SIZES.items():
         for size in sizes:
             epsilon = 6.0 if name == "grr" and size > 256 else 1.0
@@ -73,6 +75,7 @@ def test_it_flags_a_device_that_draws_its_map_anew(monkeypatch):
         trusted_audit(1.0, window=2, trials=700),
         lane_audit("category", 1.0, window=4, stride=2, trials=700),
         lane_audit("flag", 1.0, window=4, stride=2, trials=700),
+        lane_audit("set by asking about one", 1.0, window=1, stride=1, trials=500),
         lane_audit("category", 1.0, window=4, stride=1, trials=200, at_the_edge=True),
     ]
 )

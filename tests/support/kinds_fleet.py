@@ -60,7 +60,8 @@ def uneven_fleet(metric, devices, rng):
 
 def true_shares(metric, values, groups):
     each = [values[groups == g] for g in range(len(metric.groups))] or [values]
-    return np.concatenate([metric.kind.true_counts(part) for part in each]) / len(values)
+    counts = np.concatenate([metric.kind.true_counts(part) for part in each])
+    return metric.layout.gather(counts) / len(values)
 
 
 def measure(metric, values, groups, epochs, rng):

@@ -5,6 +5,7 @@ import math
 from fractions import Fraction
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import linprog
 
 from hushgram_common.oracles import ORACLES
@@ -36,22 +37,38 @@ def set_report_law(oracle, held):
     return {each: chances[each.isdisjoint(held)] for each in reports}
 
 
+def ask_report_law(oracle, held):
+    """The same for `ask`, by each report's number, in order."""
+    labels, k = oracle.shown - 2, oracle.k
+    ring = [*range(labels)] * math.ceil(16 / labels) + [labels, labels + 1]
+    answers = [bits for bits in range(2**k) if bits.bit_count() <= oracle.members]
+    truthful, law = oracle.grr.exact_p, {}
+    for start in range(len(ring)):
+        truth = sum(2**i for i in range(k) if ring[(start + i) % len(ring)] in held)
+        for bits in answers:
+            chance = truthful if bits == truth else (1 - truthful) / (len(answers) - 1)
+            law[len(law)] = chance / len(ring)
+    return law
+
+
 def can_be_paired_within(each, one, other, distance, counted=range(99)):
     """Whether two values' report laws have a coupling whose noised cells differ by at most that."""
-    law_of = set_report_law if each.name == "privset" else report_law
+    law_of = {"privset": set_report_law, "ask": ask_report_law}.get(each.name, report_law)
     laws = law_of(each, one), law_of(each, other)
     reports = list(laws[0])
     cells = np.array([each.tally(packed(each, report), 1) for report in reports])
     noised = cells[:, 1:] if each.mirrored else cells
+    if each.name == "ask":  # How often each bin was asked about gets no noise, so must not move.
+        noised = cells * np.repeat([1, distance + 1], each.shown)
     too_far = abs(noised[:, None] - noised).sum(axis=2) > distance
     # The number of reports is public, so a refused report can only be paired with another.
     counts = np.isin(cells.sum(axis=1), counted)
     too_far = np.where(counts[:, None] & counts, too_far, counts[:, None] != counts)
     # The least probability that any coupling puts on pairs that are too far apart.
-    same, every = np.eye(len(reports)), np.ones(len(reports))
+    same, every = sparse.eye(len(reports)), np.ones((1, len(reports)))
     least = linprog(
         too_far.ravel(),
-        A_eq=np.vstack([np.kron(same, every), np.kron(every, same)]),
+        A_eq=sparse.vstack([sparse.kron(same, every), sparse.kron(every, same)]),
         b_eq=[float(law[report]) for law in laws for report in reports],
     )
     return least.fun < 1e-9
@@ -67,6 +84,9 @@ def exp_from_below(epsilon):
 
 
 def packed(oracle, supported):
+    """A report of `ask` is given by its number."""
+    if oracle.name == "ask":
+        return supported.to_bytes(oracle.report_bytes, "little")
     number = min(supported) if oracle.name == "grr" else sum(1 << each for each in supported)
     return number.to_bytes(oracle.report_bytes, "little")
 

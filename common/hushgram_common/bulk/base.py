@@ -126,3 +126,16 @@ class Bulk(ABC):
 
     def _chunks(self, array: NDArray[Any]) -> list[NDArray[Any]]:
         return [array[start : start + self._chunk] for start in range(0, len(array), self._chunk)]
+
+
+class BulkSets(Bulk):
+    """For devices that hold several bins. They come as a row each, in any order."""
+
+    def _perturb(self, bins: NDArray[np.uint16]) -> NDArray[Any]:
+        return self._perturb_lazily(slice(0, len(bins)), bins.__getitem__)
+
+    def _sets(self, reports: NDArray[np.intp], find_bins: FindBins) -> NDArray[np.uint16]:
+        sets, members = find_bins(reports).astype(np.uint16, copy=False), self.oracle.members
+        if sets.size != len(reports) * members:
+            raise InputError(f"a device must hold exactly {members} different bins")
+        return sets.reshape(-1, members)

@@ -1,34 +1,26 @@
-"""PrivSet for many devices. Their sets come as a row each, in any order."""
+"""PrivSet for many devices."""
 
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hushgram_common.arrays import Ints
-from hushgram_common.bulk.base import FindBins, PackedReports
+from hushgram_common.bulk.base import BulkSets, FindBins, PackedReports
 from hushgram_common.bulk.subset import BulkSubset, choose
-from hushgram_common.errors import InputError
 from hushgram_common.randomness import random_bytes, uniform_below
 
 if TYPE_CHECKING:
     from hushgram_common.oracles.privset import PrivSet
 
 
-class BulkPrivSet(BulkSubset):
+class BulkPrivSet(BulkSets, BulkSubset):
     oracle: "PrivSet"
-
-    def _perturb(self, bins: NDArray[np.uint16]) -> PackedReports:
-        return self._perturb_lazily(slice(0, len(bins)), bins.__getitem__)
 
     def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> PackedReports:
         oracle, count = self.oracle, chunk.stop - chunk.start
         heeded = self._heeded(chunk, Fraction(oracle.meets), oracle.meets_by_luck)
-        sets = find_bins(heeded + chunk.start).astype(np.uint16)
-        if sets.size != len(heeded) * oracle.members:
-            raise InputError(f"a device must hold exactly {oracle.members} different bins")
-        sets, first = sets.reshape(-1, oracle.members), self._first_members(len(heeded))
+        sets, first = self._sets(heeded + chunk.start, find_bins), self._first_members(len(heeded))
         # Such a report has its first member and none before it. The rest of any report is uniform.
         settled = self._masks(sets[:, 0])
         for column in range(1, oracle.members):

@@ -35,7 +35,7 @@ class LabelSet(Kind):
     name = "set"
     keys = ("labels", "max_labels")
     fixed_keys = ()
-    oracles = ("privset",)
+    oracles = ("auto", "privset")
     reading = Reading.HOLDERS
     takes_numbers = rounds = needs_events = names_groups = False
     origin = 0.0
@@ -119,8 +119,8 @@ class LabelSet(Kind):
 
         def slots(some: Some) -> NDArray[np.uint16]:
             rows = np.arange(*some.indices(len(batch))) if isinstance(some, slice) else some
-            padded = self._padded(batch[some], rows, fleet)
-            mapped = np.array([fleet.mapped(column, rows) for column in padded.T], np.uint16)
+            padded = self._padded(batch, rows, fleet)
+            mapped = np.array([fleet.mapped(place, rows) for place in padded], np.uint16)
             if self.size > len(self.bins):
                 mapped.sort(axis=0)
                 collides = mapped[1:] == mapped[:-1]
@@ -129,19 +129,24 @@ class LabelSet(Kind):
 
         return slots
 
-    def _padded(self, sets: Bags, rows: Ints, fleet: Fleet) -> Ints:
+    def _padded(self, sets: Bags, rows: Ints, fleet: Fleet) -> NDArray[Any]:
+        """Return a column for each of these devices, since NumPy is fastest along a long row."""
         import numpy as np
 
-        cap, owners, places = self.members, sets.owners(), sets.places.copy()
-        columns = np.arange(len(places)) - sets.starts[owners]
-        past_cap = np.flatnonzero(sets.sizes[owners] > cap)
-        ranks = fleet.ranks(places[past_cap], rows[owners[past_cap]])
-        places[past_cap] = places[past_cap[np.lexsort((ranks, owners[past_cap]))]]
-        padded = self._first_pad + np.arange(cap) - sets.sizes[:, None]
-        kept = columns < cap
-        padded[owners[kept], columns[kept]] = places[kept]
-        padded[sets.sizes > cap, -1] = self._over
-        return np.asarray(padded)
+        cap, starts = self.members, sets.starts.take(rows)
+        sizes = sets.sizes.take(rows).astype(np.int32)
+        padded = np.arange(self._first_pad, len(self.bins), dtype=np.int32)[:, None] - sizes
+        for place, row in enumerate(padded[: sizes.max(initial=0)]):
+            labels = sets.places[place:].take(starts, mode="clip").astype(np.int32)
+            row ^= (row ^ labels) * (place < sizes)  # Several times as fast as `where`.
+        past_cap = np.flatnonzero(sizes > cap)
+        padded[-1, past_cap] = self._over
+        if cap > 1 and len(past_cap):
+            large = sets[rows[past_cap]]
+            owners = large.owners()
+            order = np.argsort(owners + fleet.ranks(large.places, rows[past_cap][owners]) / 2)
+            padded[:-1, past_cap] = large.places[order[large.starts + np.arange(cap - 1)[:, None]]]
+        return padded
 
     def true_counts(self, batch: Bags) -> Floats:
         import numpy as np

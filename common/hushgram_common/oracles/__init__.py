@@ -1,4 +1,4 @@
-"""The oracles: four to randomize a bin, `auto` to pick one, and one for sets. See docs/wire.md."""
+"""The oracles: four to randomize a bin, `auto` to pick one, and two for sets. See docs/wire.md."""
 
 import functools
 from fractions import Fraction
@@ -8,7 +8,6 @@ from hushgram_common.errors import InputError
 from hushgram_common.limits import MAX_BINS
 from hushgram_common.oracles.base import Oracle
 from hushgram_common.oracles.grr import Grr
-from hushgram_common.oracles.privset import PrivSet
 from hushgram_common.oracles.subset import Subset
 from hushgram_common.oracles.unary import Oue, Sue
 from hushgram_common.rounding import check_epsilon
@@ -48,9 +47,23 @@ def oracle(name: str, size: int, epsilon: float, k: int | None = None) -> Oracle
 
 
 @functools.lru_cache(maxsize=4096)
-def set_oracle(size: int, epsilon: float, members: int, k: int | None = None) -> Oracle:
-    """Return the oracle for devices that each hold exactly `members` of `size` bins."""
-    return PrivSet(size, epsilon, k, members)
+def set_oracle(
+    name: str, size: int, epsilon: float, members: int, labels: int, k: int | None = None
+) -> Oracle:
+    """Return an oracle for devices that each hold exactly `members` of `size` bins.
+
+    The first bins are the `labels`, and `auto` takes the oracle with the lower error on those.
+    """
+    from hushgram_common.oracles.ask import MOST_LABELS, Ask, full_share
+    from hushgram_common.oracles.privset import PrivSet
+
+    if name == "privset" or labels > MOST_LABELS:
+        return PrivSet(size, epsilon, k, members)
+    ask = Ask(size, epsilon, k, members, labels)
+    if name == "ask":
+        return ask
+    privset, share = PrivSet(size, epsilon, k, members), full_share(members, labels)
+    return ask if ask.error(share) < privset.noise(share) else privset
 
 
 _pinned_subset = functools.lru_cache(maxsize=4096)(Subset)
@@ -66,11 +79,6 @@ def _build(name: str, size: int, epsilon: float) -> Oracle:
 def _fastest_accurate(size: int, epsilon: float) -> Oracle:
     """Return the fastest oracle within 5% of subset's variance, which is the lowest known."""
     fastest_first = [_build(name, size, epsilon) for name in ("grr", "oue", "subset")]
-    allowed = _variance(fastest_first[-1]) * Fraction(105, 100)
-    return next(each for each in fastest_first if _variance(each) <= allowed)
-
-
-def _variance(of: Oracle) -> Fraction:
-    """Return what one report adds to the variances of all the recovered counts together."""
-    p, q = of.exact_p, of.exact_q
-    return (p * (1 - p) + (of.size - 1) * q * (1 - q)) / (p - q) ** 2
+    share = Fraction(1, size)
+    allowed = fastest_first[-1].noise(share) * Fraction(105, 100)
+    return next(each for each in fastest_first if each.noise(share) <= allowed)

@@ -24,7 +24,7 @@ class Oracle(ABC):
     A report *supports* the bins that it adds one to in a tally. It supports the device's own bin
     with probability `exact_p`, and any other with `exact_q`. Those fractions are the samplers' real
     rates, after rounding; `p` and `q` are the same as floats.
-    Every report supports exactly `k` bins, or any number where `k` is 0.
+    Every report supports exactly `k` bins, or any number where `k` is 0. `Ask` differs in both.
     """
 
     name: ClassVar[str]
@@ -55,6 +55,11 @@ class Oracle(ABC):
     @property
     def sums_to_one(self) -> bool:
         return self.members == 1
+
+    def noise(self, share: Fraction) -> Fraction:
+        """Return what one report adds to the variance of a bin that this share of devices hold."""
+        p, q = self.exact_p, self.exact_q
+        return (share * p * (1 - p) + (1 - share) * q * (1 - q)) / (p - q) ** 2
 
     def perturb_one(self, slot: int) -> bytes:
         """Return one randomized report, drawn in plain Python. This is a device's path."""

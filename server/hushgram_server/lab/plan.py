@@ -121,7 +121,7 @@ class Plan:
         of_lane, of_fleet = _mean_correlations(stride, span, self.turnover)
         lane, lasting = (decoys + values) * (1 - 1 / stride), decoys / stride
         devices = fresh / span + lane * of_lane + lasting * of_fleet
-        plain = np.full(shares.size, terms.plain_variance(1) / span)
+        plain = np.full(shares.size, terms.plain_variance(1) / span * noise.unevenness())
         publisher = after_undoing_groups(noise, plain, of_total)
         if code := metric.kind.code:  # A string has a noised cell in each row.
             publisher *= code.rows
@@ -165,7 +165,7 @@ def even_shares(metric: Metric) -> Floats:
         shares[[0, -1]] = 0.5
     elif kind.reading is Reading.RATES:
         shares[-2:] = 0, shares.size - 2  # `over`, and the blank.
-    shares = np.tile(shares, max(len(metric.groups), 1))
+    shares = metric.layout.gather(np.tile(shares, max(len(metric.groups), 1)))
     return np.asarray(shares / shares.sum())
 
 

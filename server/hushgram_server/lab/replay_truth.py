@@ -72,12 +72,12 @@ class Truth:
 
     def _variance(self, terms: Terms, readout: Readout, release: Release) -> Floats:
         reports, devices = release.reports, self._devices[release.epoch].sum()
-        shares = self._counts[release.epoch].ravel() / devices
+        shares = self._metric.layout.gather(self._counts[release.epoch].ravel()) / devices
 
         def of_figures(variance: Floats) -> Floats:
             return readout.moments(shares, variance).of_sums
 
-        added = terms.added_variance(release.epsilon_spent, reports)
+        added = terms.added_variances(release.epsilon_spent, reports)
         noise = replace(terms.noise, on_grid=False)  # The true rounding is known here.
         variance = of_figures(noise.variance(shares, reports) + added)
         if self._kind.rounds:  # The noise model assumes the most rounding. Use the real amount.

@@ -126,7 +126,7 @@ class Lane:
     ) -> int:
         """Step 1. The noisy distance from the tally that `shares` would give these reports."""
         terms, reports = tally.terms, tally.reports
-        expected = reports * terms.noise.q + terms.gain(reports) * shares
+        expected = terms.expected(shares, reports)
         # Rounding the public side makes the distance an integer, with the tally's sensitivity.
         distance = np.abs(tally.cells - np.rint(np.clip(expected, 0, reports)).astype(np.int64))
         return int(self._add_noise(terms, epsilon, distance.sum(keepdims=True), source)[0])
@@ -137,7 +137,7 @@ class Lane:
         measured = {}
         for version, noisy in self._noised(tallies, epsilon, source).items():
             terms, reports = tallies[version].terms, tallies[version].reports
-            variance = np.full(noisy.size, terms.added_variance(epsilon, reports))
+            variance = np.full(noisy.size, terms.added_variances(epsilon, reports))
             measured[version] = Measurement(reports, terms.recover(noisy, reports), variance)
         return measured
 

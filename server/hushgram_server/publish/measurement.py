@@ -7,6 +7,7 @@ import numpy as np
 
 from hushgram_common.arrays import Floats
 from hushgram_common.metrics import Metric
+from hushgram_common.oracles.ask import Ask
 from hushgram_server.publish.maps import Maps
 
 _NO_DECOYS = Maps()
@@ -18,7 +19,7 @@ class Measurement:
     """Unbiased, signed, noisy shares, before any grouping.
 
     The publisher's noise is independent from bin to bin, except that the two shares of a flag or
-    a mean are one draw and its mirror image.
+    a mean are one draw and its mirror image, and that under `ask` the padding has all the others'.
     """
 
     reports: int
@@ -48,13 +49,16 @@ class NoiseModel:
     dithers: bool = False  # A device keeps that draw for life.
     mirrored: bool = False  # The publisher's noise on two shares is one draw and its opposite.
     on_grid: bool = False  # It rounds only to one of two neighbouring bins.
+    # Under `ask`, the chance that a report is about each bin but the last, which is the padding.
+    asked: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, metric: Metric) -> Self:
         oracle, kind = metric.oracle, metric.kind
         rounding = kind.rounds, bool(kind.grid and metric.decoys)
         shape = oracle.mirrored, bool(kind.grid)
-        return cls(oracle.p, oracle.q, metric.stride, Maps.of(metric), *rounding, *shape)
+        asked = oracle.chances_to_ask if isinstance(oracle, Ask) else ()
+        return cls(oracle.p, oracle.q, metric.stride, Maps.of(metric), *rounding, *shape, asked)
 
     @classmethod
     def exact(cls) -> Self:
@@ -63,26 +67,43 @@ class NoiseModel:
     @property
     def q(self) -> float:
         """Decoys included, a report supports a bin with a chance of q + (p - q) * its share."""
-        return self.oracle_q + self._gap * self.maps.floor
+        return self._supporting * (self.oracle_q + self._gap * self.maps.floor)
 
     @property
     def p(self) -> float:
-        return self.q + self._gap * self.maps.gain * self.maps.members
+        return self.q + self._supporting * self._gap * self.maps.gain * self.maps.members
+
+    def gain(self) -> float:
+        """Return how much a report adds to a label's cell as its share goes from 0 to 1."""
+        return (self.p - self.q) * (self.asked[0] / self._supporting if self.asked else 1)
+
+    def unevenness(self) -> Floats | float:
+        """Return how much the publisher's noise adds to each bin's variance, against a label's."""
+        if not self.asked:
+            return 1.0
+        return self._with_padding((self.asked[0] / np.append(self.asked, 1)) ** 2)
 
     def variance(self, shares: Floats, reports: float) -> Floats:
         """Return all that the devices add to each share in one epoch."""
+        randomized, spread = (
+            self._randomized(shares, self.oracle_q, self._gap),
+            self._spread(shares),
+        )
         # Rounding is a draw too, which stays even if every device reports.
-        sampled = self._spread(shares) * (1 - (1 - self._rounded(shares)) / self.stride)
-        return (self._randomized(shares, self.oracle_q, self._gap) + sampled) / reports
+        variance = randomized + spread * (1 - (1 - self._rounded(shares)) / self.stride)
+        if self.asked:  # Only a fresh sample of the reports is about each bin.
+            variance += (randomized + spread) * (1 / np.append(self.asked, 1) - 1)
+        return self._with_padding(variance) / reports
 
     def lane(self, shares: Floats, reports: float) -> Floats:
         """Return the variance of a lane's values and decoys about those of the whole fleet."""
-        return (self._spread(shares) + self._mapped(shares)) * (1 - 1 / self.stride) / reports
+        of_device = self._with_padding(self._spread(shares) + self._mapped(shares))
+        return of_device * (1 - 1 / self.stride) / reports
 
     def lasting(self, shares: Floats, reports: float) -> Floats:
         """Return the variance of the whole fleet's decoys, and of the rounding that they fix."""
         rounded = self._spread(shares) * self._rounded(shares) if self.dithers else 0.0
-        return (self._mapped(shares) + rounded) / (reports * self.stride)
+        return self._with_padding(self._mapped(shares) + rounded) / (reports * self.stride)
 
     def decoys_and_values(self, shares: Floats) -> tuple[Floats, Floats]:
         """Return the two parts of one report's variance that come back with its device."""
@@ -97,6 +118,15 @@ class NoiseModel:
     @property
     def _gap(self) -> float:
         return self.oracle_p - self.oracle_q
+
+    @property
+    def _supporting(self) -> float:
+        """The chance to be asked, lowered where the padding's large share would take p past 1."""
+        return min(self.asked[0], 1 / self.maps.members) if self.asked else 1.0
+
+    def _with_padding(self, variance: Floats) -> Floats:
+        """Under `ask`, the padding has what the other bins leave, and so all of their errors."""
+        return np.append(variance[:-1], variance[:-1].sum()) if self.asked else variance
 
     def _rounded(self, shares: Floats) -> float:
         """Return the most of the spread among the devices' bins that rounding can have made."""

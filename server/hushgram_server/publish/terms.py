@@ -40,11 +40,19 @@ class Terms:
 
     def gain(self, reports: float) -> float:
         """Return how much a cell of the tally grows, on average, as its share goes from 0 to 1."""
-        return reports * (self.noise.p - self.noise.q)
+        return reports * self.noise.gain()
+
+    def expected(self, shares: Floats, reports: int) -> Floats:
+        """Return the tally that these shares would give, on average."""
+        return reports * self.noise.q + self.gain(reports) * shares
 
     def added_variance(self, epsilon: Fraction | float, reports: float) -> float:
         """Return the variance of a share whose tally is noised at a cost of `epsilon`."""
         return laplace_variance(float(epsilon) / self.sensitivity) / self.gain(reports) ** 2
+
+    def added_variances(self, epsilon: Fraction | float, reports: float) -> Floats | float:
+        """The same for each bin, where the bins differ."""
+        return self.added_variance(epsilon, reports) * self.noise.unevenness()
 
     def plain_variance(self, reports: float) -> float:
         """Return what plain noise would add: a release in every turn, at epsilon / w."""

@@ -11,6 +11,7 @@ import numpy as np
 from hushgram_common.arrays import Floats, Ints
 from hushgram_common.metrics import Metric, exact
 from hushgram_common.randomness import Source, random_bytes
+from hushgram_server.publish.asked import AskedTerms
 from hushgram_server.publish.lane import Lane, Publication, Tally
 from hushgram_server.publish.measurement import Measurement
 from hushgram_server.publish.saved import load_lane, save_lane
@@ -46,7 +47,7 @@ def publish_in_lane(
     epoch: int, counted: Mapping[int, Counted], lane: Lane, source: Source
 ) -> dict[int, Publication]:
     (stride,) = {each.version.stride for each in counted.values()}
-    tallies = {number: _tally(each) for number, each in counted.items()}
+    tallies = {number: tally_to_noise(each) for number, each in counted.items()}
     if any(each.version.kind.code for each in counted.values()):
         return lane.publish_tables(int(epoch) // stride, tallies, source)
     return {
@@ -55,10 +56,12 @@ def publish_in_lane(
     }
 
 
-def _tally(counted: Counted) -> Tally:
+def tally_to_noise(counted: Counted) -> Tally:
     """Pick the cells to noise. Where two cells always add up to the reports, one is enough."""
     version = counted.version
     cells = np.asarray(counted.tally, np.int64)
+    if version.oracle.name == "ask":
+        return Tally(*AskedTerms.with_cells(version, cells), int(counted.reports))
     if code := version.kind.code:  # Its last rows may have had no report.
         cells = np.pad(cells, (0, code.rows * version.size - cells.size))
     else:
