@@ -14,13 +14,11 @@ from collections import Counter
 from contextlib import suppress
 from functools import partial
 from statistics import fmean
-from types import SimpleNamespace
 
 import pytest
 
 from examples import tally
 from hushgram_client import Reader
-from hushgram_common import draws
 from hushgram_common.metrics_file import parse_metrics
 from hushgram_server import LocalServer
 from tests.support.devices import EXACT
@@ -75,7 +73,6 @@ def fleet(tmp_path_factory):
     metrics = parse_metrics({name: {**t, **EXACT, "window": 1} for name, t in tables.items()})
     with LocalServer(metrics, start=START) as server, Reader(server.address) as reader:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(draws, "os", SimpleNamespace(urandom=rng.randbytes))
             patch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Hasty))
             for day in range(14):
                 for user in users:

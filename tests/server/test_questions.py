@@ -27,11 +27,6 @@ SYSTEMS = table(labels=["linux", "mac", "=bsd"])
 KINDS = ["flag", "category", "buckets", "mean", "set", "counts"]
 
 
-@pytest.fixture
-def seeded(monkeypatch):
-    monkeypatch.setattr("os.urandom", np.random.default_rng(0).bytes)
-
-
 def fleet(metric, devices, rng):
     """Return values and groups. The groups are unequal, and their values differ."""
     groups = rng.choice(3, devices, p=[0.65, 0.3, 0.05])
@@ -64,7 +59,6 @@ def split(kind, by="os", **keys):
     return declared(m=declaration, os=SYSTEMS)["m"]
 
 
-@pytest.mark.usefixtures("seeded")
 @pytest.mark.parametrize("by", [None, "os"])
 @pytest.mark.parametrize("decoys", [0, 0.2])
 @pytest.mark.parametrize("kind", KINDS)
@@ -97,7 +91,6 @@ def single(metric, batch, row):
     return held if metric.kind.needs_events else frozenset(held)
 
 
-@pytest.mark.usefixtures("seeded")
 @pytest.mark.parametrize(("kind", "by"), [*((kind, "os") for kind in KINDS), ("mean", None)])
 def test_intervals_hold_in_every_group_of_a_fleet_that_lasts(kind, by):
     metric, rng, held = split(kind, by, epsilon=4, window=2), np.random.default_rng(1), []
@@ -189,7 +182,6 @@ def test_every_way_of_reading_takes_a_group(latency):
     assert (median.low, median.high) == (100, 1000)
 
 
-@pytest.mark.usefixtures("seeded")
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_group_with_next_to_no_devices_gets_the_whole_range(kind):
     metric, rng, whole = split(kind), np.random.default_rng(0), []

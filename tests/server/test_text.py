@@ -22,7 +22,7 @@ from tests.support.metrics import EPOCH, START, declared, table
 
 SHARP = {"epsilon": 12.0, "publish_epsilon": 8.0, "max_bytes": 16}
 USUAL = {"KeyError": 500, "os.path.join": 300, None: 700}
-# The server's noise has no seed, so a figure is checked to seven deviations of at most 0.03.
+# A figure is checked to seven deviations of at most 0.03.
 NEAR = 0.2
 
 
