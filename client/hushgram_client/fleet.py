@@ -127,7 +127,7 @@ def _uploads(metric: Metric, epochs: Iterable[EpochBatch], secret: bytes) -> Ite
         devices, groups, *_ = *more, None, None
         whole = checked_batch(metric, encoded, devices, groups, secret)
         for start in range(0, len(whole.values), most):
-            batch = whole.take(slice(start, start + most))
+            batch = whole.take(slice(start, start + most)) if len(whole.values) > most else whole
             yield Upload(
                 metric=metric.name,
                 fingerprint=definition,

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from hushgram_common.arrays import Floats, Ints
+from hushgram_common.arrays import Floats
 from hushgram_common.draws import PRECISION
 
 Unsigned = NDArray[np.unsignedinteger[Any]]
@@ -54,12 +54,14 @@ def to_fractions(words: Unsigned) -> Floats:
     return (words >> (64 - PRECISION)) * 2.0**-PRECISION
 
 
-def uniform_below(bound: int, count: int, source: Source) -> Ints:
+def uniform_below(
+    bound: int, count: int, source: Source, dtype: DTypeLike = np.int64
+) -> NDArray[Any]:
     """Return integers that are exactly uniform from 0 to `bound - 1`, for a bound up to 2**63."""
     width = 2 if bound <= 2**9 else 4 if bound <= 2**25 else 8
     words = np.frombuffer(source(width * count), f"<u{width}")
     runs = words // bound
-    draws = np.asarray(words - runs * bound, np.int64)
+    draws = np.asarray(words - runs * bound, dtype)
     # Words in the last, incomplete run of `bound` would favour the small draws.
     uneven = np.flatnonzero(runs >= 256**width // bound)
     if len(uneven):

@@ -137,8 +137,8 @@ FAULTS = {
     ),
     "a set past its cap that keeps fresh labels, in bulk": (
         f"{COMMON}/bulk/decoys.py",
-        "to_fractions(cipher.encrypt_pairs(self._ids[some], names)[:, 0])",
-        "uniform_fractions(len(names))",
+        "to_fractions(cipher.draws(self._ids[some], names.take(bins)))",
+        "uniform_fractions(len(bins))",
         KINDS,
     ),
     "a text's row drawn for each version": (
@@ -190,15 +190,27 @@ FAULTS = {
         MAPS,
     ),
     "one map for all ids, in bulk": (
-        f"{COMMON}/bulk/decoys.py",
-        "blocks[:, 1] = first, second",
-        "blocks[:, 1] = 0, second",
+        f"{COMMON}/bulk/aes.py",
+        "blocks[:, 0] = ids[some]",
+        "blocks[:, 0] = 0",
         MAPS,
     ),
     "a mean rounded afresh, in bulk": (
         f"{COMMON}/bulk/decoys.py",
-        "self._draws(decoys.dither_context(self._metric))",
-        "uniform_fractions(len(self._ids))",
+        "self._cipher(decoys.dither_context(self._metric)).draws(self._ids[some])",
+        "random_words(len(self._ids[some]))",
+        MAPS,
+    ),
+    "decoys ranked by place, in bulk": (
+        f"{COMMON}/bulk/decoys.py",
+        "= names[some]",
+        "= places[some]",
+        MAPS,
+    ),
+    "a report of grr that heeds its bin too often, in bulk": (
+        f"{COMMON}/bulk/grr.py",
+        "(oracle.exact_p - oracle.exact_q)",
+        "oracle.exact_p",
         MAPS,
     ),
     "a ledger written after the send": (

@@ -10,10 +10,12 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from hushgram_common import InputError
+from hushgram_common.bulk.decoys import fleet_of
 from hushgram_common.bulk.ids import device_numbers
-from hushgram_common.decoys import lasting_epsilon, patient_observer
+from hushgram_common.decoys import keyed, lasting_epsilon, patient_observer
 from hushgram_common.metrics_file import parse_metric
 from hushgram_common.reports import randomize, randomize_one
 from tests.support.metrics import table
@@ -113,10 +115,10 @@ def test_among_many_bins_a_fleets_decoys_are_still_alike(bins):
         assert not fits_binomial(np.bincount(groups), count, map_law(4, 0, decoys=0.2))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(("name", "epsilon"), [*((name, 0.7) for name in NAMES), ("grr", 2.7)])
 @pytest.mark.parametrize("path", [Devices, Ids, Strangers])
-def test_whole_reports_have_the_law_of_the_map_and_then_the_oracle(path, name):
-    metric = truthful(oracle=name, epsilon=0.7, labels=["a", "b"], capacity=3)
+def test_whole_reports_have_the_law_of_the_map_and_then_the_oracle(path, name, epsilon):
+    metric = truthful(oracle=name, epsilon=epsilon, labels=["a", "b"], capacity=3)
     each, seen = metric.oracle, np.frombuffer(path().payload(metric, 3), np.uint8)
 
     def chances(weights):
@@ -134,7 +136,7 @@ def test_whole_reports_have_the_law_of_the_map_and_then_the_oracle(path, name):
 @pytest.mark.parametrize("name", NAMES)
 def test_each_row_keeps_its_own_id_across_chunks_and_oracles(name):
     labels = [f"v{n}" for n in range(68)]
-    values, ids = np.random.default_rng(0).integers(70, size=(2, 70_000))
+    values, ids = np.random.default_rng(0).integers(70, size=(2, 140_000))
     each = truthful(labels=labels, oracle=name)
     bits = unpacked(each.oracle, randomize(each, values, ids))
     backwards = randomize(truthful(labels=labels), values[::-1], ids[::-1])
@@ -142,6 +144,45 @@ def test_each_row_keeps_its_own_id_across_chunks_and_oracles(name):
     shown = bits.any(axis=1)  # oue leaves half of its reports empty.
     assert shown.mean() > 0.45
     assert np.array_equal(bits.argmax(axis=1)[shown], expected[shown])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_row_that_is_picked_out_of_a_batch_has_the_bin_that_it_has_alone(kind):
+    metric, count = truthful(kind), 140_000
+    values = metric.kind.batch(metric.kind.made_up(np.random.default_rng(0).random(count)))
+    ids = np.arange(count, dtype=np.uint64)
+    find = metric.kind.slots_of_many(values, fleet_of(metric, count, ids, SECRET))
+    whole, some = find(slice(0, count)), np.arange(3, count, 7)
+    assert np.array_equal(find(some), whole[some])
+    alone = [randomize(metric, values[n : n + 1], [n], SECRET)[0] for n in some[-30:].tolist()]
+    assert alone == whole[some[-30:]].tolist()
+
+
+@pytest.mark.parametrize("epsilon", [0.5, 3.0])
+def test_a_flags_reports_lie_at_their_rate_whether_most_are_noise_or_few(epsilon):
+    metric, count = truthful("flag", epsilon=epsilon, decoys=0), 1_000_000
+    bits = np.random.default_rng(0).integers(2, size=count)
+    lies = np.frombuffer(randomize(metric, bits), np.uint8) != bits
+    seen, trials = np.bincount(bits, lies), np.bincount(bits)
+    assert fits_binomial(seen, trials, 1 / (1 + math.exp(epsilon)))
+    assert not fits_binomial(seen, trials, 1 / (1 + math.exp(1.15 * epsilon)))
+
+
+@pytest.mark.parametrize("edges", [2, 12, 130, 300])
+def test_many_values_get_the_buckets_that_each_gets_on_a_device(edges):
+    kind = truthful("buckets", edges=[n / 10 for n in range(edges)]).kind
+    values = [*(np.arange(-20, 9_000) / 200).tolist(), math.nan, math.inf, -math.inf]
+    for dtype in (np.float64, np.float32):
+        given = np.array(values, dtype)
+        assert kind.bins_of(given, None).tolist() == [kind.bin_of(x, 0) for x in given.tolist()]
+
+
+def test_many_values_are_rounded_as_each_is_on_a_device_even_by_the_extreme_dithers():
+    kind = truthful("mean", lower=-0.1, upper=0.7, default=0.2, levels=7).kind
+    values = [*np.linspace(-0.3, 0.9, 101).tolist(), -0.1, 0.7, math.nan, math.inf]
+    for dither in (0.0, 0.37, 1 - 2**-32):
+        found = kind.bins_of(np.array(values), lambda d=dither: np.full(len(values), d))
+        assert found.tolist() == [kind.bin_of(value, dither) for value in values]
 
 
 @pytest.mark.parametrize(("kind", "value"), [*zip(KINDS, (True, "safari", 50, 50), strict=True)])
@@ -258,6 +299,22 @@ def test_strings_that_are_much_alike_are_different_devices():
     assert device_numbers(ids, SECRET)[-1] == device_numbers(ids[-1:], SECRET)[0]
 
 
+@pytest.mark.parametrize("letters", ["ab", "a\0", "aé\U0001f600"])
+@pytest.mark.parametrize("form", [list, np.array, lambda ids: np.array(ids, "T")])
+def test_a_strings_number_is_its_cbc_mac(letters, form):
+    rng, key = random.Random(0), keyed(SECRET, b"fleetids")[:16]
+    ids = ["", *("".join(rng.choices(letters, k=length)) + "z" for length in [*range(70), 999])]
+
+    def mac(text):
+        blocks = max(math.ceil(len(text.encode()) / 16), 1)
+        cipher = Cipher(algorithms.AES(key), modes.CBC(bytes(16))).encryptor()
+        last = cipher.update(text.encode().ljust(16 * blocks, b"\xff"))[-16:]
+        return int.from_bytes(last[:8], "little")
+
+    for some in (ids, ids[::-1], ids[:1], ids[16:17] * 3, ids[36:37] * 3):
+        assert device_numbers(form(some), SECRET).tolist() == [*map(mac, some)]
+
+
 def test_only_a_given_secret_keeps_the_maps_in_another_process():
     program = (
         "from hushgram_common.metrics_file import parse_metric\n"
@@ -280,7 +337,10 @@ def test_only_a_given_secret_keeps_the_maps_in_another_process():
         *(("flag", ([bad],), "from 0 to 1") for bad in (2, -1, 0.7777, math.nan, math.inf)),
         *(("mean", (bad,), "ints or floats") for bad in (["7777"], [None])),
         *(("buckets", (bad,), "flat array") for bad in (7777, [[7777]])),
-        ("flag", ([0], ["7777" * 251]), "more than 1,000 characters"),
+        *(
+            ("flag", ([0], long), "more than 1,000 characters")
+            for long in (["7777" * 251], np.array(["7777" * 251]))
+        ),
         ("flag", ([0, 1], [7777]), "1 ids for 2 values"),
         *(
             ("flag", ([0], bad), "an int or a string")
@@ -289,8 +349,9 @@ def test_only_a_given_secret_keeps_the_maps_in_another_process():
     ],
 )
 def test_bad_rows_are_refused_and_never_quoted(kind, arguments, message, decoys):
+    """At this budget hardly any report needs its bin, and still every row is checked."""
     with pytest.raises(InputError, match=message) as caught:
-        randomize(truthful(kind, decoys=decoys), *arguments)
+        randomize(truthful(kind, decoys=decoys, epsilon=1e-4), *arguments)
     assert "7777" not in str(caught.value)
 
 
@@ -320,9 +381,3 @@ def test_the_bound_is_the_worst_ratio_of_the_maps_law():
 )
 def test_the_plain_words_round_toward_the_observer(bins, decoys, words):
     assert words in patient_observer(bins, decoys)
-
-
-def test_an_id_has_one_number_whatever_ids_come_with_it():
-    ids = [*map(str, range(50)), "", "é" * 40, "x" * 1000]
-    alone = [device_numbers([each], bytes(32)).item() for each in ids]
-    assert device_numbers(ids, bytes(32)).tolist() == alone

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -17,15 +18,15 @@ class Bags:
     """Device i has the `sizes[i]` entries of `places` and `counts` that begin at `starts[i]`."""
 
     def __init__(self, sizes: Ints, places: Ints, counts: Ints) -> None:
-        self.sizes, self.places, self.counts = sizes, places, counts
+        self.sizes, self.places, self.counts = sizes, np.asarray(places, np.int64), counts
         self.starts = np.cumsum(sizes) - sizes
 
     @classmethod
     def of(cls, encoded: Any, places: int, counted: bool) -> "Bags":
         """Gather what a kind's `encode` gave: mappings if they are `counted`, or else sets."""
         bags = encoded if isinstance(encoded, Bags) else cls._gathered(encoded, counted)
-        known, counts = bags.places, bags.counts
-        if known.size and not (0 <= known.min() <= known.max() < places and counts.min() >= 0):
+        known, counts = bags.places.view(np.uint64), bags.counts  # So a negative place is huge.
+        if known.size and not (known.max() < places and counts.min() >= 0):
             raise InputError("encoded must hold what this metric's `kind.encode` gave")
         return bags
 
@@ -55,24 +56,25 @@ class Bags:
 
     def __getitem__(self, rows: Any) -> "Bags":
         sizes = self.sizes[rows]
-        moves = self.starts[rows] - (np.cumsum(sizes) - sizes)
-        entries = np.arange(sizes.sum()) + moves.repeat(sizes)
-        return Bags(sizes, self.places[entries], self.counts[entries])
+        entries = (self.starts[rows] - (np.cumsum(sizes) - sizes)).repeat(sizes)
+        entries += np.arange(len(entries))
+        return Bags(sizes, self.places.take(entries), self.counts.take(entries))
 
     def owners(self) -> Ints:
         """Return the device of each entry."""
         return np.arange(len(self)).repeat(self.sizes)
 
     def totals(self) -> Ints:
-        before = self._events_before()
+        before = self._events_before
         return np.asarray(before[self.starts + self.sizes] - before[self.starts])
 
     def one_of_each(self, rows: NDArray[np.intp]) -> Ints:
         """Return the place of one random event of each of these devices, which must have one."""
-        before, starts = self._events_before(), self.starts[rows]
+        before, starts = self._events_before, self.starts[rows]
         totals = before[starts + self.sizes[rows]] - before[starts]
         events = before[starts] + (uniform_fractions(len(rows)) * totals).astype(np.int64)
         return np.asarray(self.places.take(np.searchsorted(before, events, side="right") - 1))
 
+    @cached_property
     def _events_before(self) -> Ints:
         return np.concatenate([[0], np.cumsum(self.counts)])

@@ -10,21 +10,25 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from hushgram_common import decoys
 from hushgram_common.arrays import Floats, Ints
-from hushgram_common.basic import keep_or_lie
 from hushgram_common.bins import Bins
+from hushgram_common.bulk.aes import CACHED_BLOCKS, WORD, Aes, Words
 from hushgram_common.bulk.base import Some
-from hushgram_common.bulk.ids import Words
 from hushgram_common.draws import PRECISION
 from hushgram_common.metrics import Metric
-from hushgram_common.randomness import random_bytes, to_fractions, uniform_below, uniform_fractions
+from hushgram_common.randomness import (
+    coins,
+    random_bytes,
+    random_words,
+    to_fractions,
+    uniform_below,
+    uniform_fractions,
+)
 
-_WORD = np.dtype("<u8")  # Two make a block. The order is fixed, so a secret works on any machine.
-_CACHED_BLOCKS = 2**15  # This many stay in the processor's cache, with their encryptions.
+_KEYS_TOGETHER = 2**12  # Several names' ranks for so many keys fit in the processor's cache.
 _PROCESS_SECRET = os.urandom(decoys.SECRET_BYTES)
 
 
@@ -50,14 +54,15 @@ class Fleet(ABC):
     def _row_draws(self) -> Floats: ...
 
     @abstractmethod
-    def dithers(self) -> Floats: ...
+    def dithers(self, some: Some) -> Floats:
+        """Return `Lifelong.dither` of `some` of the devices."""
 
     @abstractmethod
     def ranks(self, bins: Ints, some: Some) -> Floats:
         """Return `Lifelong.rank` of one bin for each of `some` of the devices."""
 
     @abstractmethod
-    def mapped(self, bins: Ints, some: Some) -> NDArray[Any]:
+    def mapped(self, bins: NDArray[Any], some: Some) -> NDArray[np.uint16]:
         """Return what `some` of the devices report in place of their `bins`."""
 
 
@@ -78,112 +83,96 @@ class _NewDevices(Fleet):
     def _row_draws(self) -> Floats:
         return uniform_fractions(self._count)
 
-    def dithers(self) -> Floats:
-        return uniform_fractions(self._count)
+    def dithers(self, some: Some) -> Floats:
+        count = len(range(self._count)[some] if isinstance(some, slice) else some)
+        return _dithers(random_words(count, np.uint32))
 
     def ranks(self, bins: Ints, some: Some) -> Floats:
         return uniform_fractions(len(bins))
 
-    def mapped(self, bins: Ints, some: Some) -> NDArray[Any]:
-        if not self._metric.decoys:
-            return bins
-        drawn = uniform_below(len(self._metric.kind.bins), len(bins), random_bytes)
-        narrow = drawn.astype(np.uint16), bins.astype(np.uint16)
-        return np.asarray(keep_or_lie(*narrow, self._metric.decoys))
-
-
-class _LastingDevices(Fleet):
-    """A device's key for a bin is the encryption of its id and that bin."""
-
-    def __init__(self, metric: Metric, ids: Words, secret: bytes) -> None:
-        self._metric, self._ids, self._secret = metric, ids, secret
-        self._key_cipher = self._cipher(decoys.map_context(metric) + b"keys")
-        # A key whose first word is below this gives a decoy.
-        self._threshold = math.ceil(metric.decoys * 2**PRECISION) << (64 - PRECISION)
-
-    def dithers(self) -> Floats:
-        return self._draws(decoys.dither_context(self._metric))
-
-    def _row_draws(self) -> Floats:
-        return self._draws(decoys.row_context(self._metric))
-
-    def _draws(self, purpose: bytes) -> Floats:
-        return to_fractions(self._cipher(purpose).encrypt_pairs(self._ids, 0)[:, 0])
-
-    def ranks(self, bins: Ints, some: Some) -> Floats:
-        cipher = self._cipher(decoys.rank_context(self._metric))
-        names = _name_words(self._metric.kind.bins).take(bins)
-        return to_fractions(cipher.encrypt_pairs(self._ids[some], names)[:, 0])
-
-    def _cipher(self, purpose: bytes) -> "_Aes":
-        return _Aes(decoys.keyed(self._secret, b"fleet" + purpose))
-
-
-class _MapsByPlace(_LastingDevices):
-    """For kinds whose bins never change. One random word decides on a decoy, and picks it."""
-
-    def mapped(self, bins: Ints, some: Some) -> NDArray[Any]:
-        size = len(self._metric.kind.bins)
-        words = self._key_cipher.encrypt_pairs(self._ids[some], bins.view(np.uint64))[:, 0]
-        words_each = -(-self._threshold // size)
-        replaced = np.flatnonzero(words < words_each * size)
+    def mapped(self, bins: NDArray[Any], some: Some) -> NDArray[np.uint16]:
         mapped = bins.astype(np.uint16)
-        mapped[replaced] = words[replaced] // words_each
+        if self._metric.decoys:
+            replaced = np.flatnonzero(coins(self._metric.decoys, len(bins)))
+            size = len(self._metric.kind.bins)
+            mapped[replaced] = uniform_below(size, len(replaced), random_bytes)
         return mapped
 
 
+class _LastingDevices(Fleet):
+    """A device's key for a bin is one word of the encryption of its id and that bin."""
+
+    def __init__(self, metric: Metric, ids: Words, secret: bytes) -> None:
+        self._metric, self._ids, self._secret = metric, ids, secret
+        self._cipher = functools.cache(functools.partial(Aes, secret))
+        self._key_cipher = self._cipher(decoys.map_context(metric) + b"keys")
+        # A key below this gives a decoy.
+        self._threshold = math.ceil(metric.decoys * 2**PRECISION) << (64 - PRECISION)
+
+    def _row_draws(self) -> Floats:
+        return to_fractions(self._cipher(decoys.row_context(self._metric)).draws(self._ids))
+
+    def dithers(self, some: Some) -> Floats:
+        return _dithers(self._cipher(decoys.dither_context(self._metric)).draws(self._ids[some]))
+
+    def ranks(self, bins: Ints, some: Some) -> Floats:
+        cipher = self._cipher(decoys.rank_context(self._metric))
+        names = _name_words(self._metric.kind.bins)
+        return to_fractions(cipher.draws(self._ids[some], names.take(bins)))
+
+
+class _MapsByPlace(_LastingDevices):
+    """For kinds whose bins never change. Each bin is the decoy of an equal run of the low keys."""
+
+    def mapped(self, bins: NDArray[Any], some: Some) -> NDArray[np.uint16]:
+        size, own = len(self._metric.kind.bins), bins.astype(np.uint16)
+        keys, run = self._key_cipher.draws(self._ids[some], bins), -(-self._threshold // size)
+        replaced = keys < run * size
+        keys //= max(run, 1)  # A text metric may have no decoys.
+        return np.asarray(own ^ (own ^ keys.astype(np.uint16)) * replaced)  # A quicker `where`.
+
+
 class _MapsByName(_LastingDevices):
-    """The decoy is the name of highest rank, as on a device."""
+    """The decoy is the name of highest rank, as on a device.
+
+    A name's rank is 48 bits of the encryption of the key and that name. Among d names, the highest
+    ranks tie with a chance of about d / 2**49.
+    """
 
     def __init__(self, metric: Metric, ids: Words, secret: bytes) -> None:
         super().__init__(metric, ids, secret)
         self._rank_cipher = self._cipher(decoys.map_context(metric) + b"ranks")
         self._names = _name_words(metric.kind.bins)
-        self._together = max(min(_CACHED_BLOCKS // len(self._names), len(ids)), 1)
-        # Each name fills both halves of a block, for each of the devices that are ranked together.
-        self._name_blocks = np.tile(self._names.repeat(2), self._together)
 
-    def mapped(self, bins: Ints, some: Some) -> NDArray[Any]:
-        keys = self._key_cipher.encrypt_pairs(self._ids[some], self._names.take(bins))
-        replaced = np.flatnonzero(keys[:, 0] < self._threshold)
-        mapped = bins.astype(np.uint16)
-        for start in range(0, len(replaced), self._together):
-            rows = replaced[start : start + self._together]
-            mapped[rows] = self._highest_ranked(keys.take(rows, axis=0))
+    def mapped(self, bins: NDArray[Any], some: Some) -> NDArray[np.uint16]:
+        keys = self._key_cipher.draws(self._ids[some], self._names.take(bins))
+        mapped, replaced = bins.astype(np.uint16), np.flatnonzero(keys < self._threshold)
+        for start in range(0, len(replaced), _KEYS_TOGETHER):
+            rows = replaced[start : start + _KEYS_TOGETHER]
+            mapped[rows] = self._highest_ranked(keys.take(rows))
         return mapped
 
-    def _highest_ranked(self, keys: Words) -> NDArray[np.intp]:
-        """A name's rank is the higher half of the encryption of a device's key XOR the name."""
-        blocks = keys.view("V16").repeat(len(self._names)).view(_WORD)
-        blocks ^= self._name_blocks[: len(blocks)]
-        halves = self._rank_cipher.encrypt(blocks).reshape(len(keys), -1)
-        return np.asarray(halves.argmax(axis=1) // 2)
+    def _highest_ranked(self, keys: Words) -> NDArray[np.uint16]:
+        """A row of blocks has one name and all the keys, since NumPy is fastest along long rows."""
+        names, places = self._names[:, None], np.arange(len(self._names), dtype=np.uint16)[:, None]
+        together = min(2 * CACHED_BLOCKS // len(keys), len(names))
+        buffer, highest = np.empty((together, len(keys), 2), WORD), np.zeros((len(keys), 2), WORD)
+        buffer[:, :, 0] = keys
+        for start in range(0, len(names), together):
+            some, blocks = slice(start, start + together), buffer[: len(names) - start]
+            blocks[:, :, 1] = names[some]
+            ranks = self._rank_cipher.encrypt(blocks)
+            # With the name's place in its lowest bits, the highest rank shows whose it is.
+            ranks.view("<u2")[:, :, 0] = places[some]
+            np.maximum(highest, ranks.max(axis=0), out=highest)
+        return highest[:, 0].astype(np.uint16)
 
 
-class _Aes:
-    """AES on single blocks, as a keyed function from two words to two words.
-
-    Each result is overwritten by the next. Fresh memory would cost several times what AES does.
-    """
-
-    def __init__(self, key: bytes) -> None:
-        self._cipher = Cipher(algorithms.AES(key[:16]), modes.ECB()).encryptor()
-        self._in, self._out = np.empty((0, 2), _WORD), np.empty(0, _WORD)
-
-    def encrypt(self, words: Words) -> Words:
-        if len(self._out) < words.size + 2:  # The library asks for a block to spare.
-            self._out = np.empty(words.size + 2, _WORD)
-        self._cipher.update_into(words.ravel().view(np.uint8).data, self._out.view(np.uint8).data)
-        return self._out[: words.size].reshape(words.shape)
-
-    def encrypt_pairs(self, first: Words, second: Words | int) -> Words:
-        if len(self._in) < len(first):
-            self._in = np.empty((len(first), 2), _WORD)
-        blocks = self._in[: len(first)]
-        blocks[:, 0], blocks[:, 1] = first, second
-        return self.encrypt(blocks)
+def _dithers(words: NDArray[Any]) -> Floats:
+    """32 bits are quicker than 53, and bias a mean by less than a billionth of a step."""
+    return np.asarray(words.astype(np.uint32, copy=False) * 2.0**-32, np.float64)
 
 
 @functools.lru_cache(maxsize=64)
 def _name_words(bins: Bins) -> Words:
-    return np.frombuffer(b"".join(digest[:8] for digest in decoys.name_digests(bins)), _WORD)
+    return np.frombuffer(b"".join(digest[:8] for digest in decoys.name_digests(bins)), WORD)

@@ -1,5 +1,6 @@
 """Generalized randomized response for many devices."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.typing import NDArray
 from hushgram_common.arrays import Floats, Ints
 from hushgram_common.basic import random_response, random_response_adjust
 from hushgram_common.bulk.base import Bulk, FindBins, PackedReports, largest
-from hushgram_common.randomness import random_bytes, uniform_below
+from hushgram_common.draws import PRECISION
+from hushgram_common.randomness import coins, random_bytes, uniform_below
 
 if TYPE_CHECKING:
     from hushgram_common.oracles.grr import Grr
@@ -17,6 +19,11 @@ if TYPE_CHECKING:
 _FEW_BINS = 16
 _MANY_REPORTS = 2**14
 
+# A report is so little work that only a large chunk hides the cost of calling NumPy.
+_CHUNK_REPORTS = 2**17
+# Where more reports than this need their bin, picking them out costs more than finding every bin.
+_NEARLY_ALL = 0.7
+
 
 class BulkGrr(Bulk):
     oracle: "Grr"
@@ -24,13 +31,26 @@ class BulkGrr(Bulk):
     def __init__(self, oracle: "Grr") -> None:
         super().__init__(oracle)
         self._word = np.dtype(f"<u{oracle.report_bytes}")
+        self._chunk = _CHUNK_REPORTS
+        # Rounding down adds noise.
+        self._heeding = math.floor((oracle.exact_p - oracle.exact_q) * 2**PRECISION) / 2**PRECISION
 
     def _perturb(self, bins: NDArray[np.uint16]) -> NDArray[Any]:
-        others = uniform_below(self.oracle.size - 1, len(bins), random_bytes).astype(np.uint16)
+        others = uniform_below(self.oracle.size - 1, len(bins), random_bytes, np.uint16)
         return np.asarray(self.oracle.respond(bins, others), self._word)
 
     def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> NDArray[Any]:
-        return np.asarray(self._one_supported_bin(chunk, find_bins), self._word)
+        """A report is its own bin with chance p - q, and else pure noise, which needs no bin."""
+        count, size = chunk.stop - chunk.start, self.oracle.size
+        heeds = coins(self._heeding, count)
+        if self._heeding < _NEARLY_ALL:
+            reports = uniform_below(size, count, random_bytes, self._word)
+            heeded = np.flatnonzero(heeds)
+            reports[heeded] = find_bins(heeded + chunk.start)
+        else:
+            reports, noise = find_bins(chunk).astype(self._word), np.flatnonzero(~heeds)
+            reports[noise] = uniform_below(size, len(noise), random_bytes, self._word)
+        return reports
 
     def _check(self, rows: PackedReports) -> None:
         if largest(rows.view(self._word)) >= self.oracle.size:
@@ -53,9 +73,6 @@ class BulkRandomResponse(BulkGrr):
 
     def _perturb(self, bins: NDArray[np.uint16]) -> NDArray[Any]:
         return np.asarray(random_response(bins, self.oracle.epsilon), self._word)
-
-    def _perturb_lazily(self, chunk: slice, find_bins: FindBins) -> NDArray[Any]:
-        return self._perturb(find_bins(chunk))
 
     def _recover(self, cells: Floats, count: int) -> Floats:
         # Noise can carry a cell beyond any sum of responses. Recovery is linear, so the excess is

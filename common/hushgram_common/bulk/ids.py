@@ -1,86 +1,126 @@
 """Turns the ids of a fleet's devices into 64 bits each, which is half a block of AES."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
+import array
+import itertools
+from collections.abc import Iterable
 from contextlib import suppress
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hushgram_common.arrays import Ints
+from hushgram_common.bulk.aes import BLOCK_BYTES, WORD, Aes, Words
 from hushgram_common.errors import InputError
 
-Words = NDArray[np.uint64]
+Texts = list[str] | NDArray[np.str_]
 
 MAX_ID_LENGTH = 1_000
 
-_TEXTS_TOGETHER = 4_096
-_FAR_LONGER = 3  # Times the mean length.
+_TEXTS_TOGETHER = 2**14
+_LAST_ASCII = 127
 _BAD_IDS = "devices must be a flat list or array of ids, each an int or a string"
+_LONG_ID = f"an id has more than {MAX_ID_LENGTH:,} characters; pass its hash instead"
+
+# Row n fills all but the first n bytes of a block with 0xFF, which UTF-8 never has.
+_PADDINGS = np.triu(np.full((BLOCK_BYTES + 1, BLOCK_BYTES), 0xFF, np.uint8)).view(WORD)
+
+
+class _Spelled(NamedTuple):
+    """Many texts in one run of bytes."""
+
+    utf8: bytes
+    starts: Ints
+    lengths: Ints
 
 
 def device_numbers(devices: Any, secret: bytes) -> Words:
     """An int that fits stands for itself, and any other id is hashed under the secret."""
     if hasattr(devices, "__array__"):
-        array = np.asarray(devices)
-        if array.ndim != 1:
+        given = np.asarray(devices)
+        if given.ndim != 1:
             raise InputError(_BAD_IDS)
-        if array.dtype.kind in "iu":
-            return array.astype(np.int64, copy=False).view(np.uint64)
-        if array.dtype.kind == "U" and array.itemsize <= 4 * MAX_ID_LENGTH:
-            return _hashed(array, array.itemsize // 4, secret)
-        devices = array.tolist()
+        if given.dtype.kind in "iu":
+            return given.astype(np.int64, copy=False).view(np.uint64)
+        if given.dtype.kind == "U":
+            return _hashed(given, secret)
+        devices = given.tolist()
     if isinstance(devices, str | bytes) or not isinstance(devices, Iterable):
         raise InputError(_BAD_IDS)
-    return _from_list(list(devices), secret)
-
-
-def _from_list(ids: list[Any], secret: bytes) -> Words:
+    ids = devices if isinstance(devices, list) else list(devices)
     # Not through `np.asarray`, which would turn the ints of a mixed list into strings.
-    types = set(map(type, ids))
-    if not all(issubclass(each, str | Integral) for each in types):
+    with suppress(TypeError, OverflowError):
+        return np.frombuffer(array.array("q", ids), np.uint64)
+    with suppress(TypeError):
+        return _hashed(ids, secret)
+    return _mixed(ids, secret)
+
+
+def _mixed(ids: list[Any], secret: bytes) -> Words:
+    if not all(issubclass(each, str | Integral) for each in set(map(type, ids))):
         raise InputError(_BAD_IDS)
-    if types == {int}:
-        with suppress(OverflowError):
-            return np.array(ids, np.int64).view(np.uint64)
-    texts = ids if types == {str} else [_as_text(each) for each in ids]
-    numbers = _hashed_by_length(texts, secret)
-    if types != {str}:
-        for place, each in enumerate(ids):
-            if not isinstance(each, str) and -(2**63) <= int(each) < 2**64:
-                numbers[place] = int(each) % 2**64
+    texts = [each if isinstance(each, str) else f"\0{int(each):x}" for each in ids]
+    numbers = _hashed(texts, secret)
+    for place, each in enumerate(ids):
+        if not isinstance(each, str) and -(2**63) <= int(each) < 2**64:
+            numbers[place] = int(each) % 2**64
     return numbers
 
 
-def _as_text(device: Any) -> str:
-    return device if isinstance(device, str) else f"\0{int(device):x}"
-
-
-def _hashed_by_length(texts: list[str], secret: bytes) -> Words:
-    """`_hashed` pads every id to the longest, so the few that are far longer go apart."""
-    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-    is_long = lengths * len(texts) > _FAR_LONGER * lengths.sum()
-    if not is_long.any():
-        return _hashed(texts, int(lengths.max(initial=0)), secret)
-    numbers, objects = np.empty(len(texts), np.uint64), np.array(texts, object)
-    for some in is_long, ~is_long:
-        numbers[some] = _hashed(objects[some], int(lengths[some].max()), secret)
-    return numbers
-
-
-def _hashed(texts: Sequence[str] | NDArray[Any], longest: int, secret: bytes) -> Words:
-    """Add up the characters, each times a secret weight for its place: a universal hash.
-
-    Two ids collide with a chance of at most 2**-44. The sums stay secret, so none can force it.
-    """
-    if longest > MAX_ID_LENGTH:
-        raise InputError(f"an id has more than {MAX_ID_LENGTH:,} characters; pass its hash instead")
-    width = max(longest, 1)
-    weights = np.frombuffer(hashlib.shake_128(secret + b"ids").digest(8 * (width + 1)), "<u8")
-    numbers = np.empty(len(texts), np.uint64)
+def _hashed(texts: Texts, secret: bytes) -> Words:
+    cipher, numbers = Aes(secret, b"ids"), np.empty(len(texts), np.uint64)
     for start in range(0, len(texts), _TEXTS_TOGETHER):
-        some = slice(start, start + _TEXTS_TOGETHER)
-        characters = np.ascontiguousarray(texts[some], f"<U{width}").view("<u4")
-        numbers[some] = characters.reshape(-1, width) @ weights[1:] + weights[0]
+        some = texts[start : start + _TEXTS_TOGETHER]
+        spelled = _spelled(some)
+        many_bytes = np.flatnonzero(spelled.lengths > MAX_ID_LENGTH)
+        if any(len(some[place]) > MAX_ID_LENGTH for place in many_bytes):
+            raise InputError(_LONG_ID)
+        numbers[start : start + _TEXTS_TOGETHER] = _cbc_mac(cipher, spelled)
     return numbers
+
+
+def _spelled(texts: Texts) -> _Spelled:
+    """Raise TypeError unless all are strings. No step of Python is taken for each of them."""
+    if isinstance(texts, np.ndarray):
+        characters = np.ascontiguousarray(texts, texts.dtype.newbyteorder("=")).view(np.uint32)
+        if characters.max() > _LAST_ASCII:
+            return _spelled(texts.tolist())
+        starts = np.arange(len(texts)) * (len(characters) // len(texts))
+        return _Spelled(characters.astype(np.uint8).tobytes(), starts, np.strings.str_len(texts))
+    utf8 = _utf8("\0".join(texts))
+    ends = np.append(np.flatnonzero(np.frombuffer(utf8, np.uint8) == 0), len(utf8))
+    if len(ends) > len(texts):  # Some text has a zero of its own.
+        ends = np.cumsum([len(_utf8(text)) + 1 for text in texts]) - 1
+    starts = np.append(0, ends[:-1] + 1)
+    return _Spelled(utf8, starts, ends - starts)
+
+
+def _cbc_mac(cipher: Aes, spelled: _Spelled) -> Words:
+    """Return half of each text's CBC-MAC. Plain CBC is enough, since the results stay secret.
+
+    Each round takes the next block of every text that has one.
+    """
+    utf8, starts, lengths = spelled
+    # A view of the block that starts at each byte.
+    block_at = np.ndarray(len(utf8) + 1, f"V{BLOCK_BYTES}", utf8 + bytes(BLOCK_BYTES), strides=(1,))
+    macs, unfinished = np.empty(len(starts), WORD), np.arange(len(starts))
+    states, shortest = np.zeros((len(starts), 2), WORD), lengths.min()
+    for done in itertools.count(0, BLOCK_BYTES):
+        blocks = block_at[done:][starts].view(WORD).reshape(-1, 2)
+        if some_end := shortest <= done + BLOCK_BYTES:
+            blocks |= _PADDINGS.take(lengths - done, axis=0, mode="clip")
+        blocks ^= states
+        states = cipher.encrypt(blocks)
+        if some_end:
+            macs[unfinished] = states[:, 0]
+            going = np.flatnonzero(lengths > done + BLOCK_BYTES)
+            if not len(going):
+                break
+            unfinished, starts, lengths = unfinished[going], starts[going], lengths[going]
+            states, shortest = states.take(going, axis=0), lengths.min()
+    return macs
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")

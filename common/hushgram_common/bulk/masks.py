@@ -12,6 +12,7 @@ from hushgram_common.oracles.masks import MaskOracle
 
 # A few such blocks fit in a processor's cache together.
 _BLOCK_BYTES = 2**15
+_FEW_BYTES = 2**18  # Up to here, it is quicker to unpack all the rows than to add them up first.
 
 
 class BulkMasks(Bulk):
@@ -37,7 +38,7 @@ class BulkMasks(Bulk):
                 raise InputError(f"a report supports {weight} bins, but must support {expected}")
 
     def _tally(self, rows: PackedReports) -> Ints:
-        if rows.size <= _BLOCK_BYTES:
+        if rows.size <= _FEW_BYTES:
             counts = _count_bits(rows)
         else:
             counts = np.zeros(8 * self.oracle.report_bytes, np.int64)

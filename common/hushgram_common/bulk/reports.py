@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hushgram_common.bulk.aes import Words
 from hushgram_common.bulk.base import FindBins, Some
 from hushgram_common.bulk.decoys import fleet_of
-from hushgram_common.bulk.ids import Words, device_numbers
+from hushgram_common.bulk.ids import device_numbers
 from hushgram_common.bulk.rows import with_rows
 from hushgram_common.errors import InputError
 from hushgram_common.kinds.base import Batch
@@ -62,10 +63,9 @@ def _in_groups(
     slots_of: FindBins, size: int, by: Metric, batch: DeviceBatch, secret: bytes
 ) -> FindBins:
     fleet = fleet_of(by, len(batch.values), batch.ids, secret)
-    groups = by.groups_kind.bins_of(batch.groups, fleet.dithers)
+    groups_of = by.groups_kind.mapped_bins(batch.groups, fleet)
 
     def moved(some: Some) -> NDArray[np.uint16]:
-        starts = size * fleet.mapped(groups[some], some).astype(np.uint16)
-        return (slots_of(some).T + starts).T
+        return (slots_of(some).T + size * groups_of(some)).T
 
     return moved

@@ -26,10 +26,12 @@ def by_row(metric: Metric, payload: bytes, count: int) -> Iterator[RowReports]:
     if not (code := metric.kind.code):
         yield RowReports(0, payload, count)
         return
-    reports = np.frombuffer(payload, np.uint8).reshape(count, metric.report_bytes)
-    rows = reports[:, 0].copy()
-    for row in np.unique(rows).tolist():
+    rows = np.frombuffer(payload, np.uint8).reshape(count, metric.report_bytes)[:, 0].copy()
+    # NumPy gathers whole records several times as fast as rows of bytes.
+    record = np.dtype([("row", np.uint8), ("report", np.void, metric.oracle.report_bytes)])
+    reports = np.frombuffer(payload, record)["report"]
+    for row in np.flatnonzero(np.bincount(rows)).tolist():
         if row >= code.rows:
             raise InputError(f"a report names a row beyond the last of {code.rows}")
-        own = reports[rows == row, 1:]
+        own = reports[np.flatnonzero(rows == row)]
         yield RowReports(row, own.tobytes(), len(own))

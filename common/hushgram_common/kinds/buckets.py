@@ -17,7 +17,12 @@ from hushgram_common.kinds.one_bin import Histogram
 from hushgram_common.kinds.values import number_from_text, to_number
 
 if TYPE_CHECKING:
-    from hushgram_common.arrays import Floats, Ints
+    from hushgram_common.arrays import Floats
+    from hushgram_common.kinds.one_bin import Places
+
+# Within these, one pass for each edge is quicker than a search for each value.
+_FEW_EDGES = 128
+_VALUES_AN_EDGE = 64
 
 
 class Buckets(Histogram):
@@ -60,11 +65,18 @@ class Buckets(Histogram):
     def bin_of(self, encoded: float, dither: float) -> int:
         return (bisect_right(self._inner_edges, encoded), self._none)[math.isnan(encoded)]
 
-    def bins_of(self, encoded: Floats, dithers: Dithers) -> Ints:
+    def bins_of(self, encoded: Floats, dithers: Dithers) -> Places:
         import numpy as np
 
-        buckets = np.searchsorted(self._inner_edges, encoded, side="right")
-        return np.where(np.isnan(encoded), self._none, buckets)
+        values = np.asarray(encoded, np.float64)
+        if len(self._inner_edges) > min(_FEW_EDGES, len(values) // _VALUES_AN_EDGE):
+            buckets = np.searchsorted(self._inner_edges, values, side="right")
+        else:
+            buckets = np.zeros(len(values), np.uint8)
+            for edge in self._inner_edges:
+                buckets += (values >= edge).view(np.uint8)
+        buckets[np.flatnonzero(np.isnan(values))] = self._none
+        return buckets
 
     def made_up(self, levels: Floats) -> Floats:
         import numpy as np

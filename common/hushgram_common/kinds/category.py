@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Self
 from hushgram_common import keys
 from hushgram_common.bins import NONE, OTHER
 from hushgram_common.keys import Table
-from hushgram_common.kinds.base import Dithers, Reading
+from hushgram_common.kinds.base import Reading
 from hushgram_common.kinds.labels import MAX_LABELS, Labels
-from hushgram_common.kinds.one_bin import Histogram, by_zipf
+from hushgram_common.kinds.one_bin import Named, by_zipf
 
 if TYPE_CHECKING:
-    from hushgram_common.arrays import Floats, Ints
+    from hushgram_common.arrays import Floats
 
 
-class Category(Histogram):
+class Category(Named):
     """Labels take the first of `capacity` slots, and `other` and `none` the two after those."""
 
     name = "category"
@@ -25,8 +25,6 @@ class Category(Histogram):
     oracles = ("auto", "grr", "sue", "oue", "subset")
     reading = Reading.LABELS
     takes_numbers = False
-    names_groups = True
-    quantile_edges = ()
 
     def __init__(self, labels: Labels, capacity: int) -> None:
         self._labels, self._capacity = labels, capacity
@@ -56,14 +54,6 @@ class Category(Histogram):
 
     def from_text(self, text: str) -> object:
         return text
-
-    def bin_of(self, encoded: float, dither: float) -> int:
-        return int(encoded)
-
-    def bins_of(self, encoded: Floats, dithers: Dithers) -> Ints:
-        from hushgram_common.bulk.elements import as_places
-
-        return as_places(encoded, len(self.bins))
 
     def made_up(self, levels: Floats) -> Floats:
         import numpy as np

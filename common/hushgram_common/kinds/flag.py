@@ -8,28 +8,26 @@ from typing import TYPE_CHECKING, Self
 
 from hushgram_common.errors import InputError
 from hushgram_common.keys import Table
-from hushgram_common.kinds.base import Dithers, Events, Reading
-from hushgram_common.kinds.one_bin import Histogram
+from hushgram_common.kinds.base import Events, Reading
+from hushgram_common.kinds.one_bin import Named
 from hushgram_common.kinds.values import to_number
 
 if TYPE_CHECKING:
-    from hushgram_common.arrays import Floats, Ints
+    from hushgram_common.arrays import Floats
 
 _SPELLINGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-class Flag(Histogram):
+class Flag(Named):
     name = "flag"
     keys = fixed_keys = ()
     oracles = ("auto", "grr")
     reading = Reading.YES_OR_NO
     takes_numbers = True
-    names_groups = True
 
     bins = ("false", "true")
     size = 2
     slots = (0, 1)
-    quantile_edges = ()
 
     @classmethod
     def parse(cls, table: Table, epsilon: float, decoys: float) -> Self:
@@ -60,14 +58,6 @@ class Flag(Histogram):
 
     def from_events(self, events: Events) -> float:
         return float(1.0 in events)
-
-    def bin_of(self, encoded: float, dither: float) -> int:
-        return int(encoded)
-
-    def bins_of(self, encoded: Floats, dithers: Dithers) -> Ints:
-        from hushgram_common.bulk.elements import as_places
-
-        return as_places(encoded, len(self.bins))
 
     def made_up(self, levels: Floats) -> Floats:
         return (levels > 0.65).astype("float64")

@@ -15,10 +15,10 @@ from hushgram_common.kinds.values import number_from_text, to_number
 
 if TYPE_CHECKING:
     from hushgram_common.arrays import Floats, Ints
+    from hushgram_common.kinds.one_bin import Places
 
 # More would lower the error only above epsilon 8, where it is already tiny.
 _MAX_LEVELS = 16
-_CACHED_VALUES = 2**14  # The many passes over these stay in the processor's cache.
 
 
 class Mean(OneValue):
@@ -77,17 +77,13 @@ class Mean(OneValue):
         level = min(int(steps), self._steps - 1)
         return int(discretization(steps, level, level + 1, dither))
 
-    def bins_of(self, encoded: Floats, dithers: Dithers) -> Ints:
+    def bins_of(self, encoded: Floats, dithers: Dithers) -> Places:
         import numpy as np
 
-        from hushgram_common.basic import discretization
-
-        rounded, draws = np.empty(len(encoded), np.int64), dithers()
-        for start in range(0, len(encoded), _CACHED_VALUES):
-            some = slice(start, start + _CACHED_VALUES)
-            levels, rests = self._levels_below(encoded[some])
-            rounded[some] = levels + discretization(rests, 0, 1, draws[some])
-        return rounded
+        # As in `discretization`, this rounds up if the dither is below the fractional part.
+        steps = self._steps_up(encoded)
+        steps -= dithers()
+        return np.ceil(steps, out=steps).astype(np.int16)
 
     def true_counts(self, batch: Floats) -> Floats:
         levels, rests = self._levels_below(batch)
@@ -108,18 +104,27 @@ class Mean(OneValue):
         """Return the lower neighbour of each value, and how far it is on the way to the next."""
         import numpy as np
 
-        with np.errstate(under="ignore"):
-            steps = (
-                (self._clamped(encoded) - self._lower) / (self._upper - self._lower) * self._steps
-            )
+        steps = self._steps_up(encoded)
         levels = np.minimum(steps.astype(np.int64), self._steps - 1)
         return levels, steps - levels
+
+    def _steps_up(self, encoded: Floats) -> Floats:
+        """Return how many steps of the grid each value is above `lower`."""
+        import numpy as np
+
+        steps = self._clamped(encoded)
+        with np.errstate(under="ignore"):
+            steps -= self._lower
+            steps /= self._upper - self._lower
+            steps *= self._steps
+        return steps
 
     def _clamped(self, encoded: Floats) -> Floats:
         import numpy as np
 
-        values = np.where(np.isnan(encoded), self._default, np.asarray(encoded, np.float64))
-        return np.clip(values, self._lower, self._upper)
+        values = np.clip(np.asarray(encoded, np.float64), self._lower, self._upper)
+        values[np.flatnonzero(np.isnan(values))] = self._default
+        return values
 
     def _at(self, levels: Ints, amounts: Floats) -> Floats:
         import numpy as np

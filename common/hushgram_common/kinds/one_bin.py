@@ -12,10 +12,15 @@ from hushgram_common.kinds.base import Batch, Cell, Dithers, Encoded, Events, Ki
 from hushgram_common.kinds.values import is_missing
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from hushgram_common.arrays import Floats, Ints
     from hushgram_common.bulk.base import FindBins
     from hushgram_common.bulk.decoys import Fleet
     from hushgram_common.decoys import Lifelong
+
+    Places = NDArray[np.integer[Any]]
 
 
 class OneBin(Kind):
@@ -27,7 +32,7 @@ class OneBin(Kind):
         """Return a place in `bins`. A kind with a grid rounds by `dither`, from 0 to 1."""
 
     @abstractmethod
-    def bins_of(self, encoded: Batch, dithers: Dithers) -> Ints:
+    def bins_of(self, encoded: Batch, dithers: Dithers) -> Places:
         """The same for many values. Only a kind with a grid asks for their dithers."""
 
     def slots_of(self, encoded: Encoded, lifelong: Lifelong) -> Sequence[int]:
@@ -39,10 +44,14 @@ class OneBin(Kind):
     def slots_of_many(self, batch: Batch, fleet: Fleet) -> FindBins:
         import numpy as np
 
-        bins, slots = self.bins_of(batch, fleet.dithers), np.asarray(self.slots, np.uint16)
-        if len(slots) == self.size:
-            return lambda some: fleet.mapped(bins[some], some).astype(np.uint16, copy=False)
-        return lambda some: slots.take(fleet.mapped(bins[some], some))
+        mapped, slots = self.mapped_bins(batch, fleet), np.asarray(self.slots, np.uint16)
+        return mapped if len(slots) == self.size else lambda some: slots.take(mapped(some))
+
+    def mapped_bins(self, batch: Batch, fleet: Fleet) -> FindBins:
+        """A report that is pure noise needs no bin, so each is found only when it is asked for."""
+        return lambda some: fleet.mapped(
+            self.bins_of(batch[some], lambda: fleet.dithers(some)), some
+        )
 
 
 class OneValue(OneBin):
@@ -92,6 +101,24 @@ class Histogram(OneValue):
         import numpy as np
 
         return np.zeros(len(self.bins))
+
+
+class Named(Histogram):
+    """Each bin is one value, which is encoded as that bin's place."""
+
+    names_groups = True
+    quantile_edges = ()
+
+    def batch(self, encoded: Any) -> Batch:
+        from hushgram_common.bulk.elements import as_places
+
+        return as_places(super().batch(encoded), len(self.bins))
+
+    def bin_of(self, encoded: float, dither: float) -> int:
+        return int(encoded)
+
+    def bins_of(self, encoded: Places, dithers: Dithers) -> Places:
+        return encoded
 
 
 def uniform_map_chances(bins: int, decoys: float) -> tuple[float, float]:

@@ -104,7 +104,7 @@ class Text(Kind):
         places: dict[str | None, int] = {}
         which = np.array([places.setdefault(text, len(places)) for text in batch.tolist()], int)
         own = cells_in_rows(self.code, [*map(self._spelled, places)], which, fleet.rows)
-        return lambda some: fleet.mapped(own[some], some).astype(np.uint16, copy=False)
+        return lambda some: fleet.mapped(own[some], some)
 
     def true_counts(self, batch: Batch) -> Floats:
         import numpy as np
