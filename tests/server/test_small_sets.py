@@ -23,8 +23,7 @@ HOLDERS = [1.0, 0.97, 0.6, 0.1, 0.0]
 
 
 @pytest.fixture
-def rng(monkeypatch):
-    monkeypatch.setattr("os.urandom", np.random.default_rng(1).bytes)
+def rng():
     return np.random.default_rng(0)
 
 

@@ -165,6 +165,9 @@ def even_shares(metric: Metric) -> Floats:
         shares[[0, -1]] = 0.5
     elif kind.reading is Reading.RATES:
         shares[-2:] = 0, shares.size - 2  # `over`, and the blank.
+    elif kind.reading is Reading.HOLDERS:
+        shares[-kind.members - 1] = 0  # No device is `over`, so
+        shares[-kind.members] = 2  # the first pad has its part too.
     shares = metric.layout.gather(np.tile(shares, max(len(metric.groups), 1)))
     return np.asarray(shares / shares.sum())
 
