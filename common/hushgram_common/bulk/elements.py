@@ -64,10 +64,10 @@ def as_numbers(value: ArrayLike, name: str) -> NDArray[Any]:
     return array
 
 
-def as_places(encoded: NDArray[Any], bins: int) -> NDArray[np.int64]:
+def as_places(encoded: NDArray[Any], bins: int) -> NDArray[Any]:
     """Return values that are encoded as a place among that many bins, as integers."""
     if not encoded.size or (encoded.min() >= 0 and encoded.max() < bins):  # NaN fails too.
-        places = encoded.astype(np.int64, copy=False)
+        places = encoded if encoded.dtype == np.int64 else encoded.astype(np.uint16, copy=False)
         if encoded.dtype.kind != "f" or (places == encoded).all():
             return places
     raise InputError(f"every value must be a whole number from 0 to {bins - 1}; use kind.encode")

@@ -7,7 +7,6 @@ rest blank. One more place says whether it had more. It reports one of these pla
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 from hushgram_common import keys, limits
@@ -63,6 +62,8 @@ class Counts(OneBin):
 
     def encode(self, value: object) -> Events:
         """Take a list of events, or how often each label came."""
+        from numbers import Integral
+
         if is_missing(value):
             return {}
         if isinstance(value, str | bytes) or not isinstance(value, Iterable):

@@ -91,7 +91,7 @@ class Histogram(OneValue):
     def true_counts(self, batch: Batch) -> Floats:
         import numpy as np
 
-        bins = self.bins_of(batch, lambda: np.zeros(len(batch)))
+        bins = self.bins_of(self.batch(batch), lambda: np.zeros(len(batch)))
         return np.bincount(bins, minlength=len(self.bins)).astype(np.float64)
 
     def true_sums(self, batch: Batch) -> Floats:
