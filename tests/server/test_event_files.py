@@ -4,6 +4,7 @@ import gzip
 import json
 import tempfile
 from datetime import UTC, datetime, timedelta, timezone
+from itertools import cycle
 from zoneinfo import ZoneInfo
 
 import duckdb
@@ -68,7 +69,7 @@ def decoded(events, value):
 
 
 def with_times(cells):
-    return "dep_time;delay\n" + "\n".join(f"{c};{n}" for c, n in zip(cells, NUMBERS, strict=False))
+    return "dep_time;delay\n" + "\n".join(f"{c};{n}" for c, n in zip(cells, cycle(NUMBERS)))
 
 
 def with_values(*cells, separator=";"):
@@ -88,7 +89,7 @@ LAYOUTS = {
     "a byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "titles": 'Flights, 2013\n"Made\nby us",\n\n' + CLEAN,
-    "empty rows": CLEAN.replace("5\n", "5\n\n,\n  \n"),
+    "empty rows": CLEAN.replace("5\n", '5\n\n,\n  \n"",""\n'),
     "another case and spaces": CLEAN.replace(HEADER, " Dep Time , DELAY ").replace(",", ", "),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "short rows": CLEAN.replace(HEADER, f"{HEADER},note").replace("12\n", '12,"a\nb"\n'),
@@ -153,6 +154,12 @@ def test_parquet_gives_the_same_events(read, tmp_path, zone, pack):
         ("%Y-%m-%d %H:%M Etc/GMT+5", timezone(timedelta(hours=-5))),
         ("%m/%d/%Y %I:%M %p America/New_York", ZoneInfo("America/New_York")),
         ("%Y%m%dT%H%M%SZ", UTC),
+        ("%Y%m%dt%H%Mz", UTC),
+        ("%Y%m%d %I:%M %p", UTC),
+        ("%Y-%m-%d %H%M", UTC),
+        ("%G-W%V-%uT%H:%M", UTC),
+        ("%Y-%jT%H:%M (UTC)", UTC),
+        ("%Y-%m-%d %H:%M asia/kolkata", ZoneInfo("Asia/Kolkata")),
     ],
 )
 def test_the_usual_spellings_of_a_time_agree(read, pattern, zone):
@@ -199,6 +206,7 @@ def test_a_compact_time_is_read_by_its_cells_or_its_name(opened, monkeypatch, na
         ("2024041623 2024041707", "--time-format date-hour or --time-format unix"),
         ("202404 202405", "--time-format year-month or --time-format year-week"),
         ("2404161030", "ambiguous"),
+        (" ".join(map(str, range(1_704_101_000, 1_704_101_020))), "ambiguous"),
         ("2024107103000", "year-day or --time-format unix"),
         ("2024041610300025", "year-first or --time-format unix"),
         ("240416", "ambiguous"),
@@ -207,6 +215,8 @@ def test_a_compact_time_is_read_by_its_cells_or_its_name(opened, monkeypatch, na
         ("2023-W53", "not a time"),
         ("17:05:09", "not a time"),
         ("2013.5", "not a time"),
+        ("2013.250", "not a time"),
+        ("20240401T130", "not a time"),
         ("1.70511E+12", "not a time"),
     ],
 )
@@ -237,8 +247,9 @@ def test_a_zone_gives_its_offset(read, zone, minutes):
 def test_an_abbreviation_or_an_unknown_zone_is_refused_everywhere(read, zone):
     with pytest.raises(InputError, match=r"--timezone .* Europe/Paris"):
         read(CLEAN, timezone=zone)
+    cause = "abbreviates its zone.*--timezone" if zone.isalpha() else "is not a time"
     for time_format in (None, "%Y-%m-%d %H:%M %Z"):
-        with pytest.raises(InputError, match=r"row 2.* is not a time"):
+        with pytest.raises(InputError, match=f"row 2.* {cause}"):
             read(with_times([f"2013-03-09 00:05 {zone}"]), time_format=time_format)
 
 
@@ -345,6 +356,11 @@ def test_a_devices_last_value_counts_in_any_order_of_rows(read, step):
     assert values(read(content, columns=("t", "x", "id"))) == [1, 3, 5, 5, None]
 
 
+def test_fractions_of_a_second_of_any_length_tell_which_value_is_last(read):
+    rows = (f"13.01.2013 00:00:01.{digits},{x},a" for x, digits in enumerate([5, 25, 499999999]))
+    assert values(read("t,x,id\n" + "\n".join(rows), columns=("t", "x", "id"))) == [0]
+
+
 def test_batches_hold_every_event_once(read, monkeypatch):
     monkeypatch.setattr(events_module, "_BATCH_ROWS", 4)
     content = "\n".join([HEADER, *ROWS * 7])
@@ -370,9 +386,9 @@ BAD_FILES = {
     "column 'dep_time' is empty": f"{HEADER}\n,1\n",
     "nor text in 'utf-8'.*--encoding": CLEAN.encode("utf-16"),
     "gzip file is damaged": gzip.compress(CLEAN.encode())[:-9],
-    "cannot be read as JSON": JSON_LINES + '\n{"dep_time": ',
+    "cannot be read .*Malformed JSON": JSON_LINES + '\n{"dep_time": ',
     "row 4, column 'delay': 'true'": JSON_LINES + '\n{"dep_time": "2013-03-09", "delay": true}',
-    "cannot be read as PARQUET": b"PAR1" + bytes(100),
+    "cannot be read .*magic bytes": b"PAR1" + bytes(100),
 }
 
 

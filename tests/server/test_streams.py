@@ -2,6 +2,7 @@ import gzip
 import io
 from datetime import UTC, datetime
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -42,7 +43,6 @@ LAYOUTS = {
     "an unnamed index": keyed("", range(4)),
     "an index by another name": keyed("n", range(1, 5)),
     "weeks that Google Analytics numbers": keyed("Nth week", ["0010", "0011", "0012", "0013"]),
-    "a spreadsheet's days": keyed("Week starting", range(45_313, 45_341, 7)),
     "years": keyed("Year", range(1990, 2010, 5)),
     "another order of rows": "\n".join([HEADER, *reversed(ROWS)]),
     "a spreadsheet's export": "\ufeffUse, 2024;;\n\n" + CLEAN.replace(",", ";") + ";;\n",
@@ -59,7 +59,7 @@ def test_every_layout_gives_the_counts_of_the_clean_file(read, layout):
     stream = read(LAYOUTS[layout])
     assert stream.bins == ("3.10", "other")
     assert stream.counts.tolist() == COUNTS
-    assert (stream.starts, stream.epoch_seconds) == (None, None)
+    assert (stream.starts, stream.epoch_seconds, stream.doubts) == (None, None, {})
 
 
 @pytest.mark.parametrize(
@@ -67,6 +67,8 @@ def test_every_layout_gives_the_counts_of_the_clean_file(read, layout):
     [
         ("when", ["1/1/2013", "8/1/2013", "15/1/2013", "29/1/2013"], 7 * 86_400),
         ("at", range(1_356_998_400, 1_357_012_800, 3_600), 3_600),
+        ("Datum", range(41_275, 41_303, 7), 7 * 86_400),
+        ("start date", [41_275, 41_277, 41_280, 41_282], 2 * 86_400),
         ("month", ["2013-01", "2013-02", "2013-03", "2013-04"], 2_629_746),
     ],
 )
@@ -104,6 +106,12 @@ NO_BINS = {
     "everyone": [sum(row) for row in COUNTS],
     "other %": [1, 0, 0, 4],
     "growth": ["1%", "-100%", "4.5%", "3%"],
+    "store": [1042] * 4,
+    "serial": [45_381, 45_382, 45_383, 45_384],
+    "level_0": [3, 4, 9, 11],
+    "cumulative": [1420, 1420, 2927, 3862],
+    "Win10 %": [12, 0, 15, 11],
+    "is_holiday": [0, 1, 0, 0],
     "temperature": [3.5, -1.2, 0, 7.25],
 }
 
@@ -127,6 +135,7 @@ def test_a_column_that_counts_no_bin_is_left_out_and_named(read, name, step):
         "like,share,average",
         "0-50%,51-100%,unknown",
         "GA,HI,ID,IL,MM",
+        "up to date,outdated",
     ],
 )
 def test_a_bin_may_have_the_name_of_something_else(read, header):
@@ -186,6 +195,40 @@ def test_a_compact_or_split_time_orders_the_rows(read, columns, first, seconds):
     assert (f"{stream.starts[0]:%Y-%m-%d %H}", stream.epoch_seconds) == (first, seconds)
 
 
+def test_subtotals_are_left_out_wherever_they_stand(read):
+    parts = pl.DataFrame(np.random.default_rng(0).poisson(50, (8, 4)), list("aciw"))
+    frame = parts.with_columns(mobile=pl.sum_horizontal("a", "i"), both=pl.sum_horizontal("*"))
+    stream = read(frame.select(sorted(frame.columns)).write_csv())
+    assert (stream.bins, stream.left_out) == (tuple("aciw"), {"totals": ["both", "mobile"]})
+
+
+def test_a_made_up_stream_keeps_a_bin_that_is_flat_or_happens_to_be_a_sum(read):
+    for rows in ("5,3,9\n5,3,9\n3,5,9\n4,4,9", "10,20,30\n30,60,90\n20,40,60\n70,140,210"):
+        assert read(f"a,b,c\n{rows}").bins == ("a", "b", "c")
+
+
+def test_a_year_that_stays_the_same_is_neither_a_bin_nor_the_epoch(read):
+    stream = read(beside_bins(FY=[2024] * 4).write_csv())
+    assert (stream.counts.tolist(), stream.left_out) == (COUNTS, {"times": ["FY"]})
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "doubt"),
+    [
+        ("so far", [20, 20, 27, 62], "too steady for a count"),
+        ("site", [4711, 4711, 4712, 4712], "too steady for a count"),
+        ("account no", [904, 17, 233, 58], "named like no count"),
+        ("screen share", [904, 17, 233, 58], "named like no count"),
+        ("holiday", [0, 1, 0, 0], "only 0 or 1, like a flag"),
+        ("customer", [8_812_345, 1_299_870, 7_777_999, 3_000_456], "over 99% of all counts"),
+    ],
+)
+def test_a_column_that_may_be_a_bin_stays_one_and_is_pointed_out(read, name, cells, doubt):
+    content = beside_bins(**{name: cells}).write_csv()
+    assert (read(content).bins[0], read(content).doubts) == (name, {doubt: [name]})
+    assert not read(content, picked=[name, "other"]).doubts
+
+
 def test_years_and_weeks_order_the_rows_but_hours_that_wrap_do_not(read):
     weeks = beside_bins(week=[51, 52, 1, 2], year=[2023, 2023, 2024, 2024]).reverse()
     for frame in (weeks, beside_bins(hour=[22, 23, 0, 1])):
@@ -239,7 +282,7 @@ BAD_FILES = {
     "'day' could hold epochs or counts": "day,a,b\n9,5,1\n4,6,2\n7,1,1",
     "2 columns are named 'a'": "epoch,a,a\n0,1,2",
     "needs two bins.*left out: 'note'": "epoch,a,note\n0,1,x",
-    "'45360' is not a time.*spreadsheet": keyed("date", range(45_360, 45_364)),
+    "row 4, column 'name': 'Q1 total' marks": "name,a,b\nx,5,2\ny,3,4\nQ1 total,8,6\nz,1,9",
     "the last row is the total": "name,a,b\nx,5,2\ny,3,4\nz,1,9\nTotal,9,15",
     "the first row is the total": "name,a,b\nTotal,9,15\nx,5,2\ny,3,4\nz,1,9",
     "--time-format date-hour or": "t,a,b\n2024041622,1,2\n2024041623,3,4",

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from hushgram_server.lab.streams import Stream
 
 _MAX_DEVICES = 10**9 - 1  # The largest fleet that NumPy will sample without replacement.
-_SUSPECT_SHARE = 0.99  # A column of times or identifiers dwarfs the real counts.
 
 
 @click.command(
@@ -124,12 +123,8 @@ def _column_sentences(stream: "Stream") -> list[str]:
     sentences = [f"The bins are {list_names(stream.bins)}. The epochs come from {epochs}."]
     if stream.left_out:
         sentences.append(f"Left out {list_columns(stream.left_out)}; --columns picks the bins.")
-    totals = stream.counts.sum(axis=0)
-    if totals.max() > _SUSPECT_SHARE * totals.sum():
-        sentences.append(
-            f"Column {list_names([stream.bins[totals.argmax()]])} holds over {_SUSPECT_SHARE:.0%} "
-            "of all counts; if it is no bin, leave it out with --ignore."
-        )
+    if stream.doubts:
+        sentences.append(f"Check the bins {list_columns(stream.doubts)}; --ignore leaves one out.")
     return sentences
 
 

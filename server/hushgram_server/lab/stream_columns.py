@@ -1,21 +1,22 @@
 """Tells the columns of a stream that count a bin from those that hold times, totals or notes.
 
-A name alone proves little: "ID" can be Idaho, and "no" an answer. So a name that could be a bin's
-counts only where the cells agree. The user is told which columns are bins and which are not.
+A name alone proves little: "ID" can be Idaho, and "no" an answer. A column is left out where the
+signs are clear. Where they are not, it stays a bin and is pointed out.
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from hushgram_common.arrays import Floats
-from hushgram_common.errors import InputError
 from hushgram_server.lab.tables.header import fold
 
 # The parts of a time that can have a column each: their names, and their greatest value.
 _PARTS = {
-    "year": ("(iso)?year|yr|yyyy|jahr|année|año|ano", 2100),
+    "year": ("(iso)?year|yr|yy|yyyy|jahr|année|año|ano", 2100),
     "quarter": ("quarter|qtr", 4),
     "month": ("month(ofyear|name|number|num|no)?|mm|monat|mois|mes|mês", 12),
     "week": ("(iso)?week(ofyear|number|num|no)?|wk|woche|kw|semaine|semana", 53),
@@ -29,125 +30,142 @@ _PARTS = {
 }
 _PART = re.compile("|".join(f"(?P<{part}>{names})" for part, (names, _) in _PARTS.items()))
 _SHORT_PARTS = {"m": "month", "mo": "month", "mon": "month", "d": "day", "dy": "day", "h": "hour"}
-_BESIDE_BINS = {"night", "weekend", "first", "yes"}  # Then "day", "second" or "no" is a bin too.
-# The index of a table from pandas has no name.
-_EPOCH = {"epoch", "time", "timestamp", "date", "datetime", "", "unnamed:0"}
+_ANSWERS = {"no": "yes", "n": "yes", "day": "night", "weekday": "weekend", "second": "first"}
+_CODES = {1: 10, 2: 4, 3: 10}  # So many names of one length are codes, such as states or airports.
+_EPOCH = {"epoch", "time", "timestamp", "date", "datetime", "", "unnamed:0"}  # As pandas's index.
 _TIME = re.compile(r"date|time|epoch|unix|year|month|week|day|hour|period|yy|\b(ts|dt|at|when)\b")
 _TIME_WORD = re.compile(r"\b(date|time|year|month|week|day|hour|minute|period)\b")
 _ID = re.compile(
-    r"(.+ )?([gu]u)?id|index|#|unnamed 0|(row|line|record|serial) ?(no|nr|num|number|index)"
+    r"(.+ )?([gu]u)?id|index|#|unnamed 0( 1)?|level 0|index level 0|(row|line|record|serial) ?"
+    r"(no|nr|num|number|index)|zip ?code|post(al)? ?code"
 )
-_MAYBE_ID = re.compile("idx|key|code|row|line|record|serial|entry|no|nr|num|number|n|i|seq|rank")
-_TOTAL = re.compile(r"(.+ )?(sub|grand)?totals?|total .+|(row )?sum|summe|gesamt|overall")
-_RATIO = re.compile(
-    r"(\D+ )?(%|pct|percent|percentage)( .+)?|.+ (share|rate|ratio)|(avg|average|mean|share) .+"
+_MAYBE_ID = re.compile(
+    r"(.+ )?(idx|key|code|no|nr|num|number)|row|line|record|serial|entry|n|i|seq|rank|zip|version"
 )
-_ALL = re.compile("all (?!other)")
 _NOTES = re.compile(r"\b(foot)?(note|remark|comment|flag|incomplete|partial)s?\b")
-_HUMP, _WORD = re.compile("(?<=[a-z])(?=[A-Z])"), re.compile(r"[^\W_]+|[%#]")
+_DERIVED = {  # What was worked out from the bins: words of its name, and its greatest value.
+    "ratios": (r"(^| )(%|pct|perc|percent(age)?|anteil)( |$)|. (share|rate|ratio)$|^share .", 100),
+    "flags": (r"^(is|has) ", 1),
+    "averages": (r"^(avg|average|mean) .", np.inf),
+    "running totals": (r"\b(cum|cumsum|\w*[ck]umul\w*|running (total|sum)|[ymq]td)\b", np.inf),
+    "totals": (r"\b(sub|grand)?totals?\b|\b(sum|summe|gesamt|overall)$", np.inf),
+}
+_HUMP, _WORD = re.compile("(?<=[a-z])(?=[A-Z])"), re.compile(r"\d+%|[^\W_]+|[%#]")
 _LEAST_UNIX = 3e8
-_LEAST_ROWS = 4  # In fewer, counts such as 1, 2, 3 look like row numbers by chance.
+_SERIAL_DAYS = (30_000, 60_000)  # A spreadsheet's numbers for the days from 1982 to 2064.
+_MOST_PARTS = 500  # Of a subtotal, since the search takes the square of this in time.
+_LEAST_ROWS = 4  # In fewer, counts such as 1, 2, 3 make a pattern by chance.
 
 
 class Column:
-    """`numbers` is NaN where a cell holds none, and `filled` counts those that are not empty."""
+    """`numbers` is NaN where a cell holds none, and `filled` counts those that are not empty.
 
-    def __init__(self, place: int, name: str, numbers: Floats, filled: int) -> None:
+    `has_dates` says that it reads as dates, as counts of six or seven digits may by chance.
+    """
+
+    def __init__(self, place: int, name: str, numbers: Floats, filled: int, has_dates: bool):
         self.place, self.name, self.numbers, self.filled = place, name, numbers, filled
-        self.least, self.has_gaps = float(np.fmin.reduce(numbers)), filled < len(numbers)
+        self.least, self.most = float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))
+        self.has_gaps, self.has_dates = filled < len(numbers), has_dates
         # A bin with a mistyped count is still a bin, and its mistake is named later.
         self.is_numeric = 2 * np.count_nonzero(~np.isnan(numbers)) >= filled + self.has_gaps
+        self.is_long = len(numbers) >= _LEAST_ROWS
+        self.is_distinct = len(np.unique(numbers)) == len(numbers)
+        self.goes_one_way = len(set(np.sign(np.diff(numbers))) - {0}) == 1
+        self.steps = np.diff(np.sort(numbers) if self.is_distinct else numbers)
+        alike = np.unique(self.steps, return_counts=True)[1].max(initial=0)
+        self.is_regular = len(numbers) == 1 or 2 * alike > len(self.steps)  # Most steps are alike.
+        is_even = self.least == self.most or (self.is_distinct and self.is_regular)
+        self.is_steady = self.is_long and self.most > 0 and (is_even or self.goes_one_way)
+        self.has_fractions = np.mean(numbers % 1 > 0) > 0.5
+        self.numbers_rows = self.least in (0, 1) and bool(np.all(self.steps == 1))
         # Both "storeId" and "Store_ID" are the words "store id".
-        self.words = " ".join(_WORD.findall(_HUMP.sub(" ", name).lower()))
-        self.key = fold(name)
+        self.words, self.key = " ".join(_WORD.findall(_HUMP.sub(" ", name).lower())), fold(name)
         self.names_epochs = self.key == "epoch" or (place == 0 and self.key in _EPOCH)
         part = named.lastgroup if (named := _PART.fullmatch(self.key)) else None
-        if not part and _TIME_WORD.search(self.words) and len(numbers) >= _LEAST_ROWS:
-            # "Week starting" goes one way, while counts such as "day pass" go up and down.
-            part = "step" if set(np.sign(np.diff(numbers))) in ({1}, {-1}) else None
-        self.part: str | None = part
+        # "Week starting" goes in even steps, while counts such as "day pass" do not.
+        is_step = _TIME_WORD.search(self.words) and self.is_long and self.is_regular and self.most
+        self.part: str | None = part or ("step" if is_step else None)
         self.holds_times = False  # See `mark_times`.
 
     @property
-    def numbers_rows(self) -> bool:
-        if self.least not in (0, 1) or self.numbers.max() != self.least + len(self.numbers) - 1:
+    def holds_years(self) -> bool:
+        """Whether it goes from year to year. One that stays at 2000 is likelier a count."""
+        is_near = 1900 < self.least <= self.most < 2100 and not self.least == self.most == 2000
+        is_yearly = set(np.diff(self.numbers)) - {0} in (set(), {1}, {-1})
+        return is_near and is_yearly and len(self.numbers) > 1
+
+    @property
+    def holds_serial_days(self) -> bool:
+        if not _SERIAL_DAYS[0] < self.least <= self.most < _SERIAL_DAYS[1] or self.key == "epoch":
             return False
-        return self.is_distinct and not np.any(self.numbers % 1)
-
-    @property
-    def is_distinct(self) -> bool:
-        return len(np.unique(self.numbers)) == len(self.numbers)
-
-    @property
-    def is_regular(self) -> bool:
-        """Whether most rows are the same step apart."""
-        steps = np.diff(np.sort(self.numbers) if self.is_distinct else self.numbers)
-        return not len(steps) or 2 * np.unique(steps, return_counts=True)[1].max() > len(steps)
+        # Rows are up to a day, a week or a month apart.
+        is_even = np.isin(np.ceil(self.steps), (1, 7, 28, 29, 30, 31)).sum() > len(self.steps) / 2
+        is_named = re.search(r"(?<!to )\bdate(time)?\b", self.words)
+        return bool(is_named or (is_even and (self.is_long or self.part)))
 
 
-def mark_times(columns: Sequence[Column], dated: Sequence[bool]) -> None:
-    """`dated` tells which columns read as dates, Unix times apart: any number could be one."""
+def mark_times(columns: Sequence[Column]) -> None:
+    """Settle what only the whole file tells: which digits are times, and which names mislead."""
     numbers = np.array([column.numbers for column in columns])
     typical = float(np.quantile(np.append(numbers[numbers > 0], 1), 0.5, method="lower"))
-    has_years = any(map(_holds_years, columns))
-    for column, has_dates in zip(columns, dated, strict=True):
-        if has_years and not column.part:
-            column.part = "year" if _holds_years(column) else _SHORT_PARTS.get(column.key)
-        column.holds_times = _holds_times(column, has_dates, typical)
-
-
-def _holds_times(column: Column, has_dates: bool, typical: float) -> bool:
-    """Tell digits that are times from counts, whose middle one in the whole file is `typical`."""
-    least, is_unix = column.least, column.least >= _LEAST_UNIX
-    if not (column.is_numeric and (has_dates or is_unix)):
-        return has_dates
-    is_named = column.names_epochs or column.part or _TIME.search(column.words)
-    # Counts of six or seven digits pass for dates by chance, as large ones do for Unix times.
-    if is_named or (has_dates and least > 10**7):
-        return True
-    if not (is_unix or str(least).startswith(("19", "20"))):
-        return False
-    if len(column.numbers) > 2 and column.is_distinct and column.is_regular:
-        return True
-    is_sorted = len(set(np.sign(np.diff(column.numbers))) - {0}) == 1
-    return least > 10**4 * typical if is_unix else is_sorted and least > 10 * typical
-
-
-def _holds_years(column: Column) -> bool:
-    """Whether a column goes from year to year. One that stays at 2000 is likelier a count."""
-    numbers = column.numbers
-    if len(numbers) < 2 or not (1900 < column.least <= numbers.max() < 2100):
-        return False
-    return set(np.diff(numbers)) - {0} in (set(), {1}, {-1}) and bool(np.any(numbers != 2000))
-
-
-def find_others(columns: Sequence[Column], may_ask: bool) -> dict[int, str]:
-    """Return what each column that is not a bin holds, by its place."""
-    names = {column.words for column in columns}
-    # Short names may be codes, such as states with "ID" among them. Beside years, "m" is a month.
-    has_codes = sum(len(name) <= 2 for name in names) > 4 and not any(map(_holds_years, columns))
-    has_times = sum(bool(column.part or column.holds_times) for column in columns) > 1
-    has_answers = bool(names & _BESIDE_BINS)
-    others: dict[int, str] = {}
+    has_years, keys = any(c.holds_years for c in columns), {column.key for column in columns}
+    lengths = Counter(len(column.name) for column in columns[1:])
     for column in columns:
-        is_code = has_codes and len(column.name) <= 2 and column.place > 0
-        if holds := _plainly_holds(column):
-            others[column.place] = holds
-        elif is_code or (has_answers and not column.is_regular):
-            continue
-        elif _ID.fullmatch(column.words) or (
-            _MAYBE_ID.fullmatch(column.words) and column.is_regular and not has_answers
-        ):
-            others[column.place] = "identifiers"
-        elif column.part:
-            if column.is_regular or (has_times and column.numbers.max() <= _PARTS[column.part][1]):
-                others[column.place] = "times"
-            elif may_ask and column.place == 0:
-                raise InputError(
-                    f"column {column.name[:40]!r} could hold epochs or counts; "
-                    'name it "epoch", or name the bins with --columns'
-                )
-    return others | _derived([column for column in columns if column.place not in others])
+        is_code = column.place and lengths[len(column.name)] >= _CODES.get(len(column.name), np.inf)
+        if is_code or _ANSWERS.get(column.key) in keys:
+            column.words, column.part = "", None
+        elif has_years and not column.part and (column.holds_years or column.most <= 31):
+            column.part = "year" if column.holds_years else _SHORT_PARTS.get(column.key)
+        column.holds_times = column.holds_serial_days or _holds_times(column, typical)
+
+
+def _holds_times(column: Column, typical: float) -> bool:
+    """Tell digits that are times from counts, whose middle one in the whole file is `typical`."""
+    if not (column.is_numeric and (column.has_dates or column.least >= _LEAST_UNIX)):
+        return column.has_dates
+    if column.names_epochs or column.part or _TIME.search(column.words):
+        return True
+    is_even = len(column.steps) > 1 and column.is_distinct and column.is_regular
+    if not column.has_dates:
+        return is_even or column.least > 10**4 * typical
+    return is_even or column.least > 10**7 or (column.goes_one_way and column.least > 10 * typical)
+
+
+def find_others(columns: Sequence[Column]) -> dict[int, str]:
+    """Return what each column that is not a bin holds, by its place."""
+    has_times = sum(bool(column.part or column.holds_times) for column in columns) > 1
+    others = {c.place: holds for c in columns if (holds := _plainly_holds(c, has_times))}
+    bins = [column for column in columns if column.place not in others]
+
+    def set_apart(holds: str, found: list[Column], least_left: int = 2) -> None:
+        """What most columns share, as "ok_total" and "failed_total" do, sets none apart."""
+        if len(bins) - len(found) >= max(least_left, len(found)):
+            others.update({column.place: holds for column in found})
+            bins[:] = [column for column in bins if column.place not in others]
+
+    for holds, (words, most) in _DERIVED.items():
+        set_apart(holds, [c for c in bins if re.search(words, c.words) and c.most <= most], 1)
+    set_apart("fractions", [column for column in bins if column.has_fractions])
+    set_apart("totals", _sums(bins) if bins else [])
+    # Real counts vary. In a made-up file a bin may not, but there the total seldom does either.
+    if bins and np.count_nonzero(np.diff(sum(c.numbers for c in bins))) > len(bins[0].numbers) / 2:
+        set_apart("the same in every row", [c for c in bins if 0 < c.least == c.most])
+    return others
+
+
+def find_doubts(bins: Sequence[Column]) -> dict[str, list[str]]:
+    """Return the names of the bins that stand out from the rest, by how they do."""
+    total = sum(column.numbers.sum() for column in bins)
+    odd_words = "|".join([f"^({_MAYBE_ID.pattern})$", *(words for words, _ in _DERIVED.values())])
+    doubts = {
+        "named like no count": [c for c in bins if c.part or re.search(odd_words, c.words)],
+        "too steady for a count": [column for column in bins if column.is_steady],
+        "only 0 or 1, like a flag": [column for column in bins if column.most == 1],
+        "fractions": [column for column in bins if column.has_fractions],
+        "over 99% of all counts": [c for c in bins if c.numbers.sum() > 0.99 * total],
+    }
+    return {why: [c.name for c in odd] for why, odd in doubts.items() if 0 < len(odd) < len(bins)}
 
 
 def find_epochs(columns: Sequence[Column]) -> list[Column]:
@@ -165,47 +183,42 @@ def find_epochs(columns: Sequence[Column]) -> list[Column]:
     if named := [column for column in columns if column.names_epochs]:
         return named[:1]
     numeric = [parts[part] for part in _PARTS if part in parts and parts[part].is_numeric]
-    if "year" in parts and len(numeric) == len(parts.keys() - {None}):
+    if "year" in parts and 1 < len(numeric) == len(parts.keys() - {None}):
         return numeric
     steps = (column for column in columns if column.part or column.numbers_rows)
     return [column for column in steps if column.is_distinct and not _wraps(column)][:1]
 
 
-def _plainly_holds(column: Column) -> str | None:
+def _plainly_holds(column: Column, has_times: bool) -> str | None:
     if not column.filled:
         return "empty"
-    if column.holds_times or column.names_epochs or column.words.endswith(" date"):
+    if column.holds_times or column.names_epochs:
         return "times"
     if not column.is_numeric or (column.has_gaps and _NOTES.search(column.words)):
         return "text"
-    is_sure = len(column.numbers) >= _LEAST_ROWS or _TIME.search(column.words)
-    return "row numbers" if is_sure and column.numbers_rows else None
+    if column.numbers_rows and (column.is_long or _TIME.search(column.words)):
+        return "row numbers"
+    if _ID.fullmatch(column.words) or (_MAYBE_ID.fullmatch(column.words) and column.is_regular):
+        return "identifiers"
+    fits = column.part and has_times and column.most <= _PARTS[column.part][1]
+    return "times" if fits or (column.part and column.is_regular) else None
 
 
-def _derived(columns: list[Column]) -> dict[int, str]:
-    """Find the columns that were worked out from the bins."""
-    found: dict[int, str] = {}
-
-    def set_apart(holds: str, suspects: list[Column], least_left: int = 1) -> None:
-        """What most columns share, as "ok_total" and "failed_total" do, sets none apart."""
-        if len(columns) - len(suspects) >= max(least_left, len(suspects)):
-            found.update({column.place: holds for column in suspects})
-            columns[:] = [column for column in columns if column.place not in found]
-
-    set_apart("totals", [column for column in columns if _TOTAL.fullmatch(column.words)])
-    set_apart("ratios", [column for column in columns if _RATIO.fullmatch(column.words)])
-    fractions = [c for c in columns if 2 * np.count_nonzero(c.numbers % 1 > 0) > len(c.numbers)]
-    set_apart("fractions", fractions, least_left=2)
-    total = np.sum([column.numbers for column in columns], axis=0)
-    if np.count_nonzero(total) > 1:
-        set_apart("totals", [column for column in columns if _sums(column, total)], least_left=2)
-    return found
-
-
-def _sums(column: Column, total: Floats) -> bool:
-    """Whether it is the sum of the others. "All users" may also count some who have no column."""
-    excess = 2 * column.numbers - total
-    return bool((excess >= 0 if _ALL.match(column.words) else excess == 0).all())
+def _sums(bins: Sequence[Column]) -> list[Column]:
+    """Find the columns that are the sum of all the others, or of some."""
+    bins = sorted(bins, key=lambda column: column.numbers.sum())
+    table = np.nan_to_num([column.numbers for column in bins], posinf=0, neginf=0).T
+    # The parts are the columns that are no linear combination of smaller ones.
+    is_part = abs(np.linalg.qr(table[:, :_MOST_PARTS]).R.diagonal()) > 1e-9 * table.max()
+    parts = table[:, np.flatnonzero(is_part)]
+    takes = np.linalg.lstsq(parts, table)[0] > 0.5
+    # Small counts add up by chance.
+    is_sum = (parts @ takes == table).all(axis=0) & (takes.sum(axis=0) > 1) & (table.max(0) >= 10)
+    # "All users" may also count some who have no column.
+    excess = 2 * table[:, -1] - table.sum(axis=1)
+    is_all = all(excess >= 0) if re.match("all (?!other)", bins[-1].words) else not any(excess)
+    is_sum[-1] |= is_all and is_part.sum() > 1
+    return list(compress(bins, is_sum))
 
 
 def _wraps(column: Column) -> bool:

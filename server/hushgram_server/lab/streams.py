@@ -13,7 +13,13 @@ from hushgram_common.arrays import Floats, Ints
 from hushgram_common.clock import to_datetime
 from hushgram_common.errors import InputError
 from hushgram_common.limits import MAX_BINS
-from hushgram_server.lab.stream_columns import Column, find_epochs, find_others, mark_times
+from hushgram_server.lab.stream_columns import (
+    Column,
+    find_doubts,
+    find_epochs,
+    find_others,
+    mark_times,
+)
 from hushgram_server.lab.tables import times
 from hushgram_server.lab.tables.header import find_column, list_names
 from hushgram_server.lab.tables.spelling import Speller, Spelling
@@ -22,9 +28,9 @@ from hushgram_server.lab.tables.table import TableFile, open_table
 MAX_CELLS = 20_000_000
 MAX_COUNT = 1e18
 
-_LAST_YEAR = 9_999
 _DAY = 86_400
 _YEAR = 31_556_952  # The mean one, of 365.2425 days.
+_OR_IGNORE = ", or if the column is no bin, give it to --ignore"
 _FIRST_CELLS = 20  # Of a column: enough to tell whether it holds dates.
 
 
@@ -36,6 +42,7 @@ class Stream:
     epoch_seconds: int | None
     epoch_columns: tuple[str, ...] = ()
     left_out: dict[str, list[str]] = field(default_factory=dict)  # Columns, by what they hold.
+    doubts: dict[str, list[str]] = field(default_factory=dict)  # Bins, by how they stand out.
 
 
 def read_stream(
@@ -53,7 +60,7 @@ def read_stream(
         skipped = {find_column(table.names, name) for name in ignored}
         named = skipped | {find_column(table.names, name) for name in picked}
         rest = [column for column in columns if column.place not in named]
-        others = find_others(rest, may_ask=not picked)
+        others = find_others(rest)
         keys = find_epochs([column for column in rest if column.place in others])
         if len(keys) > 1 and keys[0].holds_times and _is_unique(table, keys[0]):
             keys = keys[:1]  # It needs no column of hours.
@@ -65,12 +72,16 @@ def read_stream(
             if table.names[place] or columns[place].filled:
                 left_out.setdefault(others[place], []).append(table.names[place])
         bins = [column for column in columns if column.place not in others]
+        if not picked and bins and bins[0].part and bins[0].place == 0:
+            raise InputError(
+                f"column {bins[0].name[:40]!r} could hold epochs or counts; "
+                'name it "epoch", or name the bins with --columns'
+            )
         _check_bins(table, bins, left_out)
         counts = _counts(table, speller, f"FROM cells WHERE col NOT IN {list(others)}")
         order, seconds = _order(table, speller, keys) if keys else (np.arange(table.rows), None)
-        for end, row in {"last": counts[-1], "first": counts[0]}.items():
-            if not keys and table.rows > 3 and np.array_equal(2 * row, counts.sum(axis=0)):
-                raise InputError(f"the {end} row is the total of the others; remove it")
+        if seconds is None:  # A row of totals has no time, so among times it was refused already.
+            _check_totals(table, counts, [at for at, holds in others.items() if holds == "text"])
     return Stream(
         bins=tuple(column.name for column in bins),
         counts=counts[order],
@@ -78,6 +89,7 @@ def read_stream(
         epoch_seconds=None if seconds is None else _epoch_length(seconds),
         epoch_columns=tuple(key.name for key in keys),
         left_out=left_out,
+        doubts={} if picked else find_doubts(bins),
     )
 
 
@@ -121,8 +133,8 @@ def _describe(table: TableFile, spelling: Spelling) -> list[Column]:
     )
     if dated[0] and table.names[0][:1].isdigit():
         raise InputError("the first row holds a time; add a header that names the bins")
-    columns = list(map(Column, count(), table.names, numbers.T, filled))
-    mark_times(columns, dated)
+    columns = list(map(Column, count(), table.names, numbers.T, filled, dated))
+    mark_times(columns)
     return columns
 
 
@@ -144,6 +156,15 @@ def _check_bins(table: TableFile, bins: list[Column], left_out: dict[str, list[s
         raise InputError(f"{uses} columns are named {name[:40]!r}; give each bin its own name")
 
 
+def _check_totals(table: TableFile, counts: Floats, texts: list[int]) -> None:
+    for end, row in {"last": counts[-1], "first": counts[0]}.items():
+        if table.rows > 3 and row.any() and np.array_equal(2 * row, counts.sum(axis=0)):
+            raise InputError(f"the {end} row is the total of the others; remove it")
+    is_total = "lower(cell) SIMILAR TO '(.+ )?(sub)?totals?'"
+    problem = "marks a row of totals; remove the row, or give this column to --ignore"
+    table.refuse_first(f"FROM cells WHERE col IN {texts}", is_total, problem)
+
+
 def _order(table: TableFile, speller: Speller, keys: list[Column]) -> tuple[Ints, Floats | None]:
     """Return the rows in the order of their epochs, and the sorted times if there are any."""
     first, places = keys[0], [key.place for key in keys]
@@ -155,7 +176,11 @@ def _order(table: TableFile, speller: Speller, keys: list[Column]) -> tuple[Ints
         joined = f"string_agg({part}, ' ' ORDER BY list_position({places}, col))"
         cells = f"""SELECT row, {first.place} AS col, {joined} AS cell
             FROM cells WHERE col IN {places} GROUP BY row ORDER BY row"""
-        values = _values(table, cells, speller.times(cells, first.name)) / 1e6
+        reading = speller.times(
+            cells, first.name, "spreadsheet" if first.holds_serial_days else None
+        )
+        speller.refuse_times(cells, reading)
+        values = _values(table, cells, reading) / 1e6
     else:
         each = [f"FROM cells WHERE col = {place}" for place in places]
         values = np.hstack([_values(table, cells, speller.numbers(cells)) for cells in each])
@@ -164,28 +189,29 @@ def _order(table: TableFile, speller: Speller, keys: list[Column]) -> tuple[Ints
     repeats = order[1:][~np.diff(values[order], axis=0).any(axis=1)]
     if len(repeats):
         row = f"(SELECT row FROM cells WHERE col = 0 LIMIT 1 OFFSET {repeats.min()})"
-        table.refuse_first(cells, f"row = {row}", "is there twice; keep one row for each epoch")
+        problem = "is there twice; keep one row for each epoch, or give the column to --ignore"
+        table.refuse_first(cells, f"row = {row}", problem)
     return order, values[order, 0] if is_time else None
 
 
 def _spell_time(keys: list[Column], spelling: Spelling) -> bool:
     """Whether these columns spell a time, and do not only number the epochs."""
     first, parts = keys[0], [key.part for key in keys]
-    # Under such a name, 45360 is a spreadsheet's date, which needs --time-format.
-    is_serial = first.words in ("date", "datetime", "day") and first.least > _LAST_YEAR
     is_split = parts == ["year", "month"] or parts[:3] == ["year", "month", "day"]
     is_chosen = spelling.time_format is not None and not first.numbers_rows
-    return first.holds_times or not first.is_numeric or is_serial or is_split or is_chosen
+    return first.holds_times or not first.is_numeric or is_split or is_chosen
 
 
 def _counts(table: TableFile, speller: Speller, cells: str) -> Floats:
-    empty = "is empty; write 0 where nothing was counted, or if it is no bin, give it to --ignore"
-    table.refuse_first(cells, "cell IS NULL", empty)
+    empty = "is empty; write 0 where nothing was counted"
+    table.refuse_first(cells, "cell IS NULL", empty + _OR_IGNORE)
     reading = speller.numbers(cells)
     counts = _values(table, cells, reading)
     if not np.all((counts >= 0) & (counts <= MAX_COUNT)):
-        table.refuse_first(cells, f"{reading} < 0", "is negative; a count is 0 or more")
-        table.refuse_first(cells, f"{reading} > {MAX_COUNT}", "is not a count; mend it")
+        table.refuse_first(cells, f"{reading} < 0", "is negative; mend it" + _OR_IGNORE)
+        table.refuse_first(
+            cells, f"{reading} > {MAX_COUNT}", "is not a count; mend it" + _OR_IGNORE
+        )
     return counts
 
 

@@ -88,6 +88,8 @@ class EventFile:
         self.devices: int = table.one(names)[0] if "device" in places else 0
         advance(1)
         self.count = self._sort(metric.epochs)
+        if table.one("FROM events WHERE epoch ISNULL LIMIT 1"):
+            speller.refuse_times(self._cells("time"), "time_in(cell)")
         self.epochs = self._check_epochs(metric.epochs)
         advance(1)
 

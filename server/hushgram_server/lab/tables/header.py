@@ -1,16 +1,16 @@
 """Finds the separator and the header of delimited text, and a column by its name.
 
-DuckDB can guess a header too, but it may take a ragged row for a title and drop the rows above it.
+DuckDB can guess both too, but a title misleads it, and it may drop the rows above a ragged one.
 """
 
 import csv
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from statistics import multimode
 from typing import NamedTuple
 
 from hushgram_common.errors import InputError
@@ -30,33 +30,35 @@ def find_header(path: Path, wanted: Sequence[str]) -> Header:
     """Prefer a row that has every wanted name, and then the separator that gives the most order."""
     candidates, keys = [], set(map(fold, wanted))
     for separator in SEPARATORS:
-        rows = []
+        rows: list[list[str]] = []
         with suppress(csv.Error):  # A wrong separator can open a quote that never closes.
-            for cells in islice(read_rows(path, separator), _FIRST_ROWS):
-                rows.append(list(map(str.strip, cells)))
-        if any(map(any, rows)):
-            hits = (at for at, row in enumerate(rows) if keys and keys <= set(map(fold, row)))
-            named = next(hits, None)
-            index = _first_full_row(rows) if named is None else named
-            header = Header(separator, index + 1, rows[index][: _width(rows[index])])
-            alike = sum(1 < len(cells) <= len(rows[index]) for cells in rows[index:])
-            candidates.append(((named is not None, alike, len(header.names)), header))
+            rows.extend(islice(read_rows(path, separator), _FIRST_ROWS))
+        if any(rows):
+            named = [at for at, row in enumerate(rows) if keys and keys <= set(map(fold, row))]
+            at = named[0] if named else _first_full_row(rows)
+            names = [name.strip() for name in rows[at]]
+            alike = sum(1 < len(row) <= len(names) for row in rows[at:])
+            candidates.append(((bool(named), alike, len(names)), Header(separator, at + 1, names)))
     if not candidates:
         raise InputError("the file is empty, or starts with no table; it needs a header and rows")
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
 def read_rows(path: Path, separator: str, strict: bool = False) -> Iterator[list[str]]:
+    """Each row ends at its last cell that is not empty."""
     csv.field_size_limit(MAX_ROW_BYTES)
     with open(path, encoding="utf-8", newline="") as file:
-        yield from csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
+        for row in csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict):
+            while row and not row[-1].strip():
+                row.pop()
+            yield row
 
 
 def check_rows(path: Path, header: Header) -> None:
     row, width = 0, len(header.names)
     try:
         for row, cells in enumerate(read_rows(path, header.separator, strict=True), 1):
-            if row > header.row and any(cells[width:]):
+            if row > header.row and len(cells) > width:
                 raise InputError(
                     f"row {row:,}, column {width + 1}: the header has only {width} columns; "
                     "remove the extra cells, or quote a cell that holds the separator"
@@ -89,14 +91,9 @@ def fold(name: str) -> str:
 
 def _first_full_row(rows: list[list[str]]) -> int:
     """A title is narrower than the table. The header is the first row that is not."""
-    widths = {index: _width(cells) for index, cells in enumerate(rows) if any(cells)}
-    usual = max((count, width) for width, count in Counter(widths.values()).items())[1]
-    first = next(index for index, width in widths.items() if width >= usual)
-    above = [index for index, width in widths.items() if index < first and width > 1]
+    usual = max(multimode(len(row) for row in rows if row))
+    first = next(at for at, row in enumerate(rows) if len(row) >= usual)
+    above = [at for at in range(first) if len(rows[at]) > 1]
     # Numbers under a narrower row are ragged data, which must be refused and not taken as names.
     is_data = not any(character.isalpha() for cell in rows[first][1:] for character in cell)
     return above[-1] if above and is_data and not rows[first][0][:1].isalpha() else first
-
-
-def _width(cells: list[str]) -> int:
-    return next((width for width in range(len(cells), 0, -1) if cells[width - 1]), 0)

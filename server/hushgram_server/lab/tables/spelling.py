@@ -5,32 +5,26 @@ disagree on one, the file is ambiguous, and the user settles it with an option.
 """
 
 import re
-from contextlib import suppress
 from typing import NamedTuple
-
-import duckdb
 
 from hushgram_common.errors import InputError
 from hushgram_server.lab.tables import times
 from hushgram_server.lab.tables.table import TableFile
 
 _SAMPLE_ROWS = 1_000
-_GAPS = r"[ ''’\x{a0}\x{202f}]"  # noqa: RUF001
+_GAPS = r"[ ''\x{2019}\x{a0}\x{202f}]"
 _NUMBER = rf"[-+\x{{2212}}]?(\d+|[1-9]\d?\d?((,\d\d\d?)*,\d\d\d|({_GAPS}\d\d\d)+))(\.\d+)?"
+_MISSING = r"('na', 'n/a', '#n/a', 'nan', 'nat', 'null', 'none', '\n', '-')"
 _MACROS = rf"""
 CREATE MACRO tidy(cell) AS nullif(trim(cell), '');
-CREATE MACRO present(cell) AS CASE WHEN length(cell) > 4
-    OR lower(cell) NOT IN ('na', 'n/a', '#n/a', 'nan', 'nat', 'null', 'none', '\n', '-')
-    THEN cell END;
-CREATE MACRO with_point(cell) AS coalesce(
-    try_cast(cell AS DOUBLE),
-    CASE WHEN regexp_full_match(cell, '{_NUMBER}') THEN
-        try_cast(regexp_replace(replace(cell, chr(8722), '-'), '[^-0-9.]', '', 'g') AS DOUBLE) END);
+CREATE MACRO present(cell) AS if(length(cell) > 4 OR lower(cell) NOT IN {_MISSING}, cell, NULL);
+CREATE MACRO with_point(cell) AS coalesce(try_cast(cell AS DOUBLE), if(cell SIMILAR TO '{_NUMBER}',
+    try_cast(regexp_replace(replace(cell, chr(8722), '-'), '[^-0-9.]', '', 'g') AS DOUBLE), NULL));
 CREATE MACRO with_comma(cell) AS with_point(
     replace(replace(replace(cell, '.', '?'), ',', '.'), '?', ','));
 CREATE MACRO any_number(cell) AS coalesce(with_point(cell), with_comma(cell));
--- Times are microseconds since 1970, within the years 1000 to 9900.
-CREATE MACRO in_range(micros) AS
+CREATE MACRO micros(time) AS epoch_us(try_cast(time AS TIMESTAMPTZ));
+CREATE MACRO in_range(micros) AS  -- The years 1000 to 9900.
     list_filter([try_cast(micros AS BIGINT)], lambda m: m BETWEEN -3.06e16 AND 2.5e17)[1];
 """
 # A column's name can tell which reading is meant.
@@ -42,6 +36,8 @@ _NO_TIME = (
     "is not a time, or is not spelled like the rest; mend it, or give --time-format "
     '(day-first, seconds, spreadsheet, a pattern like "%d.%m.%Y %H:%M"; see --help)'
 )
+_NO_NUMBER = "is not a number; mend it"
+_NO_ZONE = "abbreviates its zone; write an offset like -05:00, or leave it out and give --timezone"
 
 
 class Spelling(NamedTuple):
@@ -54,28 +50,23 @@ class Spelling(NamedTuple):
 
 
 class Speller:
-    """Its methods return SQL that turns a `cell` into a value, once every cell is known to fit."""
+    """Its methods return SQL that turns a `cell` into a value."""
 
     def __init__(self, table: TableFile, spelling: Spelling) -> None:
         self.table, self.spelling = table, spelling
         table.db.execute(_MACROS)
-        zone = spelling.timezone.upper().replace(" ", "").replace("\u2212", "-")
-        offset = re.fullmatch(r"Z|(?:UTC|GMT|(?=.))([-+](0?\d|1[0-4])(:?[0-5]\d)?)?", zone)
-        named = "FROM pg_timezone_names() WHERE upper(name) = ? AND length(name) > 3"
-        if not (offset or table.one(named, zone)):
+        given, choice = spelling.timezone, spelling.time_format
+        (zone,) = table.one(f"SELECT {times.zone_name('?')}", given.lower().replace(" ", ""))
+        is_abbreviation = len(zone) <= 3 and zone != "GMT"
+        if is_abbreviation or table.one("SELECT micros(?) ISNULL", f"2000-01-01 0:0:0 {zone}")[0]:
             raise InputError(
-                f"--timezone {spelling.timezone!r} is not known, or is an abbreviation, which can "
-                "name several zones; use a name like Europe/Paris, or an offset like UTC+05:30"
+                f"--timezone {given!r} is not known, or is an abbreviation, which can name several "
+                "zones; use a name like Europe/Paris, or an offset like UTC+05:30"
             )
-        # DuckDB drops the minutes of UTC+05:30, but not those of GMT+05:30.
-        table.db.execute("SET TimeZone = ?", [f"GMT{offset[1] or ''}" if offset else zone])
-        table.one("SET VARIABLE pattern = ?", spelling.time_format)
-        if (choice := spelling.time_format) is None or choice in times.CHOICES:
-            return
-        with suppress(duckdb.Error):
-            if "%" in choice and table.one("SELECT try_strptime('UTC', ?) IS NULL", choice):
-                return
-        raise InputError(f"--time-format {choice!r} is not known; see --help for the choices")
+        if choice is not None and choice not in times.CHOICES and "%" not in choice:
+            raise InputError(f"--time-format {choice!r} is not known; see --help for the choices")
+        table.one("SET TimeZone = ?", zone)
+        table.one("SET VARIABLE pattern = ?", choice)
 
     def numbers(self, cells: str) -> str:
         marks = [self.spelling.decimal] if self.spelling.decimal else ["point", "comma"]
@@ -83,45 +74,50 @@ class Speller:
         counts = self._count(cells, readings)
         if counts.get("point") == counts.get("comma") and self._has_plain_points(cells):
             del counts["comma"]
-        return self._agreed(cells, readings, counts, "--decimal", "is not a number; mend it")
+        reading = self._agreed(cells, readings, counts, "--decimal")
+        self.table.refuse_first(cells, f"cell NOTNULL AND {reading} ISNULL", _NO_NUMBER)
+        return reading
 
-    def times(self, cells: str, name: str) -> str:
-        """The values are microseconds since 1970. `name` is the column's."""
-        sample, choice = self._sample(cells), self.spelling.time_format
-        usual = self.table.one(times.usual_formats(f"{sample} LIMIT 100"))
-        readings = times.readings(choice, usual, "week" in name.lower())
-        counts = self._count(cells, readings)
+    def times(self, cells: str, column: str, default: str | None = None) -> str:
+        """The values are microseconds since 1970. If one is NULL, call `refuse_times`."""
+        named = [key for key, words in _NAMES.items() if re.search(words, column.lower())]
+        readings = times.readings(self.spelling.time_format or default, "year-week" in named)
+        counts, sample = self._count(cells, readings), self._sample(cells)
         most = max(counts.values())
+        if meant := [key for key in named if counts.get(key, 0) > most / 2]:
+            counts = {meant[0]: most}
         is_varied = self.table.one(f"SELECT count(DISTINCT cell) {sample}")[0] >= _BEYOND_CHANCE
-        named = [key for key, words in _NAMES.items() if re.search(words, name.lower())]
-        meant = [key for key in named if counts.get(key, 0) > most / 2]
         for narrow, wide in _WIDER.items():
             # A few cells that only the wider reading takes are mistakes, for the user to mend.
-            is_near = counts.get(wide) == most and counts.get(narrow, -1) >= 2 / 3 * most
-            if is_near and (counts[narrow] < most or is_varied):
-                meant.append(narrow)
-        counts = {meant[0]: most} if meant else counts
-        return self._agreed(cells, readings, counts, "--time-format", _NO_TIME)
+            if counts.get(narrow, -1) >= 2 / 3 * most and (counts[narrow] < most or is_varied):
+                counts.pop(wide, None)
+        return self._agreed(cells, readings, counts, "--time-format")
+
+    def refuse_times(self, cells: str, reading: str) -> None:
+        """Name the first cell that is no time. Times are slow to read, so `times` leaves this."""
+        unread = f"FROM ({cells}) WHERE {reading} ISNULL LIMIT 1"
+        self.table.refuse_first(unread, times.HAS_ABBREVIATION, _NO_ZONE)
+        self.table.refuse_first(unread, "true", _NO_TIME)
 
     def _sample(self, cells: str) -> str:
         return f"FROM (FROM ({cells}) WHERE row % {self.table.rows // _SAMPLE_ROWS + 1} = 0)"
 
     def _count(self, cells: str, readings: dict[str, str]) -> dict[str, int]:
         """How many cells of a sample each reading takes. Only the best then try every cell."""
-        counts = ", ".join(f"count({reading})" for reading in readings.values())
-        found = self.table.one(f"SELECT {counts} {self._sample(cells)}")
-        return dict(zip(readings, found, strict=True))
+        query = f"SELECT {', '.join(f'count({reading})' for reading in readings.values())}"
+        return dict(zip(readings, self.table.one(f"{query} {self._sample(cells)}"), strict=True))
 
     def _agreed(
-        self, cells: str, readings: dict[str, str], counts: dict[str, int], option: str, why: str
+        self, cells: str, readings: dict[str, str], counts: dict[str, int], option: str
     ) -> str:
-        """Return a best reading that fits every cell, unless another does too and disagrees."""
+        """Return the reading that gets furthest. Two that fit every cell must not disagree."""
         best = [key for key, count in counts.items() if count == max(counts.values())]
-        misfits = {key: f"cell IS NOT NULL AND {readings[key]} IS NULL" for key in best}
-        stops = {key: self.table.first(cells, misfits[key]) for key in best}
-        if all(stops.values()):
-            self.table.refuse_first(cells, misfits[max(best, key=stops.__getitem__)], why)
-        fitting = [key for key in best if not stops[key]]
+        if len(best) == 1:
+            return readings[best[0]]
+        stops = {
+            key: self.table.first(cells, f"cell NOTNULL AND {readings[key]} ISNULL") for key in best
+        }
+        fitting = [key for key in best if not stops[key]] or [max(best, key=stops.__getitem__)]
         choices = " or ".join(f"{option} {key}" for key in fitting)
         problem = f"is ambiguous, as the whole column can be read in two ways; add {choices}"
         for key in fitting[1:]:

@@ -27,7 +27,6 @@ _SETTINGS: dict[str, Any] = {
 }
 _MEMORY_BYTES = 400 * 10**6  # Beyond this, DuckDB spills to the folder.
 _COLUMN_BYTES = 2**18  # What it cannot spill: its vectors for each column that it reads.
-_OUT_OF_ROOM = (duckdb.OutOfMemoryException, duckdb.IOException)
 _READERS = {
     "CSV": f"""read_csv(?, columns = ?, delim = ?, skip = ?, auto_detect = false, header = false,
         quote = '"', escape = '"', null_padding = true, parallel = true,
@@ -45,7 +44,7 @@ _JSON_KEYS = """SELECT first(key ORDER BY place, key) AS name FROM (
 def open_table(
     path: str | os.PathLike[str], encoding: str, wanted: Sequence[str] = ()
 ) -> Iterator["TableFile"]:
-    """Every InputError inside the block gets the file's name. `wanted` helps to find the header."""
+    """Every error inside the block gets the file's name. `wanted` helps to find the header."""
     with (
         tempfile.TemporaryDirectory(prefix="hushgram-") as folder,
         duckdb.connect(config={**_SETTINGS, "temp_directory": folder}) as db,
@@ -57,11 +56,14 @@ def open_table(
         try:
             yield TableFile(db, copy, unpack(Path(path), copy, encoding), wanted)
         except InputError as error:
-            raise InputError(f"{os.fspath(path)}: {error}") from None
-        except _OUT_OF_ROOM:
-            raise HushgramError(
-                f"{os.fspath(path)}: out of room while reading it; "
-                f"free some space in {tempfile.gettempdir()}, or set TMPDIR to a larger disk"
+            raise InputError(f"{path}: {error}") from None
+        except (duckdb.OutOfMemoryException, duckdb.IOException):
+            advice = f"free some space in {tempfile.gettempdir()}, or set TMPDIR to a larger disk"
+            raise HushgramError(f"{path}: out of room while reading it; {advice}") from None
+        except duckdb.Error as error:  # Its page of advice on its own options is no use to a user.
+            cause = re.sub(r'^[\w ]+ Error: | (in )?file ["\'].*?["\']|\n.*', "", str(error))[:200]
+            raise InputError(
+                f"{path}: cannot be read ({cause!a}); mend or export it again"
             ) from None
         except RuntimeError as error:
             if str(error) == "Query interrupted":  # DuckDB's word for Ctrl-C.
@@ -73,17 +75,17 @@ class TableFile:
     def __init__(
         self, db: duckdb.DuckDBPyConnection, copy: Path, form: str, wanted: Sequence[str]
     ) -> None:
-        self.db, self._path, self._format, self.rows = db, copy, form, 0
+        self.db, self._path, self._reader, self.rows = db, copy, _READERS[form], 0
         self.header = find_header(copy, wanted) if form == "CSV" else None
-        self._options: list[object] = []  # The reader's parameters, after the path.
+        self._options: list[object] = [str(copy)]  # The reader's parameters.
         if self.header:
             self.names = self.header.names
             types = {f"c{place}": "VARCHAR" for place in range(len(self.names))}
-            self._options = [types, self.header.separator, self.header.row]
+            self._options += [types, self.header.separator, self.header.row]
         else:
-            fields = self._read(_JSON_KEYS if form == "JSON" else f"DESCRIBE FROM {_READERS[form]}")
-            self.names = [field[0] for field in fields]
-            self._options = [dict.fromkeys(self.names, "VARCHAR")] if form == "JSON" else []
+            query = _JSON_KEYS if form == "JSON" else f"DESCRIBE FROM {self._reader}"
+            self.names = [field[0] for field in db.execute(query, self._options).fetchall()]
+            self._options += [dict.fromkeys(self.names, "VARCHAR")] if form == "JSON" else []
 
     def one(self, query: str, *parameters: object) -> tuple[Any, ...]:
         """Return a query's first row, or () if it has none."""
@@ -92,16 +94,17 @@ class TableFile:
     def load(self, target: str, select: str, width: int) -> None:
         """Create a table in the order of the file, by a `select` that reads `width` columns."""
         self.db.execute(f"SET memory_limit = '{_MEMORY_BYTES + _COLUMN_BYTES * width}B'")
-        query = f"CREATE TABLE {target} AS SELECT {select} FROM {_READERS[self._format]}"
+        query = f"CREATE TABLE {target} AS SELECT {select} FROM {self._reader}"
         try:
-            [(self.rows,)] = self._read(query)
-        except InputError:
+            (self.rows,) = self.one(query, *self._options)
+        except duckdb.Error:
             if not self.header:
                 raise
             # A row is bad, or cells hold line breaks, which DuckDB reads on one thread only.
             # There it would drop all that follows an unclosed quote, without a word.
             check_rows(self._path, self.header)
-            [(self.rows,)] = self._read(query.replace("parallel = true", "parallel = false"))
+            query = query.replace("parallel = true", "parallel = false")
+            (self.rows,) = self.one(query, *self._options)
         if not self.rows:
             raise InputError("the file has no rows under its header; add some")
 
@@ -119,14 +122,3 @@ class TableFile:
             number = next(islice(filled, number - 1, None), number)
         subject = "the cell" if cell is None else repr(cell[:60])
         raise InputError(f"row {number:,}, column {name[:40]!r}: {subject} {problem}")
-
-    def _read(self, query: str) -> list[tuple[Any, ...]]:
-        try:
-            return self.db.execute(query, [str(self._path), *self._options]).fetchall()
-        except _OUT_OF_ROOM:
-            raise
-        except duckdb.Error as error:  # Its page of advice on its own options is no use to a user.
-            line = str(error).splitlines()[0]
-            cause = re.sub(r'^[\w ]+ Error: | (in )?file ["\'].*?["\']', "", line)[:200]
-            problem = f"cannot be read as {self._format} ({cause!a}); mend or export it again"
-            raise InputError(problem) from None

@@ -1,7 +1,4 @@
-"""Copies a user's file, unzipped, to a place and a name of our own.
-
-DuckDB then never sees the user's path, which it would read as a glob or a URL.
-"""
+"""Copies a user's file for DuckDB, which would read the user's own path as a glob or a URL."""
 
 import gzip
 import io
@@ -16,7 +13,7 @@ from hushgram_server.lab.tables.header import MAX_ROW_BYTES, SEPARATORS
 MAX_FILE_BYTES = 20 * 2**30
 _CHUNK = 2**20
 _STARTS = {"PARQUET": b"PAR1", "JSON": rb'\s*(\[\s*)?\{\s*["}]', "CSV": b""}
-_EMPTY_ROW = re.compile(rf"\n[ {SEPARATORS}]+(?=\n|\Z)".encode())
+_EMPTY_ROW = re.compile(rf'\n(?:[ {SEPARATORS}]|"")+(?=\n|\Z)'.encode())
 
 
 def unpack(source: Path, target: Path, encoding: str) -> str:
