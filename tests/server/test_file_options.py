@@ -34,8 +34,9 @@ def test_evaluate_names_the_bins_and_what_it_left_out(run):
 
 
 def test_evaluate_points_at_a_bin_that_dwarfs_the_rest(run):
-    assert "Column 'x' holds over 99%" in run("evaluate", content="x,a,b\n90210,5,2\n10001,3,4")
-    assert "holds over" not in run("evaluate")
+    content = "x,a,b\n90210,5,2\n10001,3,4"
+    assert "Check the bins 'x' (over 99% of all counts)" in run("evaluate", content=content)
+    assert "Check" not in run("evaluate", "--ignore", "x", content=content)
 
 
 @pytest.mark.parametrize(

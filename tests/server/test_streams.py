@@ -215,8 +215,8 @@ def test_a_year_that_stays_the_same_is_neither_a_bin_nor_the_epoch(read):
 @pytest.mark.parametrize(
     ("name", "cells", "doubt"),
     [
-        ("so far", [20, 20, 27, 62], "too steady for a count"),
-        ("site", [4711, 4711, 4712, 4712], "too steady for a count"),
+        ("so far", [20, 20, 27, 62], "only rises or falls"),
+        ("site", [300] * 4, "the same in every row"),
         ("account no", [904, 17, 233, 58], "named like no count"),
         ("screen share", [904, 17, 233, 58], "named like no count"),
         ("holiday", [0, 1, 0, 0], "only 0 or 1, like a flag"),

@@ -75,8 +75,6 @@ class Column:
         self.steps = np.diff(np.sort(numbers) if self.is_distinct else numbers)
         alike = np.unique(self.steps, return_counts=True)[1].max(initial=0)
         self.is_regular = len(numbers) == 1 or 2 * alike > len(self.steps)  # Most steps are alike.
-        is_even = self.least == self.most or (self.is_distinct and self.is_regular)
-        self.is_steady = self.is_long and self.most > 0 and (is_even or self.goes_one_way)
         self.has_fractions = np.mean(numbers % 1 > 0) > 0.5
         self.numbers_rows = self.least in (0, 1) and bool(np.all(self.steps == 1))
         # Both "storeId" and "Store_ID" are the words "store id".
@@ -148,9 +146,9 @@ def find_others(columns: Sequence[Column]) -> dict[int, str]:
         set_apart(holds, [c for c in bins if re.search(words, c.words) and c.most <= most], 1)
     set_apart("fractions", [column for column in bins if column.has_fractions])
     set_apart("totals", _sums(bins) if bins else [])
-    # Real counts vary. In a made-up file a bin may not, but there the total seldom does either.
+    # Real counts vary. A made-up bin may not, but then it is round, or the total is steady too.
     if bins and np.count_nonzero(np.diff(sum(c.numbers for c in bins))) > len(bins[0].numbers) / 2:
-        set_apart("the same in every row", [c for c in bins if 0 < c.least == c.most])
+        set_apart("the same in every row", [c for c in bins if c.least == c.most and c.most % 5])
     return others
 
 
@@ -160,7 +158,8 @@ def find_doubts(bins: Sequence[Column]) -> dict[str, list[str]]:
     odd_words = "|".join([f"^({_MAYBE_ID.pattern})$", *(words for words, _ in _DERIVED.values())])
     doubts = {
         "named like no count": [c for c in bins if c.part or re.search(odd_words, c.words)],
-        "too steady for a count": [column for column in bins if column.is_steady],
+        "the same in every row": [c for c in bins if c.is_long and 0 < c.least == c.most],
+        "only rises or falls": [c for c in bins if c.is_long and c.goes_one_way],
         "only 0 or 1, like a flag": [column for column in bins if column.most == 1],
         "fractions": [column for column in bins if column.has_fractions],
         "over 99% of all counts": [c for c in bins if c.numbers.sum() > 0.99 * total],
@@ -224,6 +223,5 @@ def _sums(bins: Sequence[Column]) -> list[Column]:
 def _wraps(column: Column) -> bool:
     """Hours such as 22, 23, 0, 1 are in order already."""
     drops = np.count_nonzero(np.diff(column.numbers) < 0)
-    return (
-        column.part not in (None, "step") and drops == 1 and column.numbers[-1] < column.numbers[0]
-    )
+    is_cyclic = column.part not in (None, "step", "year")
+    return is_cyclic and drops == 1 and column.numbers[-1] < column.numbers[0]
