@@ -44,6 +44,7 @@ KINDS = {
     "set, 4 of 30": ("set", {"labels": labels(30), "max_labels": 4}),
     "set, 8 of 300": ("set", {"labels": labels(300), "max_labels": 8}),
     "counts, 20 of 30": ("counts", {"labels": labels(30), "max_events": 20}),
+    "buckets, 12": ("buckets", {"edges": list(range(12)), "epsilon": 4.0}),
     "mean, 5 levels": ("mean", {"levels": 5, "epsilon": 4.0}),
     "text": ("text", {"epsilon": 4.0}),
 }

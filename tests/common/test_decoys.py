@@ -311,7 +311,8 @@ def test_a_strings_number_is_its_cbc_mac(letters, form):
         last = cipher.update(text.encode().ljust(16 * blocks, b"\xff"))[-16:]
         return int.from_bytes(last[:8], "little")
 
-    for some in (ids, ids[::-1], ids[:1], ids[16:17] * 3, ids[36:37] * 3):
+    one_length = [[each] * 3 for each in (ids[0], ids[16], ids[36])]
+    for some in (ids, ids[::-1], ids[:1], *one_length, ["ab", "", "abcd"], ["ab", "cd", "ef"]):
         assert device_numbers(form(some), SECRET).tolist() == [*map(mac, some)]
 
 

@@ -31,7 +31,7 @@ class _Spelled(NamedTuple):
     """Many texts in one run of bytes."""
 
     utf8: bytes
-    starts: Ints
+    starts: Ints | slice  # A slice is quicker, but only for texts of one length.
     lengths: Ints
 
 
@@ -89,9 +89,13 @@ def _spelled(texts: Texts) -> _Spelled:
         starts = np.arange(len(texts)) * (len(characters) // len(texts))
         return _Spelled(characters.astype(np.uint8).tobytes(), starts, np.strings.str_len(texts))
     utf8 = _utf8("\0".join(texts))
-    ends = np.append(np.flatnonzero(np.frombuffer(utf8, np.uint8) == 0), len(utf8))
-    if len(ends) > len(texts):  # Some text has a zero of its own.
+    zeros, first = np.frombuffer(utf8, np.uint8) == 0, len(_utf8(texts[0]))
+    if np.count_nonzero(zeros) >= len(texts):  # Some text has a zero of its own.
         ends = np.cumsum([len(_utf8(text)) + 1 for text in texts]) - 1
+    elif len(utf8) + 1 == len(texts) * (first + 1) and zeros[first :: first + 1].all():
+        return _Spelled(utf8, slice(0, len(utf8) + 1, first + 1), np.full(len(texts), first))
+    else:
+        ends = np.append(np.flatnonzero(zeros), len(utf8))
     starts = np.append(0, ends[:-1] + 1)
     return _Spelled(utf8, starts, ends - starts)
 
@@ -104,10 +108,10 @@ def _cbc_mac(cipher: Aes, spelled: _Spelled) -> Words:
     utf8, starts, lengths = spelled
     # A view of the block that starts at each byte.
     block_at = np.ndarray(len(utf8) + 1, f"V{BLOCK_BYTES}", utf8 + bytes(BLOCK_BYTES), strides=(1,))
-    macs, unfinished = np.empty(len(starts), WORD), np.arange(len(starts))
-    states, shortest = np.zeros((len(starts), 2), WORD), lengths.min()
+    macs, unfinished = np.empty(len(lengths), WORD), np.arange(len(lengths))
+    states, shortest = np.zeros((len(lengths), 2), WORD), lengths.min()
     for done in itertools.count(0, BLOCK_BYTES):
-        blocks = block_at[done:][starts].view(WORD).reshape(-1, 2)
+        blocks = np.array(block_at[done:][starts]).view(WORD).reshape(-1, 2)
         if some_end := shortest <= done + BLOCK_BYTES:
             blocks |= _PADDINGS.take(lengths - done, axis=0, mode="clip")
         blocks ^= states
@@ -117,6 +121,7 @@ def _cbc_mac(cipher: Aes, spelled: _Spelled) -> Words:
             going = np.flatnonzero(lengths > done + BLOCK_BYTES)
             if not len(going):
                 break
+            assert not isinstance(starts, slice)  # Texts of one length all end together.
             unfinished, starts, lengths = unfinished[going], starts[going], lengths[going]
             states, shortest = states.take(going, axis=0), lengths.min()
     return macs
