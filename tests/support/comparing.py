@@ -7,6 +7,7 @@ from hushgram_server.publish.laplace import laplace_variance
 from hushgram_server.publish.measurement import Measurement
 from hushgram_server.publish.mixture import Mixture, Part
 from hushgram_server.publish.terms import Terms
+from hushgram_server.publish.versions import Counted, tally_to_noise
 from hushgram_server.track import changes
 from hushgram_server.track.compare import Contrast, history_of
 from hushgram_server.track.readout import Readout
@@ -33,11 +34,11 @@ def measured(metric, values, groups, holdings, turnover, rng):
     for lane, _ in turns:
         size = lane.size * metric.report_bytes
         tally, payload = metric.oracle.tally(payload[:size], lane.size), payload[size:]
-        counted = tally[list(metric.layout.slots)]
-        noise = rng.laplace(0, deviation / np.sqrt(2), counted.size)
-        noise[1] = -noise[0] if terms.noise.mirrored else noise[1]
-        shares = terms.recover(counted + noise, lane.size)
-        added = np.full(shares.size, terms.plain_variance(lane.size))
+        counted = tally_to_noise(Counted(metric, tally, lane.size))
+        noisy = counted.cells + rng.laplace(0, deviation / np.sqrt(2), counted.cells.size)
+        shares = counted.terms.recover(noisy, lane.size)
+        shares = np.append(1 - shares, shares) if terms.noise.mirrored else shares
+        added = np.full(shares.size, terms.added_variances(terms.epsilon / terms.window, lane.size))
         measurement, devices = Measurement(lane.size, shares, added), lane.size * metric.stride
         mixtures.append(Mixture([Part(1, metric.layout.bins, devices, terms.noise, measurement)]))
     return mixtures

@@ -12,7 +12,7 @@ from hushgram_server.track.readout import SURELY_THERE, Readout, before_fixing_t
 
 # A little over the normal law's 1.96. The variances are estimates, and false alarms must stay under
 # one in twenty.
-_Z = 2.0
+_Z = 2.05
 
 
 class PeriodFigures(NamedTuple):

@@ -23,7 +23,7 @@ BEFORE, AFTER = 0, 1
 _ALL, _ACROSS = 0, 1
 
 # Enough history to tell the turnover well: differences between a bin's turns, and at most epochs.
-_ENOUGH_DIFFERENCES, _MOST_HISTORY = 1_000, 256
+_ENOUGH_DIFFERENCES, _MOST_HISTORY = 1_000, 512
 _REAL_CHANGE = 3.0  # In standard deviations.
 
 

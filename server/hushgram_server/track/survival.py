@@ -29,7 +29,7 @@ _SCATTERS = np.array([0.5, 1, 2, 8, 64, 4096])
 # The prior odds against survivals that are spread evenly, and the margin, in standard deviations
 # of the posterior. They are chosen by simulation, for the most power that keeps false alarms under
 # one in twenty at every survival.
-_ODDS_OF_A_FRESH_FLEET, _ODDS_OF_A_SCATTER = 4.0, 0.002
+_ODDS_OF_A_FRESH_FLEET, _ODDS_OF_A_SCATTER = 6.0, 0.002
 _MARGIN = 2.0
 _PRIOR = np.append(np.gradient(SURVIVALS), np.full(_SCATTERS.size, _ODDS_OF_A_SCATTER))
 _PRIOR[0] += _ODDS_OF_A_FRESH_FLEET
@@ -47,11 +47,11 @@ class Posterior(NamedTuple):
 
     def cautious(self, variances: Floats) -> Floats:
         """Return a variance that is seldom too low, from a row of them for each survival."""
-        worst = variances.max(axis=0)
-        each = np.vstack([variances, *[worst] * _SCATTERS.size])
+        each = np.vstack([variances, *[variances.max(axis=0)] * _SCATTERS.size])
         mean = self.chances @ each
         deviation = np.sqrt(self.chances @ (each - mean) ** 2)
-        return np.asarray(np.minimum(mean + _MARGIN * deviation, worst))
+        # It may exceed every row, which makes up for the times when a fleet passes for fresh.
+        return np.asarray(mean + _MARGIN * deviation)
 
 
 class Evidence:
