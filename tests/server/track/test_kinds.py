@@ -38,7 +38,7 @@ def test_plan_is_within_a_tenth_of_a_fleet_that_keeps_its_values(rng, name, runs
         )
     total, *groups = np.mean(squares, axis=0)
     assert Plan(metric, 1_500).error(3) == pytest.approx(np.sqrt(total), rel=0.1)
-    assert Plan(metric, 1_500, turnover=1).error(3) < 0.95 * np.sqrt(total)
+    assert Plan(metric, 1_500, turnover=1).error(3) < 0.95 * Plan(metric, 1_500).error(3)
     if groups:
         in_group = Plan(metric, 1_500).error(3, in_group=True)
         assert in_group == pytest.approx(np.sqrt(np.mean(groups)), rel=0.1)
