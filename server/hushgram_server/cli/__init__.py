@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from hushgram_common.errors import HushgramError
+from hushgram_common.errors import HushgramError, for_commands
 from hushgram_server.cli.options import example
 
 _COMMANDS = (
@@ -33,7 +33,7 @@ class _Hushgram(click.Group):
         try:
             return super().invoke(ctx)
         except HushgramError as error:
-            raise _one_line(str(error)) from None
+            raise _one_line(for_commands(str(error))) from None
         except OSError as error:
             if error.errno == errno.EPIPE:  # As in `| head`. Click ends quietly.
                 raise
