@@ -2,7 +2,7 @@
 events to the state."""
 
 import atexit
-import threading
+import threading  # Never on use: the thread that first imports it is taken for the main one.
 import time
 from collections.abc import Mapping
 from contextlib import suppress

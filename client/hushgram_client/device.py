@@ -14,6 +14,7 @@ from hushgram_client.outcome import Outcome
 from hushgram_client.reporter import Reporter, Route, disabled, do_not_track
 from hushgram_client.shield import shielded
 from hushgram_client.state_dir import StateDir
+from hushgram_client.toml_cache import TomlCache
 from hushgram_common.addresses import DEFAULT_SERVER, Address
 from hushgram_common.clock import Clock, ManualClock
 from hushgram_common.errors import InputError
@@ -59,8 +60,9 @@ class Device:
             raise InputError("token is the text of the token, and not its file; read the file")
         if "-----BEGIN" in str(ca):
             raise InputError("ca is the path of a certificate, and not its text")
-        self._metrics = load_metrics(metrics)
         self._state_dir = None if state_dir is None else pin(state_dir)
+        self._toml = TomlCache(self._state_dir)
+        self._metrics = load_metrics(metrics, self._toml.parse)
         self._timeout = timeout
         self._clock = clock
         self._closing = self._closed = False
@@ -117,6 +119,8 @@ class Device:
         if self._reporter is None:
             return disabled(self._metrics.values(), "the app has turned it off")
         outcomes = self._reporter.flush(self._metrics.values())
+        if folder := self._reporter.used_folder:
+            self._toml.save(folder)
         if self._reporter.unfinished and self._background:
             self._background.wake()
         return outcomes

@@ -25,8 +25,11 @@ def find_folders(
             'the device has no folder for its state; put app = "NAME" at the top of metrics.toml, '
             f"or give one {argument('state_dir')}"
         )
-    shared = os.path.join(_users_state(), "hushgram")
-    return os.path.join(shared, "apps", app), shared
+    return folder_of_app(app), os.path.join(_users_state(), "hushgram")
+
+
+def folder_of_app(app: str) -> str:
+    return os.path.join(_users_state(), "hushgram", "apps", app)
 
 
 def pin(path: str | os.PathLike[str]) -> str:

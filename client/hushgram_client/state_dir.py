@@ -3,6 +3,8 @@
 device.db    the ledgers, the events of open turns and the outbox, which change often
 spare.db     a copy of the phase, the secret and the tariffs, which seldom change
 choices.db   the owner's opt-out and caps
+
+`toml_cache` keeps a fourth there, which is no part of the state.
 """
 
 import os

@@ -5,7 +5,7 @@ A device with nothing to send loads this module, so whatever is slow to import l
 
 import functools
 import math
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 from hushgram_common.bins import Bins
 from hushgram_common.clock import Epochs, format_duration
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from hushgram_common.layout import Layout
     from hushgram_common.oracles import Oracle
 
+    _Metric: TypeAlias = "Metric"
+else:
+    _Metric = tuple  # Quotes in a `NamedTuple` make Python set up its compiler, which is slow.
+
 
 class Metric(NamedTuple):
     """Made by `metrics_file.parse_metric`, which checks every field."""
@@ -27,7 +31,7 @@ class Metric(NamedTuple):
     app: str | None
     kind: Kind
     events: bool  # A device reports what it recorded in an epoch, and not a state.
-    by: "Metric | None"  # The metric whose value is the group, without any `by` of its own.
+    by: _Metric | None  # The metric whose value is the group, without any `by` of its own.
     epsilon: float  # A device's privacy budget for one window. Lower means more noise.
     window: int  # In epochs.
     stride: int  # A device reports once in this many epochs.

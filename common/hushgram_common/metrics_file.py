@@ -2,8 +2,7 @@
 
 import math
 import os
-import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -32,7 +31,15 @@ _OPTIONAL_KEYS = (
 _NAME_RULE = f'use up to {limits.MAX_NAME_LENGTH} ASCII letters, digits, "_", "." and "-"'
 
 
-def load_metrics(source: MetricsSource) -> dict[str, Metric]:
+def parse_toml(text: str) -> Table:
+    import tomllib  # A device mostly has the result from an earlier run.
+
+    return tomllib.loads(text)
+
+
+def load_metrics(
+    source: MetricsSource, parse: Callable[[str], Table] = parse_toml
+) -> dict[str, Metric]:
     """Return the metrics that a file declares, by name. Metrics already loaded pass through."""
     if isinstance(source, Mapping):
         return dict(source)
@@ -41,7 +48,7 @@ def load_metrics(source: MetricsSource) -> dict[str, Metric]:
             content = file.read(limits.MAX_METRICS_FILE_BYTES + 1)
         if len(content) > limits.MAX_METRICS_FILE_BYTES:
             raise InputError("the file is over 16 MiB; split its metrics among servers")
-        return _parse_document(tomllib.loads(content.decode("utf-8-sig")))
+        return _parse_document(parse(content.decode().removeprefix("\ufeff")))
     except OSError as error:
         problem = f"{error.strerror}; check the path, or write a starter with `hushgram init`"
     except UnicodeDecodeError:

@@ -161,12 +161,23 @@ def test_no_run_imports_numpy_or_grpc_and_only_one_that_sends_imports_the_networ
         with Device(*sys.argv[1:], clock=lambda: {START}) as device:
             device.set("browser", "firefox")
         heavy = {{"numpy", "grpc", "google", "hpack", "ssl", "fractions", "hushgram_client.outbox"}}
+        heavy.add("tomllib")
         needless = {{"hushgram_common.kinds.mean", "hushgram_client.event_turns"}}
         print(sorted((heavy | needless) & sys.modules.keys()))"""
     metrics = write_toml(tmp_path / "m.toml", server.metrics)
     command = [sys.executable, "-c", textwrap.dedent(program), metrics, server.address, tmp_path]
     runs = [subprocess.check_output(command, text=True).strip() for _ in range(2)]
-    assert runs == ["['fractions', 'hpack', 'hushgram_client.outbox', 'ssl']", "[]"]
+    assert runs == ["['fractions', 'hpack', 'hushgram_client.outbox', 'ssl', 'tomllib']", "[]"]
+
+
+def test_no_kind_has_a_quoted_field_which_would_set_up_pythons_compiler():
+    program = """
+        import gc, typing
+        from hushgram_client import Device
+        from hushgram_common.kinds import KINDS
+        list(KINDS.values())
+        print([each for each in gc.get_objects() if isinstance(each, typing.ForwardRef)])"""
+    assert subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)]) == b"[]\n"
 
 
 def test_seeds_repeat_nothing(tmp_path):

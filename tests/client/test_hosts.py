@@ -38,6 +38,10 @@ HOSTS = {
         from hushgram_client import native
         threading.Thread.start = native.threads.start_new_thread = refuse
         report()""",
+    "threading is imported late": """
+        report()
+        import threading
+        assert threading.current_thread() is threading.main_thread()""",
     "gevent": """
         from gevent import monkey
         monkey.patch_all()

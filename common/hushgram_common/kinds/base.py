@@ -9,8 +9,6 @@ A key named `labels` has a fixed meaning: the first bins are those labels, each 
 place, and any other label counts in a bin `other`. Versions are lined up by that.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from enum import StrEnum
@@ -79,7 +77,7 @@ class Kind(ABC):
     slots: Sequence[int]  # and which of them each bin is.
     grid: tuple[float, ...]  # The values that it rounds to. Another grid gets another map.
     quantile_edges: tuple[float, ...]  # Of its first bins; none if it has no quantiles.
-    code: Code | None  # How a string becomes a cell. Only text has one.
+    code: "Code | None"  # How a string becomes a cell. Only text has one.
 
     @classmethod
     @abstractmethod
@@ -124,7 +122,7 @@ class Kind(ABC):
     # To the oracle.
 
     @abstractmethod
-    def slots_of(self, encoded: Encoded, lifelong: Lifelong) -> Sequence[int]:
+    def slots_of(self, encoded: Encoded, lifelong: "Lifelong") -> Sequence[int]:
         """Return the `members` different slots that a device gives its oracle."""
 
     @abstractmethod
@@ -136,28 +134,28 @@ class Kind(ABC):
         """Check and gather many encoded values. A batch passes through."""
 
     @abstractmethod
-    def slots_of_many(self, batch: Batch, fleet: Fleet) -> FindBins:
+    def slots_of_many(self, batch: Batch, fleet: "Fleet") -> "FindBins":
         """Return `slots_of`, for any rows of the batch. Several members make a row each."""
 
     # For trying things out.
 
     @abstractmethod
-    def true_counts(self, batch: Batch) -> Floats:
+    def true_counts(self, batch: Batch) -> "Floats":
         """Return how many of these devices each bin counts, on average over any draws.
 
         A device that gives several bins counts as a part in each.
         """
 
     @abstractmethod
-    def true_sums(self, batch: Batch) -> Floats:
+    def true_sums(self, batch: Batch) -> "Floats":
         """Return the sum over these devices of each figure that readers get, ignoring any cap."""
 
     @abstractmethod
-    def rounding_variance(self, batch: Batch) -> Floats:
+    def rounding_variance(self, batch: Batch) -> "Floats":
         """Return the variance that those draws add to each bin's count."""
 
     @abstractmethod
-    def made_up(self, levels: Floats) -> Batch:
+    def made_up(self, levels: "Floats") -> Batch:
         """Return the values of a simulated fleet, one for each level from 0 to 1."""
 
 
