@@ -374,6 +374,7 @@ BAD_FILES = {
     "2 columns are named 'delay'": "dep_time,delay,delay\n2013-01-01,1,2",
     "row 7, column 'dep_time': '2013-02-30' is not a time": f"Title\n{CLEAN}\n2013-02-30,1",
     "row 5, column 'dep_time': '2013-03-09 00:05 BST'": CLEAN + "2013-03-09 00:05 BST,1",
+    "'2013-02-30 00:05 GMT' is not a time": CLEAN + "2013-02-30 00:05 GMT,1",
     "row 5, column 'dep_time': 'infinity'": CLEAN + "infinity,1",
     "row 5, column 'delay': '12 min' is not a number": CLEAN + "2013-03-09,12 min",
     "row 5, column 'delay': '1,5' is not a number": CLEAN + '2013-03-09,"1,5"',
@@ -385,6 +386,7 @@ BAD_FILES = {
     "row 5, column 'dep_time': '1913-03-09' makes .* --epoch": CLEAN + "1913-03-09,1",
     "column 'dep_time' is empty": f"{HEADER}\n,1\n",
     "nor text in 'utf-8'.*--encoding": CLEAN.encode("utf-16"),
+    "neither Parquet nor text": CLEAN.encode("utf-16-le"),
     "gzip file is damaged": gzip.compress(CLEAN.encode())[:-9],
     "cannot be read .*Malformed JSON": JSON_LINES + '\n{"dep_time": ',
     "row 4, column 'delay': 'true'": JSON_LINES + '\n{"dep_time": "2013-03-09", "delay": true}',
@@ -409,9 +411,11 @@ def test_too_many_or_too_long_labels_are_refused(read):
         read(with_values("a", "b" * 201), kind="category")
 
 
-@pytest.mark.parametrize("option", [{"timezone": "Paris"}, {"time_format": "iso"}])
+@pytest.mark.parametrize(
+    "option", [{"timezone": "Paris"}, {"time_format": "iso"}, {"time_format": "%Q"}]
+)
 def test_a_wrong_option_is_named(read, option):
-    with pytest.raises(InputError, match=r"--time(zone|-format) '\w+' is not known"):
+    with pytest.raises(InputError, match=r"--time(zone|-format) '%?\w+' is not known"):
         read(CLEAN, **option)
 
 

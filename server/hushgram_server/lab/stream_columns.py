@@ -206,7 +206,7 @@ def _plainly_holds(column: Column, has_times: bool) -> str | None:
 def _sums(bins: Sequence[Column]) -> list[Column]:
     """Find the columns that are the sum of all the others, or of some."""
     bins = sorted(bins, key=lambda column: column.numbers.sum())
-    table = np.nan_to_num([column.numbers for column in bins], posinf=0, neginf=0).T
+    table = np.nan_to_num([column.numbers for column in bins]).T
     # The parts are the columns that are no linear combination of smaller ones.
     is_part = abs(np.linalg.qr(table[:, :_MOST_PARTS]).R.diagonal()) > 1e-9 * table.max()
     parts = table[:, np.flatnonzero(is_part)]

@@ -30,7 +30,8 @@ MAX_COUNT = 1e18
 
 _DAY = 86_400
 _YEAR = 31_556_952  # The mean one, of 365.2425 days.
-_OR_IGNORE = ", or if the column is no bin, give it to --ignore"
+_IS_TOTAL = "lower(cell) SIMILAR TO '(.+ )?(sub)?totals?'"
+_TOTAL_ROW = "marks a row of totals; remove the row, or give this column to --ignore"
 _FIRST_CELLS = 20  # Of a column: enough to tell whether it holds dates.
 
 
@@ -72,16 +73,17 @@ def read_stream(
             if table.names[place] or columns[place].filled:
                 left_out.setdefault(others[place], []).append(table.names[place])
         bins = [column for column in columns if column.place not in others]
-        if not picked and bins and bins[0].part and bins[0].place == 0:
-            raise InputError(
-                f"column {bins[0].name[:40]!r} could hold epochs or counts; "
-                'name it "epoch", or name the bins with --columns'
-            )
         _check_bins(table, bins, left_out)
+        if bins[0].place == 0 and bins[0].part and not picked:
+            advice = 'name it "epoch", or name the bins with --columns'
+            raise InputError(f"column {bins[0].name[:40]!r} could hold epochs or counts; {advice}")
+        labels = [key.place for key in keys] or [at for at in others if others[at] == "text"]
+        table.refuse_first(f"FROM cells WHERE col IN {labels}", _IS_TOTAL, _TOTAL_ROW)
         counts = _counts(table, speller, f"FROM cells WHERE col NOT IN {list(others)}")
         order, seconds = _order(table, speller, keys) if keys else (np.arange(table.rows), None)
-        if seconds is None:  # A row of totals has no time, so among times it was refused already.
-            _check_totals(table, counts, [at for at, holds in others.items() if holds == "text"])
+        for end, row in {"last": counts[-1], "first": counts[0]}.items():
+            if seconds is None and table.rows > 3 and row.any() and all(2 * row == counts.sum(0)):
+                raise InputError(f"the {end} row is the total of the others; remove it")
     return Stream(
         bins=tuple(column.name for column in bins),
         counts=counts[order],
@@ -122,6 +124,7 @@ def _describe(table: TableFile, spelling: Spelling) -> list[Column]:
     # For now 1.400 is a whole number, so that no count is taken for a fraction.
     whole = r"regexp_replace(present(cell), '^([1-9]\d?\d?)[.,](\d\d\d)$', '\1\2')"
     numbers = _values(table, "FROM cells", f"coalesce(any_number({whole}), 'nan'::DOUBLE)")
+    numbers = np.where(abs(numbers) < 1e20, numbers, np.nan)  # No count or time is larger.
     readings = times.readings(spelling.time_format)
     dates = ", ".join(sql for key, sql in readings.items() if key not in times.ANY_NUMBER)
     is_early = f"cell NOTNULL AND row < (SELECT min(row) + {_FIRST_CELLS} FROM cells)"
@@ -156,15 +159,6 @@ def _check_bins(table: TableFile, bins: list[Column], left_out: dict[str, list[s
         raise InputError(f"{uses} columns are named {name[:40]!r}; give each bin its own name")
 
 
-def _check_totals(table: TableFile, counts: Floats, texts: list[int]) -> None:
-    for end, row in {"last": counts[-1], "first": counts[0]}.items():
-        if table.rows > 3 and row.any() and np.array_equal(2 * row, counts.sum(axis=0)):
-            raise InputError(f"the {end} row is the total of the others; remove it")
-    is_total = "lower(cell) SIMILAR TO '(.+ )?(sub)?totals?'"
-    problem = "marks a row of totals; remove the row, or give this column to --ignore"
-    table.refuse_first(f"FROM cells WHERE col IN {texts}", is_total, problem)
-
-
 def _order(table: TableFile, speller: Speller, keys: list[Column]) -> tuple[Ints, Floats | None]:
     """Return the rows in the order of their epochs, and the sorted times if there are any."""
     first, places = keys[0], [key.place for key in keys]
@@ -176,9 +170,8 @@ def _order(table: TableFile, speller: Speller, keys: list[Column]) -> tuple[Ints
         joined = f"string_agg({part}, ' ' ORDER BY list_position({places}, col))"
         cells = f"""SELECT row, {first.place} AS col, {joined} AS cell
             FROM cells WHERE col IN {places} GROUP BY row ORDER BY row"""
-        reading = speller.times(
-            cells, first.name, "spreadsheet" if first.holds_serial_days else None
-        )
+        default = "spreadsheet" if first.holds_serial_days else None
+        reading = speller.times(cells, first.name, default)
         speller.refuse_times(cells, reading)
         values = _values(table, cells, reading) / 1e6
     else:
@@ -203,15 +196,13 @@ def _spell_time(keys: list[Column], spelling: Spelling) -> bool:
 
 
 def _counts(table: TableFile, speller: Speller, cells: str) -> Floats:
-    empty = "is empty; write 0 where nothing was counted"
-    table.refuse_first(cells, "cell IS NULL", empty + _OR_IGNORE)
+    no_bin = "or if the column is no bin, give it to --ignore"
+    table.refuse_first(cells, "cell IS NULL", f"is empty; write 0 if nothing was counted, {no_bin}")
     reading = speller.numbers(cells)
     counts = _values(table, cells, reading)
     if not np.all((counts >= 0) & (counts <= MAX_COUNT)):
-        table.refuse_first(cells, f"{reading} < 0", "is negative; mend it" + _OR_IGNORE)
-        table.refuse_first(
-            cells, f"{reading} > {MAX_COUNT}", "is not a count; mend it" + _OR_IGNORE
-        )
+        table.refuse_first(cells, f"{reading} < 0", f"is negative; mend it, {no_bin}")
+        table.refuse_first(cells, f"{reading} > {MAX_COUNT}", f"is not a count; mend it, {no_bin}")
     return counts
 
 

@@ -5,7 +5,10 @@ disagree on one, the file is ambiguous, and the user settles it with an option.
 """
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
+
+import duckdb
 
 from hushgram_common.errors import InputError
 from hushgram_server.lab.tables import times
@@ -27,6 +30,7 @@ CREATE MACRO micros(time) AS epoch_us(try_cast(time AS TIMESTAMPTZ));
 CREATE MACRO in_range(micros) AS  -- The years 1000 to 9900.
     list_filter([try_cast(micros AS BIGINT)], lambda m: m BETWEEN -3.06e16 AND 2.5e17)[1];
 """
+_MISFIT = "cell NOTNULL AND {} ISNULL"
 # A column's name can tell which reading is meant.
 _NAMES = {"year-week": "week|ww|wk", "year-month": "mon|mm(?!dd)|ym", "date-hour": "hour|hh|hr"}
 # A wider reading takes the same digits and more: 202404 as a week, 2024041623 as a time in 2034.
@@ -36,7 +40,6 @@ _NO_TIME = (
     "is not a time, or is not spelled like the rest; mend it, or give --time-format "
     '(day-first, seconds, spreadsheet, a pattern like "%d.%m.%Y %H:%M"; see --help)'
 )
-_NO_NUMBER = "is not a number; mend it"
 _NO_ZONE = "abbreviates its zone; write an offset like -05:00, or leave it out and give --timezone"
 
 
@@ -63,10 +66,14 @@ class Speller:
                 f"--timezone {given!r} is not known, or is an abbreviation, which can name several "
                 "zones; use a name like Europe/Paris, or an offset like UTC+05:30"
             )
-        if choice is not None and choice not in times.CHOICES and "%" not in choice:
-            raise InputError(f"--time-format {choice!r} is not known; see --help for the choices")
         table.one("SET TimeZone = ?", zone)
         table.one("SET VARIABLE pattern = ?", choice)
+        if choice is None or choice in times.CHOICES:
+            return
+        with suppress(duckdb.Error):
+            if "%" in choice and table.one("SELECT try_strptime('UTC', ?) ISNULL", choice):
+                return
+        raise InputError(f"--time-format {choice!r} is not known; see --help for the choices")
 
     def numbers(self, cells: str) -> str:
         marks = [self.spelling.decimal] if self.spelling.decimal else ["point", "comma"]
@@ -75,7 +82,7 @@ class Speller:
         if counts.get("point") == counts.get("comma") and self._has_plain_points(cells):
             del counts["comma"]
         reading = self._agreed(cells, readings, counts, "--decimal")
-        self.table.refuse_first(cells, f"cell NOTNULL AND {reading} ISNULL", _NO_NUMBER)
+        self.table.refuse_first(cells, _MISFIT.format(reading), "is not a number; mend it")
         return reading
 
     def times(self, cells: str, column: str, default: str | None = None) -> str:
@@ -114,9 +121,7 @@ class Speller:
         best = [key for key, count in counts.items() if count == max(counts.values())]
         if len(best) == 1:
             return readings[best[0]]
-        stops = {
-            key: self.table.first(cells, f"cell NOTNULL AND {readings[key]} ISNULL") for key in best
-        }
+        stops = {key: self.table.first(cells, _MISFIT.format(readings[key])) for key in best}
         fitting = [key for key in best if not stops[key]] or [max(best, key=stops.__getitem__)]
         choices = " or ".join(f"{option} {key}" for key in fitting)
         problem = f"is ambiguous, as the whole column can be read in two ways; add {choices}"
@@ -125,12 +130,9 @@ class Speller:
         return readings[fitting[0]]
 
     def _has_plain_points(self, cells: str) -> bool:
-        """Whether no number has a mark, or 1.234 is plainly a fraction.
-
-        It is in JSON, in Parquet, and where every number of a comma-separated column has a point.
-        """
+        """1.234 is a fraction in JSON and Parquet, and between commas if all cells have a point."""
         query = "SELECT count(cell), count_if('.' IN cell), count_if(',' IN cell)"
         filled, points, commas = self.table.one(f"{query} FROM ({cells})")
         header = self.table.header
         is_plain = header.separator == "," and points == filled if header else points
-        return bool(is_plain or not (points or commas))
+        return bool(is_plain or not (points or commas))  # Without marks, the readings agree.

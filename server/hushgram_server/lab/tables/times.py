@@ -47,7 +47,7 @@ _PLACE = r"[a-z]+/[a-z][\w/+-]+"
 _ZONE = rf"z|utc|gmt|[-+\x{{2212}}]\d\d?(?::?\d\d)?|{_PLACE}"
 _REMARK = r"[)\]]| ?[ (\[][a-z]\D*?"  # As in "+0100 (BST)".
 _ENDING = rf"({_CLOCK_END})[ (\[]*(?:utc|gmt)?? ?({_ZONE})(?:{_REMARK})?( \d{{4}})?$"
-HAS_ABBREVIATION = rf"lower(cell) SIMILAR TO '.*({_CLOCK_END})[ (]*[a-z]{{1,4}}t\)?( \d+)?'"
+HAS_ABBREVIATION = rf"lower(cell) SIMILAR TO '.*({_CLOCK_END})[ (]*[a-z]{{1,3}}[^m]t\)?( \d+)?'"
 _TIDYING = {
     _ENDING: r"\1\3",
     r"^(\d+)\.0$|^\d{4}[.,](\d|\d{3})$": r"\1",  # 20130121.0 is a date, but 2013.5 is not May.

@@ -22,6 +22,8 @@ def unpack(source: Path, target: Path, encoding: str) -> str:
     try:
         with source.open("rb") as raw, target.open("wb") as copy:
             for chunk in _chunks(raw, encoding):
+                if not form and b"\0" in chunk[:4]:  # UTF-16 can pass for UTF-8.
+                    raise UnicodeError
                 form = form or next(key for key, start in _STARTS.items() if re.match(start, chunk))
                 # DuckDB passes over a blank line, but takes one of spaces or separators for a row.
                 copy.write(_EMPTY_ROW.sub(b"\n", b"\n" + chunk)[1:] if form == "CSV" else chunk)
