@@ -203,8 +203,8 @@ FAULTS = {
     ),
     "decoys ranked by place, in bulk": (
         f"{COMMON}/bulk/decoys.py",
-        "= names[some]",
-        "= places[some]",
+        "keys.take(replaced), self._names)",
+        "keys.take(replaced), np.arange(len(self._names), dtype=WORD))",
         MAPS,
     ),
     "a report of grr that heeds its bin too often, in bulk": (

@@ -215,6 +215,16 @@ def test_a_new_label_takes_over_its_share_of_the_decoys_and_nothing_else_moves(f
     assert np.any((before == "firefox") & (after == "edge"))
 
 
+def test_in_bulk_decoys_move_only_to_new_labels_however_many_there_come_to_be():
+    fleet, labels = Ids(), [f"v{n}" for n in range(100)]
+    fleet.count, known = 10_000, {"other", "none"}
+    before = None
+    for size in (3, 20, 45, 46, 100):
+        after = names(fleet, truthful(labels=labels[:size][::-1]), "v0")
+        assert before is None or set(after[before != after]) == set(labels[:size]) - known
+        before, known = after, known | set(labels[:size])
+
+
 def test_over_all_versions_a_value_is_as_hidden_as_the_bound_for_all_their_labels(fleet):
     versions = [truthful(labels=list(labels)) for labels in ("ab", "cab", "bda", "ba")]
     ratio = math.exp(lasting_epsilon(6, DECOYS))  # a to d, other and none.

@@ -12,7 +12,7 @@ Words = NDArray[np.uint64]
 
 WORD = np.dtype("<u8")  # Two make a block. The order is fixed, so a secret works on any machine.
 BLOCK_BYTES = 16
-CACHED_BLOCKS = 2**14  # This many stay in the processor's cache, with their encryptions.
+CACHED_BLOCKS = 2**15  # This many stay in the processor's cache, with their encryptions.
 
 
 class Aes:

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from hushgram_common import decoys
 from hushgram_common.arrays import Floats, Ints
 from hushgram_common.bins import Bins
-from hushgram_common.bulk.aes import CACHED_BLOCKS, WORD, Aes, Words
+from hushgram_common.bulk.aes import WORD, Aes, Words
 from hushgram_common.bulk.base import Some
+from hushgram_common.bulk.rendezvous import highest_ranked
 from hushgram_common.draws import PRECISION
 from hushgram_common.metrics import Metric
 from hushgram_common.randomness import (
@@ -28,7 +29,6 @@ from hushgram_common.randomness import (
     uniform_fractions,
 )
 
-_KEYS_TOGETHER = 2**12  # Several names' ranks for so many keys fit in the processor's cache.
 _PROCESS_SECRET = os.urandom(decoys.SECRET_BYTES)
 
 
@@ -133,11 +133,7 @@ class _MapsByPlace(_LastingDevices):
 
 
 class _MapsByName(_LastingDevices):
-    """The decoy is the name of highest rank, as on a device.
-
-    A name's rank is 48 bits of the encryption of the key and that name. Among d names, the highest
-    ranks tie with a chance of about d / 2**49.
-    """
+    """The decoy is the name to which the key gives the highest rank, as on a device."""
 
     def __init__(self, metric: Metric, ids: Words, secret: bytes) -> None:
         super().__init__(metric, ids, secret)
@@ -147,25 +143,8 @@ class _MapsByName(_LastingDevices):
     def mapped(self, bins: NDArray[Any], some: Some) -> NDArray[np.uint16]:
         keys = self._key_cipher.draws(self._ids[some], self._names.take(bins))
         mapped, replaced = bins.astype(np.uint16), np.flatnonzero(keys < self._threshold)
-        for start in range(0, len(replaced), _KEYS_TOGETHER):
-            rows = replaced[start : start + _KEYS_TOGETHER]
-            mapped[rows] = self._highest_ranked(keys.take(rows))
+        mapped[replaced] = highest_ranked(self._rank_cipher, keys.take(replaced), self._names)
         return mapped
-
-    def _highest_ranked(self, keys: Words) -> NDArray[np.uint16]:
-        """A row of blocks has one name and all the keys, since NumPy is fastest along long rows."""
-        names, places = self._names[:, None], np.arange(len(self._names), dtype=np.uint16)[:, None]
-        together = min(2 * CACHED_BLOCKS // len(keys), len(names))
-        buffer, highest = np.empty((together, len(keys), 2), WORD), np.zeros((len(keys), 2), WORD)
-        buffer[:, :, 0] = keys
-        for start in range(0, len(names), together):
-            some, blocks = slice(start, start + together), buffer[: len(names) - start]
-            blocks[:, :, 1] = names[some]
-            ranks = self._rank_cipher.encrypt(blocks)
-            # With the name's place in its lowest bits, the highest rank shows whose it is.
-            ranks.view("<u2")[:, :, 0] = places[some]
-            np.maximum(highest, ranks.max(axis=0), out=highest)
-        return highest[:, 0].astype(np.uint16)
 
 
 def _dithers(words: NDArray[Any]) -> Floats:
