@@ -207,6 +207,10 @@ def test_a_made_up_stream_keeps_a_bin_that_is_flat_or_happens_to_be_a_sum(read):
         assert read(f"a,b,c\n{rows}").bins == ("a", "b", "c")
 
 
+def test_a_few_small_counts_in_no_order_are_not_row_numbers(read):
+    assert read("a,b\n50,2\n70,0\n40,3\n60,1").counts[:, 1].tolist() == [2, 0, 3, 1]
+
+
 def test_a_year_that_stays_the_same_is_neither_a_bin_nor_the_epoch(read):
     stream = read(beside_bins(FY=[2024] * 4).write_csv())
     assert (stream.counts.tolist(), stream.left_out) == (COUNTS, {"times": ["FY"]})

@@ -76,7 +76,8 @@ class Column:
         alike = np.unique(self.steps, return_counts=True)[1].max(initial=0)
         self.is_regular = len(numbers) == 1 or 2 * alike > len(self.steps)  # Most steps are alike.
         self.has_fractions = np.mean(numbers % 1 > 0) > 0.5
-        self.numbers_rows = self.least in (0, 1) and bool(np.all(self.steps == 1))
+        is_sure = place == 0 or self.goes_one_way or len(numbers) > 2 * _LEAST_ROWS
+        self.numbers_rows = is_sure and self.least in (0, 1) and bool(np.all(self.steps == 1))
         # Both "storeId" and "Store_ID" are the words "store id".
         self.words, self.key = " ".join(_WORD.findall(_HUMP.sub(" ", name).lower())), fold(name)
         self.names_epochs = self.key == "epoch" or (place == 0 and self.key in _EPOCH)
