@@ -1,5 +1,6 @@
 """The contract of collection, on each store."""
 
+import asyncio
 import os
 import re
 import sqlite3
@@ -17,7 +18,9 @@ from hushgram_common.fingerprint import fingerprint
 from hushgram_common.uploads import ReceiptStatus, Upload
 from hushgram_common.v1.collector_pb2 import Receipt
 from hushgram_server import LocalServer
+from hushgram_server.collect import intake
 from hushgram_server.collect.counting import count_uploads
+from hushgram_server.process.context import Context
 from hushgram_server.store import sqlite, tallies
 from hushgram_server.store.catalog import Catalog
 from hushgram_server.store.schema import open_database
@@ -61,6 +64,32 @@ def test_an_upload_and_its_retry_in_one_commit_are_counted_once(server, database
         verdicts = count_uploads(store, catalog, known, [one, one], START)
     assert [verdict.status for verdict in verdicts] == [Receipt.ACCEPTED, Receipt.DUPLICATE]
     assert counted(server) == [1]
+
+
+@pytest.mark.parametrize("is_gateway", [False, True])
+def test_a_commit_waits_longer_for_devices_than_for_gateways(tmp_path, monkeypatch, is_gateway):
+    for name, seconds in {"GATHER": 3600, "DEVICE_LULL": 3600, "GATEWAY_LULL": 0}.items():
+        monkeypatch.setattr(intake, f"_{name}_SECONDS", seconds)
+    sizes = []
+    monkeypatch.setattr(
+        intake, "count_uploads", lambda *a: sizes.append(len(a[3])) or count_uploads(*a)
+    )
+
+    async def main(context):
+        def submit(sender):
+            answer = asyncio.get_running_loop().create_future()
+            uploads.submit(Upload(), answer, sender, is_gateway)
+            return answer
+
+        uploads = intake.Intake(context, max_rate=100)
+        await asyncio.gather(submit(1), submit(2))
+        early = submit(3)
+        await asyncio.wait([early], timeout=60 if is_gateway else 0.1)
+        await asyncio.gather(early, submit(4))
+
+    with closing(Context(open_database(str(tmp_path / "s.db")), lambda: START)) as context:
+        asyncio.run(main(context))
+    assert sizes == ([2, 1, 1] if is_gateway else [2, 2])
 
 
 def test_ids_are_told_apart_by_every_byte(server):

@@ -19,6 +19,8 @@ _MAX_UNANSWERED = 64
 # A stream with no receipt in this long is closed, so that it does not count against the limit.
 _IDLE_SECONDS = 60.0
 
+_WIRE_STATUS = {status: getattr(pb.Receipt, status.name) for status in ReceiptStatus}
+
 _UploadCall = grpc.aio.ServicerContext[bytes, Receipt]
 
 
@@ -42,7 +44,7 @@ def _decode(message: bytes) -> Upload | None:
 
 
 def _encode(receipt: Receipt) -> bytes:
-    message = pb.Receipt(id=receipt.id, status=receipt.status.name, detail=receipt.detail)
+    message = pb.Receipt(id=receipt.id, status=_WIRE_STATUS[receipt.status], detail=receipt.detail)
     return message.SerializeToString()
 
 
@@ -86,12 +88,13 @@ class _UploadStream:
         token, answers = caller_hash(self._call.invocation_metadata()), self._answers
         try:
             while isinstance(message := await self._call.read(), bytes):
-                if self._tokens.denial(token, SENDERS):
+                is_gateway = Role.GATEWAY in self._tokens.roles(token)
+                if not is_gateway and self._tokens.denial(token, SENDERS):
                     return False
                 if (upload := _decode(message)) is None:
                     refuse(Upload(), answers[-1], verdicts.NOT_AN_UPLOAD)
-                elif Role.GATEWAY in self._tokens.roles(token):
-                    self._intake.submit(upload, answers[-1], id(self))
+                elif is_gateway:
+                    self._intake.submit(upload, answers[-1], id(self), is_gateway)
                 else:
                     await self._submit_for_device(upload, answers[-1])
                 answers.append(self._loop.create_future())
@@ -116,7 +119,7 @@ class _UploadStream:
         elif earlier is None or earlier.status is not ReceiptStatus.ACCEPTED:
             self._counted[key] = answer
             answer.add_done_callback(lambda _: self._forget_unless_counted(key, answer))
-            self._intake.submit(upload, answer, id(self))
+            self._intake.submit(upload, answer, id(self), is_gateway=False)
         else:
             is_resent = upload.id == earlier.id
             refuse(upload, answer, verdicts.DUPLICATE if is_resent else verdicts.SECOND_OF_AN_EPOCH)

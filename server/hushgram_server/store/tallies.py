@@ -23,6 +23,9 @@ class OpenTally:
     tally: Ints
 
 
+_NOTHING = OpenTally(0, np.zeros((), np.int64))
+
+
 def claim_ids(session: Session, metric_id: int, epoch: int, ids: Sequence[bytes]) -> list[bool]:
     """Record upload ids, and say of each whether it is new.
 
@@ -50,7 +53,7 @@ def add(
     key = (metric_id, epoch, version, row, session.shard)
     where = "metric = ? AND epoch = ? AND version = ? AND code_row = ? AND shard = ?"
     before = session.execute(f"SELECT reports, tally FROM tallies WHERE {where}", *key)
-    total = _sum([*before, (more.reports, more.tally.astype("<i8").tobytes())])
+    total = _sum(before, more)
     session.execute(
         """INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?)
             ON CONFLICT (metric, epoch, version, code_row, shard)
@@ -131,9 +134,10 @@ def _id_key(session: Session, metric_id: int, epoch: int) -> bytes:
     return bytes(found[0][0])
 
 
-def _sum(parts: Sequence[tuple[int, bytes]]) -> OpenTally:
-    tally = np.sum([np.frombuffer(tally, "<i8") for _, tally in parts], axis=0)
-    return OpenTally(sum(reports for reports, _ in parts), tally)
+def _sum(parts: Sequence[tuple[int, bytes]], total: OpenTally = _NOTHING) -> OpenTally:
+    for reports, tally in parts:
+        total = OpenTally(total.reports + reports, total.tally + np.frombuffer(tally, "<i8"))
+    return total
 
 
 def _concatenated(rows: dict[int, OpenTally]) -> OpenTally:
