@@ -27,6 +27,12 @@ SETTINGS = [(2, 7, 0.2, 0, 14), (4, 1, 0.2, 0, 10), (6, 2, 0.2, 0.05, 12), (5, 3
 REPORTS = 2_000  # In an epoch.
 
 
+def squared_error(readout, shares, truth):
+    """Noise can leave a group with no size, and so with no figures."""
+    published = readout.published(shares)
+    return np.nan if published is None else np.mean((published - readout.published(truth)) ** 2)
+
+
 def ratios(metric, turnover, span, figures, rng):
     """It runs until it has seen that many independent `figures`."""
     seats, parts, squares = np.arange(REPORTS * metric.stride), readouts(metric), []
@@ -35,10 +41,8 @@ def ratios(metric, turnover, span, figures, rng):
     for _ in range(figures // max(len(parts[0].bins) - 1, 1)):
         shares = [each.shares for each in measured(metric, *fleet, [seats] * span, turnover, rng)]
         both = shares[0], np.mean(shares, axis=0)
-        squares.append(
-            [[np.mean((r.published(s) - r.published(truth)) ** 2) for s in both] for r in parts]
-        )
-    total, *groups = np.mean(squares, axis=0)
+        squares.append([[squared_error(part, each, truth) for each in both] for part in parts])
+    total, *groups = np.nanmean(squares, axis=0)
     plan = Plan(metric, seats.size, turnover)
     found = [np.array([plan.error(1), plan.error(span)]) / np.sqrt(total)]
     if groups:
