@@ -29,7 +29,7 @@ _SCATTERS = np.array([0.5, 1, 2, 8, 64, 4096])
 # The prior odds against survivals that are spread evenly, and the margin, in standard deviations
 # of the posterior. They are chosen by simulation, for the most power that keeps false alarms under
 # one in twenty at every survival.
-_ODDS_OF_A_FRESH_FLEET, _ODDS_OF_A_SCATTER = 6.0, 0.002
+_ODDS_OF_A_FRESH_FLEET, _ODDS_OF_A_SCATTER = 8.0, 0.002
 _MARGIN = 2.0
 _PRIOR = np.append(np.gradient(SURVIVALS), np.full(_SCATTERS.size, _ODDS_OF_A_SCATTER))
 _PRIOR[0] += _ODDS_OF_A_FRESH_FLEET
