@@ -123,15 +123,18 @@ def print_streams(cases):
 def print_jumps(runs):
     errors = np.array(
         [
-            errors_after_a_jump(zipf(bins, 2.0), setting, calm=200, seed=seed)
+            errors_after_a_jump(zipf(bins, 2.0), setting, 200, seed, ("estimate", "published"))
             for bins in (2, 16, 200)
             for setting in SETTINGS[1:3]
             for seed in range(runs)
         ]
     )
     print("\nAfter a jump of ten standard errors, the error in standard errors:")
-    for epoch, each in enumerate(errors.T, 1):
-        print(f"  epoch {epoch}: {each.mean():.1f} on average, {each.max():.1f} at most")
+    for epoch, (ours, plain) in enumerate(zip(errors.T[:3], errors.T[3:], strict=True), 1):
+        print(
+            f"  epoch {epoch}: {ours.mean():.1f} on average, {ours.max():.1f} at most;",
+            f"of `published`, {plain.mean():.1f} and {plain.max():.1f}",
+        )
 
 
 def print_growth():

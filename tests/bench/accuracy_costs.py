@@ -1,18 +1,22 @@
 """What the tracker and hindsight cost: `python -m tests.bench.accuracy_costs`."""
 
 import resource
+import tempfile
 import time
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlencode
 
 import numpy as np
 
+from hushgram_client import Reader
 from hushgram_client.fleet import Gateway
 from hushgram_common.limits import MAX_BINS
 from hushgram_common.metrics_file import parse_metric
-from hushgram_server.lab.evaluate import Setting
 from hushgram_server.lab.local import LocalServer
-from hushgram_server.track.hindsight import revise, stretch_of
-from tests.support.publishing import zipf
-from tests.support.tracking import mixtures, track
+from tests.bench.features_fleets import build_history, labels, metrics_with, serving
+from tests.bench.features_reading import YEAR
+from tests.support.processes import http_get
 
 
 def print_peak_memory():
@@ -28,16 +32,36 @@ def print_peak_memory():
     print(f"A server with {MAX_BINS:,} bins peaks at {peak / 1e6:.0f} MB.")
 
 
-def print_hindsight():
-    for bins in (10, 1_000):
-        stretch = stretch_of(0, bins)
-        _, measured = mixtures(np.tile(zipf(bins), (64, 1)), Setting(100_000, 8, 8), seed=0)
-        live = track(measured)
-        known = {epoch: (measured[0].bins, live[epoch % 64]) for epoch in stretch.read}
+def read_year(database, metrics, group, way, hindsight):
+    """Return the processor time of a new server, which has revised nothing yet, and its reader."""
+    with serving(database, metrics, YEAR) as server, Reader(server.address) as reader:
+        reader.releases("m", last=1)
+        query = {"metric": "m", "group": group, "hindsight": str(hindsight).lower()}
+        url = f"{server.http_url}/api/timeline?{urlencode(query)}&bin=label+0"
         start = time.process_time()
-        revise(stretch, known)
-        each = (time.process_time() - start) / len(stretch.revised)
-        print(f"Hindsight on {bins:,} bins takes {each * 1e6:.0f} microseconds for a release.")
+        if way == "page":
+            assert http_get(url)[0] == 200
+        else:
+            assert sum(1 for _ in reader.stream("m", group=group, hindsight=hindsight)) == YEAR
+        return time.process_time() - start
+
+
+def print_hindsight():
+    cases = {
+        f"{bins:,} bins": (metrics_with("category", labels=labels(bins - 2)), "")
+        for bins in (8, 64, 1_000)
+    }
+    split = metrics_with("buckets", 40, edges=list(range(16)), epsilon=8.0)
+    cases["one of 40 groups"] = split, "label 0"
+    print("| a year of hourly releases | seconds | in hindsight | ratio |\n|---|---|---|---|")
+    for name, (metrics, group) in cases.items():
+        with tempfile.TemporaryDirectory() as folder:
+            database = Path(folder, "server.db")
+            build_history(database, [metrics], YEAR)
+            for way in "Reader", "page":
+                read = partial(read_year, database, metrics, group, way)
+                plain, revised = np.min([(read(False), read(True)) for _ in range(2)], axis=0)
+                print(f"| {name}, {way} | {plain:.2f} | {revised:.2f} | {revised / plain:.2f} |")
 
 
 if __name__ == "__main__":

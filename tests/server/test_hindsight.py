@@ -22,10 +22,8 @@ FLEET = np.repeat(np.arange(5), (SHARES * 300).astype(int))
 def steady():
     """Forty epochs of one fleet, with an empty one among them."""
     metrics = declared(browser=table(epsilon=1, decoys=0), crash=table("text"))
-    with pytest.MonkeyPatch.context() as patch, LocalServer(metrics, start=START) as server:
-        patch.setattr("os.urandom", np.random.default_rng(0).bytes)
+    with LocalServer(metrics, start=START) as server:
         run_epochs(server, *[FLEET] * 20, [], *[FLEET] * 19)
-        patch.undo()
         yield server
 
 

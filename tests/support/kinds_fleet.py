@@ -87,9 +87,10 @@ def figures_inside(metric, devices, epochs, rng):
     whole span, and of its quantiles. The total and each group count alike."""
     fleet = uneven_fleet(metric, devices, rng)
     measured, truth = measure(metric, *fleet, epochs, rng), true_shares(metric, *fleet)
-    live, (signed, whole), held = track(measured), span_of(measured), []
+    live, held = track(measured), []
     for readout in readouts(metric):
         true = readout.published(truth)
+        signed, whole = span_of(measured, of_total=not readout.group)
         each = [
             np.mean([inside(readout.figures(estimate), true) for estimate in estimates])
             for estimates in (live, in_hindsight(measured[0].bins, live), [whole])

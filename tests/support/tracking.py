@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hushgram_common.errors import NotFoundError
 from hushgram_common.oracles import oracle
 from hushgram_common.releases import Status
 from hushgram_server.lab.evaluate import LocalPrivacy, apportion, evaluate
@@ -31,10 +32,10 @@ def column(releases, name):
     return np.array([getattr(release, name) for release in releases])
 
 
-def errors_after_a_jump(shares, setting, calm, seed):
+def errors_after_a_jump(shares, setting, calm, seed, fields=("estimate",)):
     """After `calm` epochs, bin 1 gains ten standard errors of one epoch, from bin 0.
 
-    Return bin 1's error in the next three epochs, in standard errors.
+    Return bin 1's error in the next three epochs, in standard errors, for each of `fields`.
     """
     chosen = oracle("auto", len(shares), setting.epsilon)
     noise = NoiseModel(chosen.p, chosen.q, setting.window)
@@ -42,7 +43,8 @@ def errors_after_a_jump(shares, setting, calm, seed):
     jumped = np.array(shares)
     jumped[:2] += -10 * error, 10 * error
     releases = run([shares] * calm + [jumped] * 3, setting, seed)[calm:]
-    return np.abs(column(releases, "estimate")[:, 1] - jumped[1]) / error
+    found = np.concatenate([column(releases, field)[:, 1] for field in fields])
+    return np.abs(found - jumped[1]) / error
 
 
 def names(size):
@@ -77,11 +79,11 @@ def in_hindsight(bins, estimates):
     return list(revise(stretch_of(0, len(bins)), known).values())
 
 
-def span_of(measured, start=0):
+def span_of(measured, start=0, of_total=False):
     span = Span()
     for epoch, mixture in enumerate(measured, start):
         span.add(epoch, mixture)
-    return span.estimate()
+    return span.estimate(of_total=of_total)
 
 
 def all_inside(estimates, rows):
@@ -96,10 +98,13 @@ def quantiles_inside(metric, readout, signed, estimate, truth):
     """Return whether each is inside, or nothing if there are no quantiles."""
     edges, turnout = metric.kind.quantile_edges, Turnout.of_one_version(1, 1)
     release = present(metric, range(1), Status.SPAN, readout, signed, estimate, turnout)
-    if not (edges and sum((release.published or release.estimate)[:-1]) > 0 < truth[:-1].sum()):
+    if not (edges and truth[:-1].sum() > 0):
+        return []
+    try:
+        found = quantiles(edges, release, FRACTIONS)
+    except NotFoundError:
         return []
     below = np.append(0, truth[:-1].cumsum()) / truth[:-1].sum()
-    found = quantiles(edges, release, FRACTIONS)
     return [inside(each, np.interp(each.fraction, below, edges)) for each in found]
 
 

@@ -15,6 +15,8 @@ NEARLY_NORMAL = 2.0  # Standard deviations of a tally. Widening nearer ones woul
 # Of the variance that Laplace's own likelihood gives a far error. Noise then passes for a jump
 # once in four million times; with all of it, a curator's real jumps are followed later.
 LONE_SPIKE = 0.75
+# But spikes are taken as real once the shares' own scatter is one part in this of that noise.
+ROUGH = 30.0
 
 
 class Dynamics(NamedTuple):
@@ -51,6 +53,13 @@ SCATTERS = (0.0, 6e-4, 8e-3)
 WILD_SCATTER = 5e-2
 UNDER_WILD_SCATTER = RANDOM_WALK._replace(slowest=3e-5, fastest=1e-2, speeds=3)
 HEAVY_TAILS = 0.5  # The slope at which Laplace noise widens with an innovation. It gains 0.2%.
+
+# The dispersion. Its prior is even on a log scale, from a fleet of ten million to one of ten.
+LEAST_DISPERSION, MOST_DISPERSION, DISPERSIONS = 1e-7, 1e-1, 31
+DISPERSION_MEMORY = 0.99  # As the filters'.
+# The intervals allow for this quantile of it. With its mean, one real case was 83% covered. A
+# higher one takes smooth streams past 98%.
+DISPERSION_QUANTILE = 0.92
 
 # Seasons. Periods are in epochs, each with its number of harmonics: a week of days, a year of
 # months, a day of hours and a year of weeks. They come from the calendar, and the rest is fitted.
@@ -89,21 +98,29 @@ PRIOR_STEPS, PRIOR_REACH = 16, 4  # A grid's points, and its reach in standard d
 PRIOR_TEMPER = 0.5  # It gains 0.8%.
 # The bins' errors are not independent, so they share an excess more evenly. It gains 0.3%.
 PROJECTION_POWER = 0.7
-# No filter's model is exactly a real stream's, and few bins say little about which is nearest. So
-# a variance widens by this over the root of bins - 1. Chosen for the coverage of flights' delays.
-CAUTION = 0.4
 HIDDEN_SCATTER = 0.5  # Of a bin's grain: halfway between devices that all stay and all change.
 # The tracker follows each bin alone, and what it misses of a real change is alike in a figure's
 # bins. This widens the variance of such a figure. Chosen for the coverage of flights' delays.
 MOVING_TOGETHER = 1.4
 HORIZON = 10  # Epochs without a measurement, over which a steady drift covers what a trend does.
 
-# Hindsight. Chosen on the first 500 epochs of all ten streams, where half or twice these windows
-# change the error by under 1%.
-SHORT_WINDOW, LONG_WINDOW = 128, 512  # In epochs.
+# Hindsight. Fitted on the benchmark's ten streams and eleven others, and checked on five more.
 HINDSIGHT_JUMP = 2.0  # Standard deviations of the level's forecast. It gains the smoother 0.6%.
-PILOT_POWER = 1.4  # A pilot is shrunk, so the true waves are this much stronger.
-HINDSIGHT_TRUST = 0.6  # Of the variance that theory removes. All of it left one stream 77% covered.
+HINDSIGHT_TRUST = 0.85  # Of the variance that theory removes. All of it left one case 86% covered.
+# A run of releases overrules the smoother by its part of all that is known, to this power. With
+# none, stretches of 64 epochs made hindsight up to 35% worse than the tracker.
+RUN_POWER = 12
+# A wave's variance is this factor, times the fourth root of the pilot's own square, times this
+# power of what all bins show. The powers sum to under 1, since the pilot's faint waves are shrunk.
+PILOT_POWER, COMMON_POWER = 0.9, 0.6
+WAVE_PRIOR, SERIES_PRIOR = 0.5, 7.0  # That guess counts as so many waves that are free of noise.
+SERIES_STEP = 2.0  # One update of a series' variance is taken twice, in place of a second round.
+WIENER_STEP = 0.7  # The part of a real wave's residual that is added to the pilot.
+# Of a wave that is not borne out, the pilot loses a - b * sqrt(its speed, from 0 to 1).
+SLOW_DOUBT, FAST_BELIEF = 0.85, 0.45
+PATTERN_ROUNDS = 4  # A pattern that needs more does not stand out, and gains nothing.
+# These two cost 0.1% on the benchmark. Without them, hindsight was 4% worse on a very rough stream.
+SURER_THAN_USUAL, FOLLOWED = 0.04, 2.0
+FINEST_NOISE, LEAST_PRECISION = 1e-14, 1e-3  # They keep squares within single precision.
 # These bound the time and the memory of a query.
-BINS_TOGETHER = 64
-LONGEST_STRETCH, MOST_STRETCH_CELLS = 2048, 2**19
+LONGEST_STRETCH, MOST_STRETCH_CELLS, MARGINS_IN_A_STRETCH = 2048, 2**19, 8

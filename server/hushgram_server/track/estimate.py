@@ -55,7 +55,7 @@ class Estimate:
 def project(signed: Floats, variance: Floats) -> Floats:
     """Return each row's nearest histogram, where a share moves in proportion to its variance."""
     variance = np.maximum(variance, LEAST_VARIANCE)
-    order = np.argsort(-signed / variance, kind="stable")
+    order = np.argsort(-signed / variance)
     shares, variances = (np.take_along_axis(a, order, -1).cumsum(-1) for a in (signed, variance))
     # For each k, the Lagrange multiplier that makes the first k shares sum to one. The largest
     # belongs to the k shares that stay positive.

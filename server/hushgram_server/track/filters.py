@@ -54,10 +54,11 @@ class _Block(NamedTuple):
     log_likelihood: Floats  # Fading, in this bin alone.
     scale: Floats  # How prone each bin is to move.
     grain: Floats  # The variance of its share, if other devices ran in each epoch.
+    common: Floats  # The scatter that it shares with the other bins.
 
     def scatter(self) -> Floats:
         """Return the variance that passes with the epoch."""
-        return np.asarray(SCATTER * self.scale + GRAINY * self.grain)
+        return np.asarray(SCATTER * self.scale + GRAINY * self.grain + self.common)
 
 
 class Filters(Stateful):
@@ -71,11 +72,11 @@ class Filters(Stateful):
         self.motion, self.covariance, self.motion_variance = np.zeros((3, *shape), np.float32)
         self.log_likelihood = np.zeros(shape, np.float32)
         self.level_variance = np.ones(shape, np.float32)  # Nothing is known of the level.
-        self.scale, self.grain = np.zeros((2, size))
+        self.scale, self.grain, self.common = np.zeros((3, size))
         self.pooled_log_likelihood = np.zeros_like(LOG_PRIOR)
 
-    def advance(self, epochs: int, scale: Floats, grain: Floats) -> Forecast:
-        self.scale[:], self.grain[:] = scale, grain
+    def advance(self, epochs: int, scale: Floats, grain: Floats, common: Floats) -> Forecast:
+        self.scale[:], self.grain[:], self.common[:] = scale, grain, common
         return Forecast(*self._by_blocks(partial(self._advance, transition(epochs))))
 
     def forecast(self) -> Belief:

@@ -14,9 +14,10 @@ import numpy as np
 from hushgram_common.arrays import Floats, Ints
 from hushgram_common.bins import Bins
 from hushgram_server.track import constants as c
-from hushgram_server.track.estimate import LEAST_VARIANCE, Estimate, project
+from hushgram_server.track.estimate import Estimate, project
+from hushgram_server.track.prior import shrink
 from hushgram_server.track.trail import Trail
-from hushgram_server.track.wiener import denoise
+from hushgram_server.track.wiener import correction
 
 
 class Stretch(NamedTuple):
@@ -26,7 +27,7 @@ class Stretch(NamedTuple):
 
 def stretch_of(epoch: int, bins: int) -> Stretch:
     length = max(min(c.LONGEST_STRETCH, c.MOST_STRETCH_CELLS // bins), 4)
-    start, margin = epoch - epoch % length, min(length // 4, c.LONG_WINDOW // 2)
+    start, margin = epoch - epoch % length, max(length // c.MARGINS_IN_A_STRETCH, 1)
     return Stretch(range(start, start + length), range(start - margin, start + length + margin))
 
 
@@ -51,55 +52,73 @@ def revise(stretch: Stretch, known: Mapping[int, tuple[Bins, Estimate]]) -> dict
 
 
 def _revise_run(ages: Ints, estimates: Sequence[Estimate], wanted: slice) -> list[Estimate]:
-    """Return the `wanted` ones. Arrays have a row for each release and a column for each bin."""
-    shares = np.array([each.shares for each in estimates])
+    """Return the `wanted` ones. Arrays have a row for each release and a column for each bin.
+
+    Changes are worked out in single precision, which halves the time.
+    """
     trails = Trail(*np.array([each.trail for each in estimates]).swapaxes(0, 1))
-    forward = shares + trails.centre
-    moved, learned = _smooth(trails)
-    pilot, measured = forward + moved, forward + trails.residual
+    before, precision = trails.variance + c.FINEST_NOISE, 1 / (trails.noise + c.FINEST_NOISE)
+    moved = _smooth(trails.step, trails.gain, trails.loading)
+    signed = np.array([each.shares for each in estimates])
+    signed += trails.centre + moved
+    residual, mean = trails.residual - moved, signed.mean(0)
 
-    signed = np.empty_like(pilot)
-    by_size = np.argsort(-shares.sum(0), kind="stable")
-    for bins in np.split(by_size, range(c.BINS_TOGETHER, by_size.size, c.BINS_TOGETHER)):
-        signed[:, bins] = _refine(ages, measured[:, bins], trails.noise[:, bins], pilot[:, bins])
+    # What was known of a bin's mean before these releases is about its first estimate.
+    of_mean = 1 / (precision.sum(0, dtype=np.float64) + 1 / before[0])
+    # The tracker has seen the earlier releases too, so a short run must not overrule it.
+    trust = ((1 - of_mean / before[0]) ** c.RUN_POWER).astype(np.float32)
+    measured_mean = mean + trust * of_mean * np.einsum("rb,rb->b", precision, residual)
+    likely_mean, of_likely = shrink(measured_mean, of_mean / c.PRIOR_TEMPER)  # Taken whole.
+    likely_mean = project(likely_mean, of_likely**c.PROJECTION_POWER)
 
-    signed, learned, estimates = signed[wanted], learned[wanted], estimates[wanted]
-    before = trails.variance[wanted].astype(np.float64) + LEAST_VARIANCE
-    unlearned = 1 - np.minimum(learned / before, 1)
-    variance = before * (1 - c.HINDSIGHT_TRUST * (1 - unlearned))
-    # The prior over the bins had moved each share. That stays as far as nothing new was learned.
-    likely = signed - trails.centre[wanted] * unlearned**2
-    new = Estimate.of(project(likely, variance**c.PROJECTION_POWER), signed, variance, variance)
+    change = _refine(ages, (signed - mean).astype(np.float32), residual, precision, likely_mean)
+    change *= trust * _room_to_improve(before, precision)
+    signed, before, estimates = signed[wanted], before[wanted], estimates[wanted]
+    signed += change[wanted] + (measured_mean - mean - change.mean(0))
+
+    learned = _smooth(trails.learned, trails.gain**2, trails.loading**2)[wanted]
+    variance = before - c.HINDSIGHT_TRUST * np.minimum(learned, before)
+    # The prior over the bins had moved each share. That stays as far as it rests on one epoch.
+    drawn = trails.centre[wanted] * np.minimum(variance * precision[wanted], 1)
+    likely = signed - drawn + (likely_mean - measured_mean + drawn.mean(0))
+    variance = variance.astype(np.float64)
+    new = Estimate.of(project(likely, np.sqrt(variance)), signed, variance, variance)
     rows = zip(new.shares, new.low, new.high, estimates, signed, variance, strict=True)
     return [Estimate(share, low, high, old.drift, *rest) for share, low, high, old, *rest in rows]
 
 
-def _smooth(trails: Trail) -> tuple[Floats, Floats]:
-    """Rauch, Tung and Striebel's smoother. Return each share's revision and loss of variance."""
-    gains = np.stack([trails.gain, trails.gain**2], axis=1)
-    news = np.stack([trails.step, trails.learned], axis=1)
-    later = np.zeros(news.shape)
+def _smooth(news: Floats, gain: Floats, loading: Floats) -> Floats:
+    """Rauch, Tung and Striebel's smoother: carry each release's news back to the earlier ones."""
+    later = np.zeros_like(news)
     for row in range(len(news) - 1, 0, -1):
-        later[row - 1] = gains[row] * (later[row] + news[row])
-    return trails.loading * later[:, 0], trails.loading**2 * later[:, 1]
+        later[row - 1] = gain[row] * (later[row] + news[row])
+    return loading * later
 
 
-def _refine(ages: Ints, measured: Floats, noise: Floats, pilot: Floats) -> Floats:
-    """Filter the measurements anew, with the seasons and the speeds that the pilot shows.
+def _refine(ages: Ints, pilot: Floats, residual: Floats, precision: Floats, mean: Floats) -> Floats:
+    """Return the Wiener filter's change to the smoothed shares, which are its `pilot`.
 
-    The filter needs every epoch, and equal noise. So a missing measurement is the pilot, a noisier
-    one than usual is drawn toward it, and a finer one than usual keeps more of it.
+    The filter needs every epoch, and equal noise. So each residual is weighted by its precision,
+    and an epoch without a measurement has none.
     """
-    precision = 1 / (noise + LEAST_VARIANCE)
-    total = precision.sum(0, dtype=np.float64) + c.TINY
-    usual = np.square(precision, dtype=np.float64).sum(0) / total + c.TINY
-    deviation, relative = usual**-0.5, precision / usual
+    epochs = int(ages[-1]) + 1
+    usual = precision.sum(0) / epochs + c.LEAST_PRECISION
+    weight, root = precision / usual, np.sqrt(usual)
+    pilots = np.repeat(pilot * root, np.diff(ages, append=epochs), axis=0)
+    residuals = np.zeros_like(pilots)
+    residuals[ages] = weight * residual * root
+    scale = (mean * (1 - mean) + c.SCALE_FLOOR / mean.size) ** c.SCALE_POWER * usual
+    change = correction(pilots, residuals, scale.astype(np.float32))[ages]
+    # The pilot already follows a measurement that is finer than usual, so it needs less change.
+    return np.asarray(change / (root * np.maximum(weight, 1)))
 
-    last = np.searchsorted(ages, np.arange(ages[-1] + 1), side="right") - 1
-    dense_pilot = (pilot / deviation)[last]
-    dense = dense_pilot.copy()
-    dense[ages] += np.minimum(relative, 1) * (measured - pilot) / deviation
-    change = denoise(dense, dense_pilot)[ages] * deviation - pilot
-    # Where few epochs were measured, the series is mostly the pilot, and has little to add to it.
-    coverage = np.minimum(total / usual / len(last), 1)
-    return np.asarray(pilot + change * coverage / np.maximum(relative, 1))
+
+def _room_to_improve(variance: Floats, precision: Floats) -> Floats:
+    """Return the part of the Wiener filter's change to make, given the tracker's `variance`.
+
+    That filter treats all epochs alike, so it would blur those of which the tracker was far surer
+    than usual. And where the tracker could only follow each measurement, there is little to gain.
+    """
+    doubt = np.square(variance / variance.mean(0))
+    followed = np.mean(variance * precision, axis=0)
+    return np.asarray(doubt / (doubt + c.SURER_THAN_USUAL) / (1 + c.FOLLOWED * followed**3))

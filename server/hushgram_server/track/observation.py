@@ -15,12 +15,16 @@ class Observation(NamedTuple):
     shares: Floats
     variance: Floats  # Of all its errors. The others are parts of it.
     laplace: Floats  # The publisher's.
+    spike: Floats  # What is added because this error lies far out for that noise.
     lanes: dict[int, Floats]  # What comes back with a lane, by stride.
     lasting: Floats  # What no number of epochs averages out, if the devices stay.
 
 
-def observe(mixture: Mixture, bins: Bins, expected: Floats) -> Observation:
-    """Line a mixture up with `bins`. `expected` is the last estimate of their shares."""
+def observe(mixture: Mixture, bins: Bins, expected: Floats, scatter: float) -> Observation:
+    """Line a mixture up with `bins`.
+
+    `expected` is the last estimate of their shares, and `scatter` the real variance of a usual one.
+    """
     shares, variance, laplace, lasting = np.zeros((4, len(bins)))
     shares[_places(mixture.bins, bins)] = mixture.shares
     lanes = {part.noise.stride: np.zeros(len(bins)) for part in mixture.parts}
@@ -42,12 +46,13 @@ def observe(mixture: Mixture, bins: Bins, expected: Floats) -> Observation:
             lane += of_mix
     lanes.pop(1, None)  # A fleet that is one lane has no such error.
     # True shares sum to one, so any excess is noise. Most comes off the noisiest bins.
-    if not mixture.parts[0].noise.mirrored:
+    if not ((first := mixture.parts[0].noise).mirrored or first.asked):
         laplace *= 1 - 1 / len(bins)  # That takes some of the publisher's noise away.
     variance += laplace + LEAST_VARIANCE
     shares -= (shares.sum() - 1) * variance / variance.sum()
-    variance += _heavy_tail(shares - expected, laplace) * (expected**2 < laplace)
-    return Observation(shares, variance, laplace, lanes, lasting)
+    lost_in_noise = expected**2 + c.ROUGH * scatter < laplace
+    spike = _heavy_tail(shares - expected, laplace) * lost_in_noise
+    return Observation(shares, variance + spike, laplace, spike, lanes, lasting)
 
 
 def _likely_shares(part: Part, expected: Floats) -> Floats:

@@ -15,6 +15,7 @@ from hushgram_common.bins import Bins, common_places
 from hushgram_server.publish.mixture import Mixture
 from hushgram_server.publish.packing import pack, unpack
 from hushgram_server.track import constants as c
+from hushgram_server.track.dispersion import Dispersion
 from hushgram_server.track.estimate import Estimate, project
 from hushgram_server.track.filters import Belief, Filters, Forecast
 from hushgram_server.track.lanes import Lanes, Offset
@@ -67,7 +68,9 @@ class Tracker:
         age, latest = epoch - progress.first_epoch, self._latest
         devices = mixture.devices if mixture else progress.devices
         grain = latest.shares * (1 - latest.shares) / devices
-        forecast = self._filters.advance(epoch - progress.last_epoch, self._scale(), grain)
+        epochs, spread = epoch - progress.last_epoch, self._spread()
+        common = self._dispersion.likely() * spread
+        forecast = self._filters.advance(epochs, spread**c.SCALE_POWER, grain, common)
         if mixture:
             # If the number of devices changes, then so do the devices, and the shares with them.
             changed = 1 - min(devices, progress.devices) / max(devices, progress.devices)
@@ -83,15 +86,15 @@ class Tracker:
         latest.widths[:] = estimate.high - estimate.low
         return replace(estimate, trail=_trail(estimate, forecast, belief, measured, noise).pack())
 
-    def _scale(self) -> Floats:
+    def _spread(self) -> Floats:
         """Return how prone each bin is to move, which grows with its share."""
         shares, deviation = self._latest.shares, np.sqrt(np.minimum(self._latest.variance, 0.25))
-        spread = shares * (1 - shares) + deviation + c.SCALE_FLOOR / shares.size
-        return np.asarray(spread**c.SCALE_POWER)
+        return np.asarray(shares * (1 - shares) + deviation + c.SCALE_FLOOR / shares.size)
 
     def _correct(self, age: int, mixture: Mixture) -> tuple[Belief, Floats, Floats]:
         """Return the belief, and the measurement without its lane's offset, and its variance."""
-        seen, season = observe(mixture, self.bins, self._latest.shares), self._seasons.at(age)
+        seen = observe(mixture, self.bins, self._latest.shares, self._filters.common.mean())
+        season = self._seasons.at(age)
         offset = self._offset(age, mixture, seen, season)
         measured, noise = seen.shares - offset.mean, seen.variance - offset.explained
         innovation, belief = self._filters.correct(measured - season, noise, seen.laplace)
@@ -107,6 +110,10 @@ class Tracker:
             seen.lasting + offset.doubt + self._seasons.lane_error,
             _hidden_scatter(self._filters.grain, noise=seen.variance - seen.laplace),
         )
+        # Discounting each spike would hide the very scatter that tells whether to discount it.
+        plain = innovation._replace(variance=innovation.variance - seen.spike)
+        missed = self._dispersion.learn(plain, self._spread(), noise - seen.spike)
+        self._latest.unseen_variance += missed
         mean, first = belief.mean + season, mixture.parts[0]
         if first.noise.on_grid and first.noise.maps.bins > 2 and first.bins == self.bins:
             levels = first.noise.maps.bins
@@ -132,8 +139,7 @@ class Tracker:
     def _estimate(self, belief: Belief, scatter: Floats | float = 0.0) -> Estimate:
         likely, likely_variance = shrink(belief.mean, belief.variance)
         shares = project(likely, likely_variance**c.PROJECTION_POWER)
-        caution = 1 + c.CAUTION / max(shares.size - 1, 1) ** 0.5
-        variance = caution * belief.variance + self._latest.unseen_variance + scatter
+        variance = belief.variance + self._latest.unseen_variance + scatter
         return Estimate.of(shares, belief.mean, variance, belief.drift + self._seasons.drift())
 
     def to_bytes(self) -> bytes:
@@ -163,7 +169,7 @@ class Tracker:
         self.bins, size = bins, len(bins)
         self._latest, self._filters = _Latest(size), Filters(size)
         self._seasons, self._tilt = Seasons(size, self._epoch_seconds), Tilt(size)
-        self._lanes = Lanes(size, self._progress.stride)
+        self._lanes, self._dispersion = Lanes(size, self._progress.stride), Dispersion()
 
     def _line_up(self, bins: Bins) -> None:
         """Keep what is known of the bins that stay. Of the new ones nothing is known yet."""
@@ -173,7 +179,7 @@ class Tracker:
             new.take_over(old, old_places, places)
 
     def _parts(self) -> tuple[Stateful, ...]:
-        return self._latest, self._filters, self._seasons, self._lanes, self._tilt
+        return self._latest, self._filters, self._seasons, self._lanes, self._tilt, self._dispersion
 
     def _arrays(self) -> dict[str, Floats]:
         """Return flat views of the state, in which two single-precision numbers fill a double."""

@@ -1,36 +1,81 @@
-"""An empirical Wiener filter: it keeps each wave of a noisy series as far as a pilot has it.
+"""An empirical Wiener filter: it keeps each wave of a noisy series as far as that wave is real.
 
-The pilot is an earlier estimate of the same series. Arrays have a row for each epoch and a column
-for each bin, and the noise has variance 1.
+The pilot is an earlier estimate of the same series. Arrays have a column for each series, and a row
+for each epoch or wave. The noise has variance 1.
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from hushgram_common.arrays import Floats
 from hushgram_server.track import constants as c
+from hushgram_server.track.waves import from_waves, to_waves
 
 
-def denoise(measured: Floats, pilot: Floats) -> Floats:
-    """Average two views: long windows on each bin, and short ones on bins that move together."""
+def correction(pilot: Floats, residual: Floats, scale: Floats) -> Floats:
+    """Return what to add to the pilot, but for its mean.
+
+    `residual` is the measurements less the pilot, and `scale` how prone each series is to move.
+    """
+    # Bins often rise and fall together. That movement is clearer in a series of its own.
+    pattern = _main_pattern(pilot)
+    believed, left = (_split(to_waves(series), pattern) for series in (pilot, residual))
+    power = _power(believed, believed + left, np.append(scale, pattern**2 @ scale))
+    # The pilot's jumps and spikes consist of fast waves, each of which is too faint to be believed.
+    speed = np.linspace(0, 1, len(power), dtype=np.float32)[:, None]
+    believed *= c.SLOW_DOUBT - c.FAST_BELIEF * np.sqrt(speed)
+    change = (c.WIENER_STEP * power * left - believed) / (1 + power)
+    apart, together = change[:, :-1], change[:, -1]
+    apart += np.outer(together - apart @ pattern, pattern)
+    return from_waves(apart, len(pilot))
+
+
+def _power(pilot: Floats, measured: Floats, scale: Floats) -> Floats:
+    """Return the likely variance of each true wave.
+
+    One series says little about one wave. So all series share a spectrum, each at its own scale.
+    The measurements then correct each wave and each series, by MacKay's update of a variance.
+    """
+    own, scale = _blurred(pilot**2), scale / scale.max()
+    common = c.PILOT_POWER * (own @ scale / (scale @ scale)) ** c.COMMON_POWER
+    power = np.sqrt(np.sqrt(own)) * np.outer(common, scale**c.COMMON_POWER)
+
+    squares = measured**2
+    found, expected = (_blurred(_blurred(each)) for each in _evidence(power, squares, axis=1))
+    power *= (c.WAVE_PRIOR + found) / (c.WAVE_PRIOR + expected)
+    found, expected = _evidence(power, squares, axis=0)
+    power *= ((c.SERIES_PRIOR + found) / (c.SERIES_PRIOR + expected)) ** c.SERIES_STEP
+    return np.asarray(power)
+
+
+def _evidence(power: Floats, squares: Floats, axis: int) -> tuple[Floats, Floats]:
+    """Return a weighted sum of the `squares`, and what it would be if the `power` were right."""
+    total = 1 + power
+    gain = power / total
+    return np.sum(gain * squares / total, axis, keepdims=True), gain.sum(axis, keepdims=True)
+
+
+def _blurred(waves: Floats) -> Floats:
+    """Average each wave with its neighbours, since a cosine's size depends on the phase."""
+    pairs = np.vstack([2 * waves[:1], waves[1:] + waves[:-1], 2 * waves[-1:]])
+    return (pairs[1:] + pairs[:-1]) / 4
+
+
+def _main_pattern(pilot: Floats) -> Floats:
+    """Return the first principal component of the changes, by power iteration."""
     changes = np.diff(pilot, axis=0)
-    _, directions = np.linalg.eigh(changes.T @ changes)
-    together = _filter(measured @ directions, pilot @ directions, c.SHORT_WINDOW) @ directions.T
-    return np.asarray((together + _filter(measured, pilot, c.LONG_WINDOW)) / 2)
+    pattern = changes[np.einsum("eb,eb->e", changes, changes).argmax()]
+    for _ in range(c.PATTERN_ROUNDS):
+        pattern = changes @ _unit(pattern) @ changes
+    return _unit(pattern)
 
 
-def _filter(measured: Floats, pilot: Floats, window: int) -> Floats:
-    """Filter windows that overlap by half, and add them up. The series is mirrored at its ends."""
-    epochs = len(measured)
-    half = min(window // 2, 2 ** epochs.bit_length())
-    taper = np.sin(np.pi * (np.arange(2 * half) + 0.5) / (2 * half))
-    spectra = []
-    for series in measured, pilot:
-        padded = np.pad(series.T, ((0, 0), (half, half + -epochs % half)), "symmetric")
-        frames = sliding_window_view(padded, 2 * half, axis=1)[:, ::half]
-        means = (frames @ taper**2 / half)[..., None]  # The pilot's are kept.
-        spectra.append(np.fft.rfft((frames - means) * taper))
-    power = c.PILOT_POWER / half * (spectra[1].real ** 2 + spectra[1].imag ** 2)
-    frames = (np.fft.irfft(spectra[0] * (power / (1 + power))) + means * taper) * taper
-    joined = frames[:, 1:, :half] + frames[:, :-1, half:]
-    return np.asarray(joined.reshape(len(joined), -1).T[:epochs])
+def _unit(vector: Floats) -> Floats:
+    vector = vector / (np.abs(vector).max() + c.TINY)  # Its square could overflow.
+    return np.asarray(vector / max(np.linalg.norm(vector), 1))
+
+
+def _split(waves: Floats, pattern: Floats) -> Floats:
+    """Take what goes with the pattern out of each series, and put it in a last one."""
+    along = waves @ pattern
+    waves -= np.outer(along, pattern)
+    return np.column_stack([waves, along])

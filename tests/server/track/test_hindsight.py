@@ -4,13 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.fft import dct
 
 from hushgram_server.lab.evaluate import Setting
 from hushgram_server.lab.scoring import Errors
-from hushgram_server.track import constants
+from hushgram_server.publish.measurement import Measurement
+from hushgram_server.track import constants, hindsight
 from hushgram_server.track.hindsight import revise, stretch_of
+from hushgram_server.track.waves import from_waves, to_waves
 from tests.support.publishing import zipf
-from tests.support.tracking import all_inside, column, in_hindsight, mixtures, run, track
+from tests.support.tracking import all_inside, alone, column, in_hindsight, mixtures, run, track
 
 FLEET = Setting(50_000, 2, 7)
 
@@ -37,7 +40,7 @@ def with_gaps(rows):
     ids=["slow", "fast", "still", "gaps", "repeats", "many bins"],
 )
 def test_it_lowers_the_error_and_keeps_the_intervals_honest(rows, setting, gain):
-    live, revised = (run(rows, setting, hindsight=hindsight) for hindsight in (False, True))
+    live, revised = (run(rows, setting, hindsight=each) for each in (False, True))
     assert Errors(live).estimate > gain * Errors(revised).estimate
     assert Errors(revised).covered > 0.92
     assert [r.published for r in revised] == [r.published for r in live]
@@ -48,6 +51,64 @@ def test_a_jump_does_not_smear_into_the_past():
     rows = np.repeat([[0.5, 0.3, 0.2], [0.2, 0.6, 0.2]], 40, axis=0)
     revised = run(rows, replace(FLEET, turnover=1), hindsight=True)
     assert np.abs(column(revised, "estimate") - rows)[35:45].max() < 0.025
+
+
+def with_noise(rows, deviation):
+    noisy = rows + np.random.default_rng(0).normal(0, deviation, rows.shape)
+    variance = np.full(rows.shape[1], deviation**2)
+    return [alone(Measurement(10**9, shares, variance)) for shares in noisy]
+
+
+def error(estimates, rows):
+    return np.sqrt(np.mean((column(estimates, "shares") - rows) ** 2))
+
+
+def test_a_season_is_found_in_the_epochs_before_the_tracker_knew_it(monkeypatch):
+    sizes = np.random.default_rng(1).normal(0, 0.3, 30)
+    rows = np.exp(np.outer(np.sin(np.arange(200) * 2 * np.pi / 7), sizes))
+    rows /= rows.sum(1, keepdims=True)
+    measured = with_noise(rows, 0.015)
+    live = track(measured)
+    with_waves = error(in_hindsight(measured[0].bins, live)[:30], rows[:30])
+    monkeypatch.setattr(hindsight, "correction", lambda pilot, *_: 0 * pilot)
+    assert error(in_hindsight(measured[0].bins, live)[:30], rows[:30]) > 1.3 * with_waves
+
+
+def test_tiny_shares_are_drawn_toward_the_law_of_all_bins(monkeypatch):
+    rows = np.tile(zipf(300), (30, 1))
+    measured = with_noise(rows, 0.03)
+    live = track(measured)
+    with_prior = error(in_hindsight(measured[0].bins, live), rows)
+    monkeypatch.setattr(hindsight, "shrink", lambda *given: given)
+    assert error(in_hindsight(measured[0].bins, live), rows) > 1.1 * with_prior
+
+
+def test_a_short_stretch_keeps_what_a_long_past_has_shown(monkeypatch):
+    rows = np.tile(zipf(20), (160, 1))
+    measured = with_noise(rows, 0.02)
+    live = track(measured)
+    monkeypatch.setattr(constants, "LONGEST_STRETCH", 8)
+    stretch = stretch_of(150, 20)
+    revised = revise(stretch, {t: (measured[0].bins, live[t]) for t in stretch.read})
+    assert error(revised.values(), rows[0]) < 1.05 * error(live[144:152], rows[0])
+
+
+@pytest.mark.parametrize("epochs", [2, 3, 17])
+@pytest.mark.parametrize("step", [0, 0.3])
+def test_exact_measurements_stay_exact(epochs, step):
+    rows = walk(step, epochs) * [1, 1, 1, 1, 1, 1, 1, 0]
+    rows /= rows.sum(1, keepdims=True)
+    measured = with_noise(rows, 0.0)
+    assert error(in_hindsight(measured[0].bins, track(measured)), rows) < 1e-6
+
+
+@pytest.mark.parametrize("epochs", [2, 3, 16, 101])
+def test_waves_are_a_cosine_transform_that_can_be_undone(epochs):
+    series = np.random.default_rng(0).normal(size=(epochs, 3)).astype(np.float32)
+    waves = to_waves(series)
+    mirrored = np.vstack([series, series[::-1]])[: len(waves) + 1]
+    assert waves == pytest.approx(dct(mirrored, axis=0, norm="ortho")[1:], abs=1e-5)
+    assert from_waves(waves, epochs) == pytest.approx(series - mirrored.mean(0), abs=1e-5)
 
 
 def test_stretches_join_up(monkeypatch):

@@ -1,7 +1,5 @@
 """Sets, counts, means and splits on fleets that last: `plan`'s errors, and the intervals."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -20,8 +18,7 @@ from tests.support.tracking import all_inside, column, span_of, track
 
 
 @pytest.fixture
-def rng(monkeypatch):
-    monkeypatch.setattr(os, "urandom", np.random.default_rng(1).bytes)
+def rng():
     return np.random.default_rng(0)
 
 
@@ -47,9 +44,10 @@ def test_plan_is_within_a_tenth_of_a_fleet_that_keeps_its_values(rng, name, runs
 @pytest.mark.parametrize("name", [name for name in KINDS if name != "mean"])
 def test_the_intervals_of_the_total_and_of_each_group_are_honest(rng, name):
     metric = metric_of_kind(name, epsilon=4, window=2, decoys=0.2)
-    assert np.all(
-        np.mean([figures_inside(metric, 4_000, 6, rng) for _ in range(12)], axis=0) > 0.92
-    )
+    each = [figures_inside(metric, 4_000, 6, rng) for _ in range(12)]
+    epochs, in_hindsight, span, quantiles = np.mean(each, axis=0)
+    assert min(epochs, in_hindsight, quantiles) > 0.92
+    assert span > 0.86  # A mean has only 60 spans here, so 95% is three standard errors above it.
 
 
 def test_a_mean_that_moves_is_followed_though_each_level_hides_it(rng, monkeypatch):

@@ -239,9 +239,9 @@ def test_a_gap_ages_the_filters_as_its_epochs_would_one_by_one(rng):
     for name, array in at_once.arrays().items():
         array[:] = one_by_one.arrays()[name][:] = rng.random(array.shape)
     at_once.covariance[:] = one_by_one.covariance[:] = 0
-    at_once.advance(37, scale, scale)
+    at_once.advance(37, scale, scale, scale)
     for _ in range(37):
-        one_by_one.advance(1, scale, scale)
+        one_by_one.advance(1, scale, scale, scale)
     for name, array in at_once.arrays().items():
         assert array == pytest.approx(one_by_one.arrays()[name], rel=1e-4, abs=1e-6)
 
