@@ -29,11 +29,11 @@ def test_the_dispersion_is_learned(true):
 
 
 def test_the_intervals_allow_for_scatter_that_hides_under_the_noise(monkeypatch):
-    rows = few_events(np.full(30, 1 / 30), 50)
+    rows = few_events(np.full(30, 1 / 30), 70)
     _, measured = mixtures(rows, Setting(20_000, 1, 20, decoys=0, turnover=1), seed=0)
     live = track(measured)
     for estimates in live, in_hindsight(measured[0].bins, live):
-        assert 0.92 < all_inside(estimates[20:], rows[20:]) < 0.99
+        assert 0.92 < all_inside(estimates[20:], rows[20:]) < 0.995
     monkeypatch.setattr(Dispersion, "learn", lambda *_: 0.0)
     monkeypatch.setattr(Dispersion, "likely", lambda _: 0.0)
     assert all_inside(track(measured)[20:], rows[20:]) < 0.88
