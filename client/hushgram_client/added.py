@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import repeat
 
 from hushgram_client import forks, native
-from hushgram_client.shield import shielded
+from hushgram_client.shield import OverdueError, shielded
 from hushgram_common.kinds.base import Encoded, Events
 from hushgram_common.metrics import Metric
 
@@ -41,7 +41,7 @@ class EventBuffer:
     def add(self, name: str, now: float, event: Encoded, count: int) -> None:
         self._entries.append((forks.generation, name, int(now), event, count))
         if len(self._entries) > self._sum_up_at:
-            with suppress(TimeoutError):
+            with suppress(OverdueError):
                 shielded(self._sum_up, time.monotonic())
 
     def clear(self) -> None:

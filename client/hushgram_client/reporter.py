@@ -57,7 +57,9 @@ class Reporter:
         self._clock = clock
         self.of_events = [metric for metric in metrics.values() if metric.events]
         self.is_recording = False  # Whether the last flush left a turn of events open.
-        self.used_folder: str | None = None  # The state's folder, once a flush has found it usable.
+        self.used_folder: str | None = (
+            None  # The state's folder, once a flush has been free to write.
+        )
         self.unfinished = False  # Whether the last flush left a report to try again.
 
     def flush(self, due: Collection[Metric]) -> dict[str, Outcome]:
@@ -70,7 +72,6 @@ class Reporter:
         except Exception as error:  # Whatever the disk does, the app must not crash.
             detail = f"cannot use the state in {self._state_dir.path}: {error}"
             return {metric.name: Outcome(OutcomeStatus.FAILED, detail=detail) for metric in due}
-        self.used_folder = self._state_dir.path
         if outbox:
             fates |= self._send(outbox, deadline)
         self.unfinished = any(status is OutcomeStatus.QUEUED for status, _ in fates.values())
@@ -114,6 +115,7 @@ class Reporter:
                 self._added.clear()
                 state.erase_answers()
                 return disabled(due, "its owner has opted out"), now, [], {}
+            self.used_folder = self._state_dir.path
             outcomes = {
                 m.name: take_turn(state, choices, m, now, values) for m in due if not m.events
             }

@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from types import FrameType
 from typing import Generic, TypeVar
 
 from hushgram_client import forks, native
@@ -24,10 +25,14 @@ _WAIT_BEFORE_POLLING = 0.05
 _POLL_SECONDS = 0.005
 
 
+class OverdueError(TimeoutError):
+    """The work goes on. It has its own class, since a host's alarm may raise a `TimeoutError`."""
+
+
 def shielded(work: Callable[[], T], deadline: float) -> T:
     """Return or raise what `work` does. `deadline` is on `time.monotonic`."""
-    # A new thread would wait for this one's lock, or in a finalizing Python, never run.
-    if forks.held_by_this_thread() or sys.is_finalizing():
+    # A new thread would wait for this one's locks, or in a finalizing Python, never run.
+    if forks.held_by_this_thread() or _is_importing() or sys.is_finalizing():
         return _with_signals_blocked(work)
     job = _Job(work)
     try:
@@ -66,12 +71,20 @@ class _Job(Generic[T]):
         self.wait(_WAIT_BEFORE_POLLING)
         while not self._is_done:
             if time.monotonic() > deadline:
-                raise TimeoutError("the disk or an import took too long")
+                raise OverdueError("the disk or an import took too long")
             with suppress(AssertionError):  # gevent refuses to sleep in a signal handler.
                 time.sleep(_POLL_SECONDS)  # Unlike `wait`, this lets other greenlets run.
         if self._error:
             raise self._error
         return self._value
+
+
+def _is_importing() -> bool:
+    """Whether this thread is inside an import, and so holds a lock that the work may need."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_filename != "<frozen importlib._bootstrap>":
+        frame = frame.f_back
+    return frame is not None
 
 
 def _with_signals_blocked(work: Callable[[], T]) -> T:

@@ -153,6 +153,18 @@ HOSTS_THAT_ADD = {
         ]
         for under, patch in [("", ""), (", under gevent", GEVENT)]
     },
+    "a signal handler that interrupts the host's own import": """
+        import signal
+        class Finder:  # Python calls it with the import lock held.
+            def find_spec(self, name, *_):
+                if name == "csv":
+                    signal.raise_signal(signal.SIGTERM)
+        opened = device(timeout=3600)
+        opened.add("commands", "sync", 2)
+        signal.signal(signal.SIGTERM, lambda *_: (opened.close(), os._exit(0)))
+        sys.meta_path.insert(0, Finder())
+        import csv
+        sys.exit("no signal came")""",
     "a fork, whose child counts only its own": """
         opened = device()
         opened.add("commands", "sync")

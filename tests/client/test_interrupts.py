@@ -12,7 +12,7 @@ from functools import partial
 import pytest
 
 import hushgram_client
-from hushgram_client import Device, added, native
+from hushgram_client import Device, added, native, shield
 from hushgram_common.clock import ManualClock
 from tests.support.devices import recorded
 from tests.support.metrics import START, declared, table
@@ -147,3 +147,14 @@ def test_no_signal_loses_an_event_or_counts_it_twice(
         check(host.added, host.on_disk(), host.begun)
         if host.on_disk_in_handler:
             check(*host.on_disk_in_handler, host.begun)
+
+
+def test_the_hosts_own_timeout_passes_through_add(tmp_path, monkeypatch):
+    def alarm(*_):
+        raise TimeoutError("the host's")
+
+    monkeypatch.setattr(added, "_ADDS_BETWEEN_SUMS", 0)
+    monkeypatch.setattr(shield._Job, "result", alarm)
+    device = Device(METRICS, state_dir=tmp_path, clock=ManualClock(START))
+    with pytest.raises(TimeoutError, match="the host's"):
+        device.add("steps", "first")

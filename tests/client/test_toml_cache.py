@@ -48,3 +48,9 @@ def test_a_device_that_is_turned_off_writes_no_copy(wiretap, tmp_path, monkeypat
     monkeypatch.setenv("DO_NOT_TRACK", "1" if enabled else "")
     run(wiretap, tmp_path, 0, declared(), state_dir=tmp_path, enabled=enabled)
     assert [path.name for path in tmp_path.iterdir()] == ["m.toml"]
+
+
+def test_no_copy_is_written_after_an_opt_out(wiretap, tmp_path):
+    Device(declared(), state_dir=tmp_path, enabled=False).controls.opt_out()
+    run(wiretap, tmp_path, 0, declared(), state_dir=tmp_path)
+    assert not (tmp_path / "metrics.cache").exists()

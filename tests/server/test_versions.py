@@ -261,6 +261,17 @@ def test_first_release_apps_with_fewer_labels_count_until_they_are_retired(servi
         assert len(reader.metric("browser").versions) == 2
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_each_declared_list_of_labels_gets_its_own_first_release_version(serving, order):
+    names = ["fewer labels", "category"]
+    with serving(*(FIRST_RELEASE[name][0] for name in names)) as (server, reader):
+        for name in names[::order]:
+            assert send(server.address, of_first_release(name)) == ["ACCEPTED"]
+        server.advance()
+        old = [each for each in reader.metric("browser").versions if not each.decoys]
+    assert sorted(each.lacking for each in old) == [0, 2]
+
+
 @pytest.mark.parametrize("obstacle", ["retired", "limit"])
 def test_no_upload_revives_a_metric_or_passes_a_limit(serving, database, monkeypatch, obstacle):
     with serving(FIRST_RELEASE["flag"][0]) as (server, _):

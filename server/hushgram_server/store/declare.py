@@ -77,8 +77,10 @@ def _adopt(session: Session, served: Served, old: Metric) -> None:
         _log.info("accepting a first-release version", extra={"fields": {"metric": old.name}})
     else:
         number = version.number
-    for alias in (mark for _, mark in with_fewer_labels(old) if mark not in known):
-        session.execute("INSERT INTO aliases VALUES (?, ?, ?)", served.id, alias, number)
+    # Shorter lists of labels count under it, unless one is the reading of another version.
+    for _, alias in with_fewer_labels(old):
+        if alias not in known and served.versions.first_release()[alias] is old:
+            session.execute("INSERT INTO aliases VALUES (?, ?, ?)", served.id, alias, number)
     _revise(session, served.id)
 
 
