@@ -42,12 +42,6 @@ def compared(metric, epochs, turnover, runs, after=FLEET, history=0):
     return [changes_of(metric, contrast_of(mixtures, epochs)) for mixtures in found]
 
 
-@pytest.fixture
-def seeded(monkeypatch):
-    monkeypatch.setattr("os.urandom", np.random.default_rng(0).bytes)
-
-
-@pytest.mark.usefixtures("seeded")
 def test_a_fresh_fleet_gives_few_false_alarms_and_shows_a_real_change():
     metric, moved = declared(m=table(window=2))["m"], FLEET.copy()
     assert 0.02 <= alarms(compared(metric, 2, turnover=1, runs=200)).mean() <= 0.06
@@ -55,7 +49,6 @@ def test_a_fresh_fleet_gives_few_false_alarms_and_shows_a_real_change():
     assert alarms(compared(metric, 2, turnover=1, runs=60, after=moved))[1] >= 0.95
 
 
-@pytest.mark.usefixtures("seeded")
 def test_a_fleet_that_turns_over_slowly_gives_no_more_false_alarms(monkeypatch):
     metric = declared(m=table(epsilon=8))["m"]
     assert alarms(compared(metric, 10, turnover=0.1, runs=40)).mean() <= 0.07
@@ -63,7 +56,6 @@ def test_a_fleet_that_turns_over_slowly_gives_no_more_false_alarms(monkeypatch):
     assert alarms(compared(metric, 10, turnover=0.1, runs=40)).mean() > 0.15
 
 
-@pytest.mark.usefixtures("seeded")
 def test_the_new_decoys_of_devices_that_changed_are_in_the_interval(monkeypatch):
     metric, moved = declared(m=table(epsilon=8))["m"], FLEET.copy()
     moved[:400], truth = 1, np.array([-0.4, 0.4, 0, 0, 0])
@@ -72,7 +64,6 @@ def test_the_new_decoys_of_devices_that_changed_are_in_the_interval(monkeypatch)
     assert alarms(compared(metric, 12, 0, runs=30, after=moved), truth).mean() > 0.15
 
 
-@pytest.mark.usefixtures("seeded")
 @pytest.mark.parametrize("kind", ["mean", "flag by", "set by"])
 def test_history_shows_that_a_fresh_fleet_needs_no_wider_interval(kind):
     """A margin under 2.35 deviations sees a change of four 95 times in 100."""

@@ -1,6 +1,5 @@
 """`hushgram plan`, against simulation through the real oracle and publisher."""
 
-import os
 import re
 
 import numpy as np
@@ -40,12 +39,6 @@ epsilon = 1.0
 window = 1
 epoch = "1d"
 """
-
-
-@pytest.fixture(autouse=True)
-def _seeded_oracles(monkeypatch):
-    """A margin of 10% is about six deviations here, which is too few for real randomness."""
-    monkeypatch.setattr(os, "urandom", np.random.default_rng(1).bytes)
 
 
 def simulate(metric, fleets):

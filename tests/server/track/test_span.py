@@ -42,8 +42,7 @@ def test_the_intervals_of_a_span_hold_the_truth_95_times_in_100():
     assert not fits_binomial(held, 5_000, 0.9)
 
 
-def test_a_splits_total_is_not_given_the_errors_that_cancel_in_it(monkeypatch):
-    monkeypatch.setattr("os.urandom", np.random.default_rng(1).bytes)
+def test_a_splits_total_is_not_given_the_errors_that_cancel_in_it():
     metric, rng = metric_of_kind("buckets by", 3, 1, 0.2), np.random.default_rng(0)
     epochs = measured(metric, *uneven_fleet(metric, 2_000, rng), [np.arange(2_000)] * 300, 1, rng)
     span = Span()
