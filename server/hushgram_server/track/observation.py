@@ -15,7 +15,7 @@ class Observation(NamedTuple):
     shares: Floats
     variance: Floats  # Of all its errors. The others are parts of it.
     laplace: Floats  # The publisher's.
-    spike: Floats  # What is added because this error lies far out for that noise.
+    overstated: Floats  # What the filters are told, beyond the errors' true variance.
     lanes: dict[int, Floats]  # What comes back with a lane, by stride.
     lasting: Floats  # What no number of epochs averages out, if the devices stay.
 
@@ -49,10 +49,13 @@ def observe(mixture: Mixture, bins: Bins, expected: Floats, scatter: float) -> O
     if not ((first := mixture.parts[0].noise).mirrored or first.asked):
         laplace *= 1 - 1 / len(bins)  # That takes some of the publisher's noise away.
     variance += laplace + LEAST_VARIANCE
-    shares -= (shares.sum() - 1) * variance / variance.sum()
+    excess = (shares.sum() - 1) * variance / variance.sum()
+    shares -= excess
     lost_in_noise = expected**2 + c.ROUGH * scatter < laplace
     spike = _heavy_tail(shares - expected, laplace) * lost_in_noise
-    return Observation(shares, variance + spike, laplace, spike, lanes, lasting)
+    # Some oracles' noise has no fixed sum, and loses a part with the excess too.
+    overstated = spike + np.minimum(excess**2, variance / 4) * (1 - laplace / variance)
+    return Observation(shares, variance + spike, laplace, overstated, lanes, lasting)
 
 
 def _likely_shares(part: Part, expected: Floats) -> Floats:

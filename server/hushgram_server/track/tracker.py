@@ -110,9 +110,9 @@ class Tracker:
             seen.lasting + offset.doubt + self._seasons.lane_error,
             _hidden_scatter(self._filters.grain, noise=seen.variance - seen.laplace),
         )
-        # Discounting each spike would hide the very scatter that tells whether to discount it.
-        plain = innovation._replace(variance=innovation.variance - seen.spike)
-        missed = self._dispersion.learn(plain, self._spread(), noise - seen.spike)
+        # A few percent too much noise would hide the very scatter that is looked for.
+        plain = innovation._replace(variance=innovation.variance - seen.overstated)
+        missed = self._dispersion.learn(plain, self._spread(), noise - seen.overstated)
         self._latest.unseen_variance += missed
         mean, first = belief.mean + season, mixture.parts[0]
         if first.noise.on_grid and first.noise.maps.bins > 2 and first.bins == self.bins:
