@@ -8,6 +8,7 @@ import numpy as np
 
 from hushgram_common.arrays import Floats
 from hushgram_server.track import constants as c
+from hushgram_server.track.blocks import blocks
 from hushgram_server.track.filters import Innovation
 from hushgram_server.track.state import Stateful
 
@@ -29,9 +30,11 @@ class Dispersion(Stateful):
     def learn(self, innovation: Innovation, spread: Floats, noise: Floats) -> Floats:
         """Return the variance that the estimate lacks, if the dispersion is on the high side."""
         assumed = self.likely()
-        expected = innovation.variance + np.outer(np.exp(_LOGS) - assumed, spread)
-        fit = np.log(expected) + np.minimum(innovation.size**2 / expected, c.JUMP**2)
-        self.log_likelihood[:] = c.DISPERSION_MEMORY * self.log_likelihood - fit.sum(1) / 2
+        self.log_likelihood *= c.DISPERSION_MEMORY
+        for bins in blocks(spread.size):
+            expected = innovation.variance[bins] + np.outer(np.exp(_LOGS) - assumed, spread[bins])
+            squares = np.minimum(innovation.size[bins] ** 2 / expected, c.JUMP**2)
+            self.log_likelihood -= np.sum(np.log(expected) + squares, axis=1) / 2
 
         weights = self._weights()
         high = np.exp(np.interp(c.DISPERSION_QUANTILE, weights.cumsum() - weights / 2, _LOGS))

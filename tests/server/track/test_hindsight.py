@@ -11,9 +11,19 @@ from hushgram_server.lab.scoring import Errors
 from hushgram_server.publish.measurement import Measurement
 from hushgram_server.track import constants, hindsight
 from hushgram_server.track.hindsight import revise, stretch_of
+from hushgram_server.track.tracker import Tracker
 from hushgram_server.track.waves import from_waves, to_waves
 from tests.support.publishing import zipf
-from tests.support.tracking import all_inside, alone, column, in_hindsight, mixtures, run, track
+from tests.support.tracking import (
+    all_inside,
+    alone,
+    column,
+    in_hindsight,
+    mixtures,
+    names,
+    run,
+    track,
+)
 
 FLEET = Setting(50_000, 2, 7)
 
@@ -100,6 +110,25 @@ def test_exact_measurements_stay_exact(epochs, step):
     rows /= rows.sum(1, keepdims=True)
     measured = with_noise(rows, 0.0)
     assert error(in_hindsight(measured[0].bins, track(measured)), rows) < 1e-6
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_mix_of_gaps_repeats_and_noise_gives_histograms(seed, monkeypatch):
+    monkeypatch.setattr(constants, "LONGEST_STRETCH", 16)
+    rng, tracker, known = np.random.default_rng(seed), Tracker(names(2 + seed), None), {}
+    for epoch in np.unique(rng.integers(40, size=3 + 3 * seed)).tolist():
+        deviation = np.full(2 + seed, rng.choice([0, 1e-6, 1e-2, 30]))
+        shares = rng.dirichlet(np.full(2 + seed, 0.2)) + rng.normal(0, deviation)
+        measured = alone(Measurement(10 ** int(rng.integers(10)), shares, deviation**2))
+        is_fresh = not known or rng.random() < 0.6
+        estimate = tracker.update(epoch, tracker.bins, measured if is_fresh else None)
+        known[epoch] = tracker.bins, estimate
+    for stretch in (stretch_of(start, 2 + seed) for start in (0, 16, 32)):
+        with np.errstate(over="raise", invalid="raise", divide="raise"):
+            revised = revise(stretch, {t: known[t] for t in stretch.read if t in known})
+        for each in revised.values():
+            assert each.shares.sum() == pytest.approx(1)
+            assert np.all((each.low <= each.shares) & (each.shares <= each.high))
 
 
 @pytest.mark.parametrize("epochs", [2, 3, 16, 101])
