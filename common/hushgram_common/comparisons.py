@@ -39,6 +39,7 @@ class Comparison:
     of_quantiles: bool
     clear: tuple[str, ...] = ()  # The bins whose change is too large to be chance.
     sentence: str = ""
+    chance: float = 1.0  # A bound on the chance that noise alone moves any of the bins this far.
 
     def rows(self) -> list[dict[str, Any]]:
         """Return one row for each bin, as `pandas.DataFrame` and `polars.DataFrame` take them."""

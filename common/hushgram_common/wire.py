@@ -20,7 +20,7 @@ _PLAIN_INFO_FIELDS = (
     *("name", "description", "kind", "oracle", "epsilon", "publish_epsilon", "window", "stride"),
     *("unit", "events", "by", "decoys", "epoch_seconds", "retired", "first_epoch", "last_epoch"),
 )
-_PLAIN_COMPARISON_FIELDS = ("group", "of_quantiles", "sentence")
+_PLAIN_COMPARISON_FIELDS = ("group", "of_quantiles", "sentence", "chance")
 _LISTS_OF_A_COMPARISON = ("bins", "before", "after", "change", "low", "high", "clear")
 
 

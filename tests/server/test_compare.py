@@ -117,6 +117,7 @@ def test_a_change_has_its_interval_and_its_sentence(week):
     assert back.change == pytest.approx(-np.array(found.change))
     assert 0.09 < found.low[1] < found.change[1] < found.high[1] < 0.11
     assert {"chrome", "firefox"} <= set(found.clear)
+    assert found.chance < 1e-9
     assert found.sentence.startswith(('"firefox" rose by ', '"chrome" fell by '))
     assert (found.after_period.start, found.after_period.reports) == (
         datetime(2026, 1, 9, tzinfo=UTC),
@@ -134,9 +135,28 @@ def test_groups_and_quantiles_are_compared_too(week):
     assert (mac.bins, mac.change) == (("p50",), pytest.approx([550 - 55], abs=25))
     assert mac.sentence.startswith('In group "mac", p50 rose by ')
     assert " ms (95% interval" in mac.sentence
-    assert abs(linux.change[0]) < 3 > linux.high[0] - linux.low[0]
+    assert (linux.change[0], linux.high[0]) == pytest.approx((0, 90), abs=3)
     assert nobody.high[0] - nobody.low[0] > 500
     assert bins.change == pytest.approx([0, -1, 1, 0], abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "sentence"),
+    [
+        ([130], [247], "Nothing clearly changed; any change is under 200 ms."),
+        ([295], [305], "p50 rose by 4"),
+        ([50, 110, 110], [50, 110, 110, 500, 500], "Values near p50 moved up (the buckets are"),
+    ],
+)
+def test_a_quantiles_interval_holds_the_change_of_the_devices_own_values(before, after, sentence):
+    edges = [0, 100, 300, 1000, 5000]
+    metrics = declared(m=table("buckets", edges=edges, unit="ms", **DAILY))
+    with LocalServer(metrics, start=START) as server, Reader(server.address) as reader:
+        run_epochs(server, before * 30_000, after * 30_000, name="m")
+        found = reader.compare("m", {"end": "2026-01-06"}, {"last": 1}, quantiles=[0.5])
+    assert found.low[0] < np.median(after) - np.median(before) < found.high[0]
+    assert found.sentence.startswith(sentence)
+    assert bool(found.clear) == (found.chance < 0.05) != sentence.startswith("Nothing")
 
 
 @pytest.mark.parametrize(

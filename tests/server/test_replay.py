@@ -190,7 +190,7 @@ def test_events_count_in_their_own_epoch_and_the_late_ones_are_told(replay):
     output, table = replay("t,x,id\n" + "\n".join(rows), "--counts 2 --device id")
     assert by_bin(table, "reports").a.tolist() == [3, 2, 2, 3]
     assert "So 2 (20%) would have come late" in output
-    assert "4 have no later run" in output
+    assert "4 had no later run" in output
 
 
 def test_a_split_gives_the_total_and_each_group_with_the_truth_within_it(replay):

@@ -58,8 +58,9 @@ def contrast_of(mixtures, epochs):
 def changes_of(metric, contrast, group="", fractions=()):
     readout, edges = Readout.of(metric, group), metric.kind.quantile_edges
     periods = contrast.periods(of_total=not group)
-    if fractions:
+    if fractions:  # Whether a change is clear rests on the noise alone.
         both = (changes.quantiles_in(p, readout, edges, fractions) for p in periods)
+        both = (each._replace(hidden_below=0, hidden_above=0) for each in both)
         return changes.between(*both, np.full(len(fractions), edges[-1] - edges[0]))
     both = (changes.figures_in(period, readout) for period in periods)
     return changes.between(*both, readout.most)

@@ -1,7 +1,7 @@
 """Makes the product's noise repeat from run to run, for tests that hold a figure to a tolerance.
 
-It reaches this process only. Tests of the noise itself, in `common`, `client` and `privacy`, keep
-the system's randomness.
+It reaches this process only. Tests of the noise itself, in `common`, `client`, `privacy` and
+`server/publish`, keep the system's randomness.
 """
 
 import random

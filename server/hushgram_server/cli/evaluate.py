@@ -129,10 +129,12 @@ def _column_sentences(stream: "Stream") -> list[str]:
 
 
 def _setting_sentence(setting: "Setting", epochs: int, bins: int) -> str:
+    from hushgram_server.cli.terminal import counted
+
     local = f"local privacy (decoys {setting.decoys:g}, turnover {setting.turnover:g})"
     model = "a trusted curator" if setting.trusted else local
     return (
-        f"{epochs:,} epochs of {bins:,} bins, {setting.devices:,} devices, "
+        f"{counted(epochs, 'epoch')} of {bins:,} bins, {counted(setting.devices, 'device')}, "
         f"epsilon {setting.epsilon:g} in a window of {setting.window:,}, with {model}."
     )
 

@@ -22,7 +22,7 @@ from hushgram_common.releases import (
     spreadsheet_text,
 )
 from hushgram_server.cli import comparison_table, versions_table
-from hushgram_server.cli.terminal import format_release, safe_text
+from hushgram_server.cli.terminal import counted, format_release, safe_text
 
 _QUANTILE_COLUMNS = ("epoch", "start", "reports", "fraction", "estimate", "low", "high", "group")
 
@@ -135,7 +135,7 @@ class _Terminal:
 def _print_quantiles(span: Release, quantiles: Sequence[Quantile], unit: str) -> None:
     name = span.metric + (f", group {span.group}" if span.group else "")
     times = f"{format_time(span.start)} to {format_time(span.end)}"
-    click.echo(f"{safe_text(name)}  {times}, {span.reports:,} report{'s' * (span.reports != 1)}")
+    click.echo(f"{safe_text(name)}  {times}, {counted(span.reports, 'report')}")
     if quantiles:
         _print_aligned([_quantile_row(each, unit and f" {unit}") for each in quantiles])
     else:

@@ -8,7 +8,7 @@ import click
 from hushgram_common.clock import format_duration
 from hushgram_common.releases import CsvWriter
 from hushgram_server.cli.error_sentences import error_sentences
-from hushgram_server.cli.terminal import format_release, safe_text
+from hushgram_server.cli.terminal import counted, format_release, safe_text
 from hushgram_server.lab.replay import Replay
 from hushgram_server.web.report import write_report
 
@@ -21,7 +21,7 @@ def print_summary(result: Replay, *written: Path | None) -> None:
     for span in (result.overall, *largest[:_GROUPS_SHOWN]):
         click.echo(f"{format_release(span, result.metric.kind.name)}\n")
     if smaller := len(largest[_GROUPS_SHOWN:]):
-        click.echo(f"This leaves out {_counted(smaller, 'smaller group')}; --out writes all.\n")
+        click.echo(f"This leaves out {counted(smaller, 'smaller group')}; --out writes all.\n")
     click.echo(_error_sentences(result, "\n"))
     labels = result.metric.table.get("labels", [])
     if len(labels) > 30 and all(re.fullmatch(r"-?[0-9.,]+", label) for label in labels):
@@ -47,17 +47,17 @@ def write_files(result: Replay, title: str, out: Path | None, html: Path | None)
 def _rows_sentence(result: Replay) -> str:
     lacks = {"time": "a time", "value": "a number", "device": "a device"}
     parts = [f"{rows:,} without {lacks[role]}" for role, rows in result.left_out.items()]
-    sentence = f"Read {_counted(result.rows, 'row')} and left out {' and '.join(parts) or 'none'}."
+    sentence = f"Read {counted(result.rows, 'row')} and left out {' and '.join(parts) or 'none'}."
     if result.title_rows:
-        sentence += f" Took {_counted(result.title_rows, 'row')} above the header for a title."
+        sentence += f" Took {counted(result.title_rows, 'row')} above the header for a title."
     if not result.devices:
         return sentence
     holds, noun = (
         ("all its rows", "answer") if result.metric.events else ("its last value", "value")
     )
     return (
-        f"{sentence}\nEach of {_counted(result.devices, 'device')} holds {holds} in an epoch: "
-        f"{_counted(result.events, noun)} in all, {result.reports:,} in a device's turn."
+        f"{sentence}\nEach of {counted(result.devices, 'device')} holds {holds} in an epoch: "
+        f"{counted(result.events, noun)} in all, {result.reports:,} in a device's turn."
     )
 
 
@@ -65,8 +65,8 @@ def _reports_sentence(result: Replay) -> str:
     metric = result.metric
     empty = sum(not release.reports for release in result.releases)
     return (
-        f"Sent {_counted(result.reports, 'report')} at epsilon {metric.epsilon:g} "
-        f"({metric.oracle.name}) in {_counted(len(result.releases), 'epoch')} of "
+        f"Sent {counted(result.reports, 'report')} at epsilon {metric.epsilon:g} "
+        f"({metric.oracle.name}) in {counted(len(result.releases), 'epoch')} of "
         f"{format_duration(metric.epochs.seconds)}{f', {empty:,} empty' if empty else ''}. "
         f"Each report was counted once.{_late_sentences(result)}"
     )
@@ -79,7 +79,7 @@ def _late_sentences(result: Replay) -> str:
     return (
         "\nA real device sends its events at its next run. So "
         f"{late:,} ({late / result.reports:.0%}) would have come late,\n"
-        f"and counted in a later epoch, and {unsent:,} have no later run in this file."
+        f"and counted in a later epoch, and {unsent:,} had no later run in this file."
     )
 
 
@@ -91,7 +91,3 @@ def _error_sentences(result: Replay, between: str) -> str:
         estimate, _, covered = error_sentences(in_groups, "Within a group", reading)
         sentences.append(f"{estimate} {covered}")
     return between.join(sentences)
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -32,9 +32,9 @@ def format_release(release: Release, kind: str, unit: str = "") -> str:
     name = release.metric + (f", group {release.group}" if release.group else "")
     lines = [
         f"{safe_text(name)}  {format_time(release.start)} to {format_time(release.end)}",
-        f"{release.status}, {release.reports:,} report{'' if release.reports == 1 else 's'}",
+        f"{release.status}, {counted(release.reports, 'report')}",
     ]
-    if note := _NOTES.get(release.status, not release.reports and _NOTES[Status.EMPTY]):
+    if note := _NOTES.get(release.status, not release.reports and "No device reported."):
         lines[-1] += f". {note}"
     reading = KINDS[kind].reading
     is_number = reading is Reading.NUMBER
@@ -52,10 +52,14 @@ def safe_text(text: str) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def _devices_line(release: Release) -> str:
     where = " in this group" if release.group else ""
     when = " in an average epoch" if release.status is Status.SPAN else ""
-    line = f"  {release.devices:,.0f} devices{where} ran{when}"
+    line = f"  {counted(round(release.devices), 'device')}{where} ran{when}"
     if release.devices_low == release.devices_high:
         return line
     return f"{line} (95% interval {release.devices_low:,.0f} to {release.devices_high:,.0f})"

@@ -82,7 +82,7 @@ def read_comparison(
         of_quantiles=bool(fractions),
     )
     by_rollout = widest * shifted(served.versions, turnouts, bins, group)
-    return sentence_of(comparison, metric, widest, by_rollout)
+    return sentence_of(comparison, found.errors, metric, widest, by_rollout)
 
 
 def _epochs(served: Served, name: str, selection: Selection) -> range:

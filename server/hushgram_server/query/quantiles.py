@@ -1,6 +1,5 @@
 """Quantiles of a `buckets` metric, among the devices that have a value."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,8 +11,6 @@ from hushgram_common.releases import Quantile, Release
 from hushgram_server.track.cumulative import Cumulative
 from hushgram_server.track.estimate import Z95
 from hushgram_server.track.readout import before_fixing_the_sum
-
-_ONE_SIDED_Z95 = 1.644854
 
 
 def bucket_edges(metric: Metric) -> tuple[float, ...]:
@@ -45,20 +42,7 @@ def quantiles(
         raise NotFoundError(f'metric "{release.metric}": no device seems to have a value')
     places = []
     for fraction in fractions:
-        place = cumulative.place(fraction)
-        ends = (0, len(edges) - 1) if says_nothing else _interval(cumulative, fraction, place)
-        places.append((place, *ends))
+        ends = (0, len(edges) - 1) if says_nothing else cumulative.interval(fraction)
+        places.append((cumulative.place(fraction), *ends))
     values = np.interp(places, np.arange(len(edges)), edges).tolist()
     return [Quantile(fraction, *each) for fraction, each in zip(fractions, values, strict=True)]
-
-
-def _interval(cumulative: Cumulative, fraction: float, place: float) -> tuple[float, float]:
-    """Return the places between which the quantile of the devices' own values lies.
-
-     Nothing says where values lie inside a bucket, so each likely bucket is taken whole. Noise can
-     push a wide bucket out on only one side at a time, so a one-sided test is enough for that
-    . Where buckets are narrow, the two-sided interval reaches further.
-    """
-    first, last = cumulative.reach(fraction, _ONE_SIDED_Z95)
-    low, high = cumulative.reach(fraction, Z95)
-    return min(low, math.floor(min(first, place))), max(high, math.ceil(max(last, place)))

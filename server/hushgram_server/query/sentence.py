@@ -1,5 +1,6 @@
 """Says in one plain sentence what a comparison found."""
 
+import math
 from dataclasses import replace
 from statistics import NormalDist
 
@@ -9,50 +10,55 @@ from hushgram_common.arrays import Floats
 from hushgram_common.comparisons import Comparison, speller
 from hushgram_common.kinds import Reading
 from hushgram_common.metrics import Metric
-from hushgram_server.query.significance import standard_errors, z_scores
 from hushgram_server.track.estimate import Z95
 
 _BY_ROLLOUT = "because devices moved to a version with other labels, groups or caps"
 
 
 def sentence_of(
-    comparison: Comparison, metric: Metric, widest: Floats, by_rollout: Floats
+    comparison: Comparison, errors: Floats, metric: Metric, widest: Floats, by_rollout: Floats
 ) -> Comparison:
-    """Add the sentence, and the bins whose change is clear.
+    """Add the sentence, the bins whose change is clear, and the chance of that.
 
-    `widest` is the range of each figure, and `by_rollout` how far a new version could have moved
-    it. Among many bins, one interval in twenty misses zero by chance. So a change is clear only if
-    it is significant after Bonferroni's correction, even with `by_rollout` taken off it.
+    `errors` are the standard errors of the changes, `widest` the range of each figure, and
+    `by_rollout` how far a new version could have moved it. Among many bins, one interval in twenty
+    misses zero by chance. So a change is clear only if it is significant after Bonferroni's
+    correction, even with `by_rollout` taken off it.
     """
     change, low, high = np.nan_to_num([comparison.change, comparison.low, comparison.high])
-    scores = z_scores(comparison)
+    scores = np.abs(change) / errors
     is_flag = metric.kind.reading is Reading.YES_OR_NO
     if is_flag:
         scores[0] = 0  # `false` only mirrors `true`.
     tests = len(scores) - is_flag
     critical = NormalDist().inv_cdf(1 - 0.025 / tests)
-    clear = np.flatnonzero(scores - by_rollout / standard_errors(comparison) > critical)
+    clear = np.flatnonzero(scores - by_rollout / errors > critical)
     top = int(scores.argmax()) if scores.any() else len(scores) - 1
     top = int(clear[scores[clear].argmax()]) if clear.size else top
     spell = speller(comparison, metric.kind.reading, metric.unit, top)
     name = comparison.bins[top] if comparison.of_quantiles else f'"{comparison.bins[top]}"'
     name = "the mean" if metric.kind.reading is Reading.NUMBER else name
-    ends = sorted([abs(low[top]), abs(high[top])])
-    amount = f"by {spell(abs(change[top]))} (95% interval {spell(ends[0])} to {spell(ends[1])})"
+    rose = change[top] > 0
+    least, most = (low[top], high[top]) if rose else (-high[top], -low[top])
+    amount = f"by {spell(abs(change[top]))} (95% interval {spell(least)} to {spell(most)})"
+    moved = f"{name} {'rose' if rose else 'fell'} {amount}"
+    # Values may cross an edge near a quantile while it stays. A hundredth is lost in rounding.
+    may_have_stayed = least < -most / 100
+    if may_have_stayed:
+        way = "up" if rose else "down"
+        moved = f"values near {name} moved {way} (the buckets are too wide to say how far)"
 
     if np.all(high - low >= 2 * widest):
         text = "there are too few reports to tell whether anything changed"
     elif clear.size:
-        text = f"{name} {'rose' if change[top] > 0 else 'fell'} {amount}"
-        others = clear.size - 1
+        text, others = moved, clear.size - 1
         text += f", and {others:,} other{'s' * (others > 1)} clearly changed too" if others else ""
         if doubtful := np.count_nonzero(scores > critical) - clear.size:
             text += f"; {doubtful:,} more may have moved only {_BY_ROLLOUT}"
     elif scores[top] > critical:
-        text = f"{name} {'rose' if change[top] > 0 else 'fell'} {amount}, but that may only be "
-        text += _BY_ROLLOUT
-    elif scores[top] > Z95:
-        verb = "risen" if change[top] > 0 else "fallen"
+        text = f"{moved}, but that may only be {_BY_ROLLOUT}"
+    elif scores[top] > Z95 and not may_have_stayed:
+        verb = "risen" if rose else "fallen"
         text = f"{name} may have {verb} {amount}, but among {tests:,} figures that could be chance"
     else:
         reach = np.maximum(high, -low) / widest
@@ -64,4 +70,6 @@ def sentence_of(
         text = f"nothing clearly changed; any change is under {bound}"
     where = f'In group "{comparison.group}", ' if comparison.group else ""
     text = where + text if where or text.startswith(("p", '"')) else text[0].upper() + text[1:]
-    return replace(comparison, sentence=f"{text}.", clear=tuple(comparison.bins[n] for n in clear))
+    chance = min(tests * math.erfc(scores.max() / math.sqrt(2)), 1.0)
+    names = tuple(comparison.bins[n] for n in clear)
+    return replace(comparison, sentence=f"{text}.", clear=names, chance=chance)

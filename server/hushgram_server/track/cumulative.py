@@ -3,10 +3,14 @@
 A *place* counts buckets from the first edge, so 2.5 is the middle of the third bucket.
 """
 
+import math
+
 import numpy as np
 
 from hushgram_common.arrays import Floats
+from hushgram_server.track.estimate import Z95
 
+_ONE_SIDED_Z95 = 1.644854
 _STEPS = np.arange(4) / 4  # The places in each bucket at which the noise is worked out.
 
 
@@ -28,6 +32,17 @@ class Cumulative:
         # Noise makes the curve fall here and there. These two never fall, and enclose it.
         over, under = np.maximum.accumulate(below), np.minimum.accumulate(below[::-1])[::-1]
         return _first_zero((over + under) / 2 - _off_the_ends(fraction))
+
+    def interval(self, fraction: float) -> tuple[float, float]:
+        """Return the places between which the quantile of the devices' own values lies.
+
+        Nothing says where values lie inside a bucket, so each likely bucket is taken whole. Noise
+        can push a wide bucket out on only one side at a time, so a one-sided test is enough for
+        that. Where buckets are narrow, the two-sided interval reaches further.
+        """
+        place, (first, last) = self.place(fraction), self.reach(fraction, _ONE_SIDED_Z95)
+        low, high = self.reach(fraction, Z95)
+        return min(low, math.floor(min(first, place))), max(high, math.ceil(max(last, place)))
 
     def reach(self, fraction: float, deviations: float) -> tuple[float, float]:
         """Return the first and the last place that the noise leaves possible, by Fieller's method.

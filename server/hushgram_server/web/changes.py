@@ -1,6 +1,5 @@
 """Which periods are compared unless a reader says, and what the page shows of a comparison."""
 
-import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -8,12 +7,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from hushgram_common.arrays import Floats
 from hushgram_common.comparisons import Comparison, is_share
 from hushgram_common.errors import NotFoundError
 from hushgram_common.kinds import Reading
 from hushgram_common.releases import MetricInfo
 from hushgram_server.query.selection import Selection
-from hushgram_server.query.significance import z_scores
 from hushgram_server.web.parameters import RANGE, Parameters, epochs_of
 from hushgram_server.web.views import View
 
@@ -76,11 +75,11 @@ def _preceding(after: Selection, metric: MetricInfo) -> Selection:
     return Selection(last=max(1, len(epochs)), last_epoch=epochs.start - 1, group=after.group)
 
 
-def chance(comparison: Comparison) -> float:
-    """Bound the chance that noise alone moves any of these bins as far, by Bonferroni."""
-    if not comparison.clear:
-        return 1.0
-    return len(comparison.bins) * math.erfc(z_scores(comparison).max() / math.sqrt(2))
+def sureness(comparison: Comparison) -> Floats:
+    """Return the size of each change, over the part of its interval that faces zero."""
+    change, low, high = np.nan_to_num([comparison.change, comparison.low, comparison.high])
+    margins = np.where(change > 0, change - low, high - change)
+    return np.asarray(np.abs(change) / np.maximum(margins, np.finfo(np.float32).tiny))
 
 
 def change_view(comparison: Comparison, reading: Reading) -> View:
@@ -89,7 +88,7 @@ def change_view(comparison: Comparison, reading: Reading) -> View:
     if np.isnan(comparison.change).any():  # A period has too few devices to say anything.
         return {"sentence": comparison.sentence, "rows": [], "more": 0}
     if len(places) > _ROWS:
-        places = sorted(np.argsort(z_scores(comparison))[-_ROWS:].tolist())
+        places = sorted(np.argsort(sureness(comparison))[-_ROWS:].tolist())
     fields = ("before", "after", "change", "low", "high")
     rows = [
         {field: getattr(comparison, field)[place] for field in fields}

@@ -13,7 +13,6 @@ from hushgram_common.kinds import KINDS, Reading
 from hushgram_common.releases import MetricInfo, Quantile, Release
 from hushgram_server.query.histograms import Histograms
 from hushgram_server.query.selection import Selection
-from hushgram_server.query.significance import z_scores
 from hushgram_server.web import changes
 from hushgram_server.web.digests import Digests
 from hushgram_server.web.figures import read_figures
@@ -41,10 +40,11 @@ class _Change(NamedTuple):
 
     @classmethod
     def of(cls, found: Comparison) -> Self:
-        scores = dict(zip(found.bins, z_scores(found), strict=True))
+        scores = dict(zip(found.bins, changes.sureness(found), strict=True))
         moved = max(() if found.of_quantiles else found.clear, key=scores.__getitem__, default="")
         seconds = (found.after_period.end - found.after_period.start).total_seconds()
-        return cls({"sentence": found.sentence, "seconds": seconds}, changes.chance(found), moved)
+        chance = found.chance if found.clear else 1.0
+        return cls({"sentence": found.sentence, "seconds": seconds}, chance, moved)
 
 
 _NO_CHANGE = _Change({}, 1.0, "")
