@@ -16,7 +16,8 @@ class Pager(Generic[T]):
     """CSV and JSON take twenty times as long as protobuf, so pages shrink if `encode` is slow."""
 
     def __init__(self, size: int, encode: Callable[[list[Release]], T]) -> None:
-        self._size, self._encode = size, encode
+        self._size = self._most = size
+        self._encode = encode
 
     def pages(self, epochs: range) -> Iterator[range]:
         while page := epochs[: self._size]:
@@ -26,9 +27,11 @@ class Pager(Generic[T]):
     def encode(self, page: list[Release]) -> T:
         started = time.thread_time()
         encoded = self._encode(page)
-        # By halves, so that one pause for garbage collection does not make all pages tiny.
-        if time.thread_time() - started > _ENCODING_SECONDS:
+        seconds = time.thread_time() - started
+        if seconds > _ENCODING_SECONDS:
             self._size = max(1, self._size // 2)
+        elif seconds < _ENCODING_SECONDS / 2:  # Or a few pauses would leave all later pages tiny.
+            self._size = min(self._size + 1, self._most)
         return encoded
 
 
