@@ -98,6 +98,8 @@ PRIOR_STEPS, PRIOR_REACH = 16, 4  # A grid's points, and its reach in standard d
 PRIOR_TEMPER = 0.5  # It gains 0.8%.
 # The bins' errors are not independent, so they share an excess more evenly. It gains 0.3%.
 PROJECTION_POWER = 0.7
+EXCESS_BY_CHANCE = 2.5  # Standard deviations of the sum. At 1.5, still shares had 8% more error.
+FAR_OUT = 3.5  # Standard deviations of an innovation. Noise widens one interval in 2,000.
 HIDDEN_SCATTER = 0.5  # Of a bin's grain: halfway between devices that all stay and all change.
 # The tracker follows each bin alone, and what it misses of a real change is alike in a figure's
 # bins. This widens the variance of such a figure. Chosen for the coverage of flights' delays.

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from hushgram_common.arrays import Floats
+from hushgram_server.track.constants import EXCESS_BY_CHANCE
 from hushgram_server.track.trail import Packed
 
 Z95 = 1.959964
@@ -62,6 +63,19 @@ def project(signed: Floats, variance: Floats) -> Floats:
     pull = np.max((shares - 1) / variances, axis=-1, keepdims=True)
     shares = np.maximum(signed - pull * variance, 0)
     return np.asarray(shares / shares.sum(-1, keepdims=True))
+
+
+def crowded_out(signed: Floats, variance: Floats) -> Floats:
+    """Return what to take off each share, where their sum is further from one than errors explain.
+
+    When one bin jumps, each other gives way too little to be noticed. `project` alone would take
+    the excess off the least certain share, which is the one that jumped.
+    """
+    excess = signed.sum(-1, keepdims=True) - 1
+    explained = EXCESS_BY_CHANCE**2 * variance.sum(-1, keepdims=True) + LEAST_VARIANCE
+    held = np.maximum(signed, LEAST_VARIANCE)
+    unexplained = excess * (1 - np.square(explained / np.maximum(excess**2, explained)))
+    return np.asarray(held * (unexplained / held.sum(-1, keepdims=True)))
 
 
 def hedge(shares: Floats, reports: float) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 from hushgram_common.arrays import Floats, Ints
 from hushgram_common.bins import Bins
 from hushgram_server.track import constants as c
-from hushgram_server.track.estimate import Estimate, project
+from hushgram_server.track.estimate import Estimate, crowded_out, project
 from hushgram_server.track.prior import shrink
 from hushgram_server.track.trail import Trail
 from hushgram_server.track.wiener import correction
@@ -74,12 +74,15 @@ def _revise_run(ages: Ints, estimates: Sequence[Estimate], wanted: slice) -> lis
 
     pilot = (signed - smoothed_mean).astype(np.float32)
     change = _refine(ages, pilot, residual, precision, mean.likely)
-    change *= mean.trust * _room_to_improve(before, precision)
+    learned = np.minimum(_smooth(trails.learned, trails.gain**2, trails.loading**2), before)
+    change *= mean.trust * _room_to_improve(before, before - learned, precision)
     signed, before, estimates = signed[wanted], before[wanted], estimates[wanted]
     signed += change[wanted] + (mean.signed - smoothed_mean - change.mean(0))
 
-    learned = _smooth(trails.learned, trails.gain**2, trails.loading**2)[wanted]
-    variance = before - c.HINDSIGHT_TRUST * np.minimum(learned, before)
+    variance = before - c.HINDSIGHT_TRUST * learned[wanted]
+    # Waves blur a step. So a change that the tracker's variance does not explain may be an error.
+    variance += np.maximum(change[wanted] ** 2 - before, 0)
+    signed -= crowded_out(signed, variance)
     # The prior over the bins had moved each share. That stays as far as it rests on one epoch.
     drawn = trails.centre[wanted] * np.minimum(variance * precision[wanted], 1)
     likely = signed - drawn + (mean.likely - mean.signed + drawn.mean(0))
@@ -124,12 +127,15 @@ def _refine(ages: Ints, pilot: Floats, residual: Floats, precision: Floats, mean
     return np.asarray(change / (root * np.maximum(weight, 1)))
 
 
-def _room_to_improve(variance: Floats, precision: Floats) -> Floats:
-    """Return the part of the Wiener filter's change to make, given the tracker's `variance`.
+def _room_to_improve(before: Floats, smoothed: Floats, precision: Floats) -> Floats:
+    """Return the part of the Wiener filter's change to make, given the variances so far.
 
-    That filter treats all epochs alike, so it would blur those of which the tracker was far surer
-    than usual. And where the tracker could only follow each measurement, there is little to gain.
+    That filter treats all epochs alike. So it would blur those of which the tracker was far surer
+    than usual, and flatten a spike, where even the smoother has only one measurement to go by.
+    Where that holds in every epoch, there is little to gain.
     """
-    doubt = np.square(variance / variance.mean(0))
-    followed = np.minimum(np.mean(variance * precision, axis=0), 1)
-    return np.asarray(doubt / (doubt + c.SURER_THAN_USUAL) / (1 + c.FOLLOWED * followed**3))
+    doubt = np.square(before / before.mean(0))
+    followed = np.minimum(np.mean(before * precision, axis=0), 1)
+    spike = np.clip(smoothed * precision - followed, 0, 1)
+    room = doubt / (doubt + c.SURER_THAN_USUAL) * np.square(1 - spike)
+    return np.asarray(room / (1 + c.FOLLOWED * followed**3))

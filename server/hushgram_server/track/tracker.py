@@ -16,7 +16,7 @@ from hushgram_server.publish.mixture import Mixture
 from hushgram_server.publish.packing import pack, unpack
 from hushgram_server.track import constants as c
 from hushgram_server.track.dispersion import Dispersion
-from hushgram_server.track.estimate import Estimate, project
+from hushgram_server.track.estimate import Z95, Estimate, crowded_out, project
 from hushgram_server.track.filters import Belief, Filters, Forecast
 from hushgram_server.track.lanes import Lanes, Offset
 from hushgram_server.track.observation import Observation, observe
@@ -120,6 +120,12 @@ class Tracker:
             missed, variance = self._tilt.learn(levels, measured - mean, noise, belief.variance)
             mean += missed
             self._latest.unseen_variance += variance
+        lost = crowded_out(mean, belief.variance)
+        mean -= lost
+        self._latest.unseen_variance += (lost / 2) ** 2  # Some bins give way more than others.
+        # This may be a real spike that is too low for a jump, so the interval must reach it.
+        is_far = innovation.size**2 > c.FAR_OUT**2 * innovation.variance
+        self._latest.unseen_variance += is_far * ((measured - mean) / Z95) ** 2
         return belief._replace(mean=mean), measured, noise
 
     def _offset(self, age: int, mixture: Mixture, seen: Observation, season: Floats) -> Offset:

@@ -63,6 +63,41 @@ def test_a_jump_does_not_smear_into_the_past():
     assert np.abs(column(revised, "estimate") - rows)[35:45].max() < 0.025
 
 
+def with_a_new_label(bins, epochs, share):
+    """The last bin is empty but for `epochs`, when it takes this share from all the others."""
+    rows = np.tile(np.append(zipf(bins - 1), 0), (70, 1))
+    rows[epochs] *= 1 - share
+    rows[epochs, -1] = share
+    return rows
+
+
+@pytest.mark.parametrize(("bins", "share"), [(4, 0.042), (41, 0.065)])
+def test_a_spike_of_one_epoch_is_kept_whole(bins, share):
+    """It is over eight standard deviations high, and no other bin is seen to give way."""
+    rows = with_a_new_label(bins, 40, share)
+    _, measured = mixtures(rows, Setting(20_000, 2, 1), seed=2)
+    live, seen = track(measured), measured[40].shares[-1]
+    for estimates in live, in_hindsight(measured[0].bins, live):
+        assert estimates[40].shares[-1] == pytest.approx(seen, rel=0.2)
+        assert estimates[40].low[-1] < share < estimates[40].high[-1]
+
+
+def test_a_spike_too_low_for_a_jump_widens_its_interval():
+    rows = np.tile([0.6, 0.3, 0.1], (60, 1))
+    measured = with_noise(rows, 0.01)
+    spike = np.array([0.58, 0.28, 0.14])
+    measured[40] = alone(Measurement(10**9, spike, np.full(3, 0.01**2)))
+    live = track(measured)
+    for estimates in live, in_hindsight(measured[0].bins, live):
+        assert estimates[40].high[-1] > 0.135 > 0.12 > estimates[39].high[-1]
+
+
+def test_a_label_is_not_claimed_before_it_exists():
+    rows = with_a_new_label(41, slice(40, None), 0.045)
+    runs = [run(rows, Setting(20_000, 2, 1), seed, hindsight=True)[37:40] for seed in range(3)]
+    assert np.count_nonzero([column(each, "low")[:, -1] for each in runs]) <= 1
+
+
 def with_noise(rows, deviation):
     noisy = rows + np.random.default_rng(0).normal(0, deviation, rows.shape)
     variance = np.full(rows.shape[1], deviation**2)
