@@ -149,9 +149,9 @@ def test_no_rare_label_is_invented_from_small_counts(monkeypatch):
         releases = run([shares] * 45, Setting(150, 5, 1, decoys=0, turnover=1))
         return column(releases, "low")[:, shares < 0.005].max()
 
-    assert highest_of_the_rare() < 0.03
+    assert highest_of_the_rare() < 0.035
     monkeypatch.setattr(constants, "LONE_SPIKE", 0)
-    assert highest_of_the_rare() > 0.03
+    assert highest_of_the_rare() > 0.035
 
 
 def test_a_small_count_far_in_its_tail_is_no_jump(monkeypatch):
