@@ -1,6 +1,7 @@
 """A grpcio channel to the aggregator, for readers and gateways, and what its errors mean."""
 
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Self
@@ -18,6 +19,8 @@ from hushgram_common.errors import (
 )
 from hushgram_common.upload_codec import UPLOAD_METHOD, decode_receipt, encode_upload
 from hushgram_common.uploads import Receipt, Upload
+
+_CLOSING_SECONDS = 2.0
 
 _FINAL_ERRORS: dict[grpc.StatusCode, Callable[[str], HushgramError]] = {
     grpc.StatusCode.INVALID_ARGUMENT: InputError,
@@ -66,7 +69,14 @@ class Connection:
         return diagnose(details, self.address.host) or code.name
 
     def close(self) -> None:
-        self.channel.close()
+        """grpcio would wait for ever for a call that Ctrl-C cut off as it started."""
+        closing = threading.Thread(target=self.channel.close, name="hushgram-close", daemon=True)
+        try:
+            closing.start()
+        except RuntimeError:  # From Python 3.12 on, no thread starts in `atexit`.
+            self.channel.close()
+        else:
+            closing.join(_CLOSING_SECONDS)
 
     def __enter__(self) -> Self:
         return self

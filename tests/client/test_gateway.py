@@ -1,5 +1,8 @@
 """What a gateway sends for devices that last."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -49,3 +52,23 @@ def test_a_bad_secret_or_a_missing_id_is_refused_before_anything_is_sent(wiretap
     with pytest.raises(InputError, match="299 ids for 300 values"):
         sent(wiretap, devices=IDS[1:])
     assert not wiretap.take()
+
+
+INTERRUPTED = """
+import sys, grpc._channel
+from hushgram_client.fleet import Gateway
+from tests.support.metrics import declared
+def interrupt(_):
+    raise KeyboardInterrupt
+grpc._channel._run_channel_spin_thread = interrupt
+try:
+    with Gateway(sys.argv[1]) as gateway:
+        gateway.send(declared()["browser"], 0, [0])
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
+
+def test_ctrl_c_just_as_a_call_starts_does_not_hang_the_program(wiretap, pytestconfig):
+    command = [sys.executable, "-c", INTERRUPTED, wiretap.address]
+    assert subprocess.check_output(command, cwd=pytestconfig.rootpath, timeout=60) == b"stopped\n"
