@@ -63,6 +63,8 @@ class Terminal(ExitStack):
         with log.open("w") as file:
             options = {"cwd": self.folder, "env": self.environment, "stdout": file, "stderr": file}
             process = self.enter_context(subprocess.Popen([*HUSHGRAM, *arguments], **options))
+        self.callback(process.kill)
+        self.callback(process.wait, 60)
         self.callback(process.terminate)
         wait_until(lambda: re.search("serving|dashboard", log.read_text()) or process.poll())
         assert process.poll() is None, log.read_text()

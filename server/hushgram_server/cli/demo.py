@@ -1,7 +1,9 @@
 """`hushgram demo`"""
 
 import itertools
-from contextlib import suppress
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import click
 
@@ -23,9 +25,15 @@ def command(http: str | None, listen: str | None, epochs: int | None, no_browser
     from hushgram_server.lab.demo import DEVICES, PAST_EPOCHS, Demo
 
     demo = Demo(listen or _or_any_port(DEFAULT_SERVER), http or _or_any_port(_DEFAULT_HTTP))
-    with suppress(KeyboardInterrupt), demo.server as server, Gateway(server.address) as gateway:
+    with (
+        suppress(KeyboardInterrupt),
+        _interrupts_deferred() as stop_if_asked,
+        demo.server as server,
+        Gateway(server.address) as gateway,
+    ):
         with progress(f"Starting {DEVICES:,} made-up devices", PAST_EPOCHS) as bar:
             for _ in range(PAST_EPOCHS):
+                stop_if_asked()
                 demo.run_epoch(gateway)
                 bar.update(1)
         click.echo(f"The dashboard is at {server.http_url}")
@@ -34,7 +42,36 @@ def command(http: str | None, listen: str | None, epochs: int | None, no_browser
         if not no_browser:
             click.launch(str(server.http_url))
         for _ in itertools.count() if epochs is None else range(epochs):
+            stop_if_asked()
             demo.run_epoch(gateway)
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[Callable[[], None]]:
+    """Yield a function that raises KeyboardInterrupt if a signal has come. One that is raised
+    inside grpcio can leave its locks held. A second signal acts at once."""
+    asked = False
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def ask(*_: object) -> None:
+        nonlocal asked
+        asked = True
+        restore()
+
+    def stop_if_asked() -> None:
+        if asked:
+            raise KeyboardInterrupt
+
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    for number in before:
+        signal.signal(number, ask)
+    try:
+        yield stop_if_asked
+    finally:
+        restore()
 
 
 def _or_any_port(text: str) -> str:
